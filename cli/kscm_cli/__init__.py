@@ -1,0 +1,1 @@
+"""The kscm command line."""

@@ -1,0 +1,1 @@
+"""Image classification with kernels between hidden Markov models."""

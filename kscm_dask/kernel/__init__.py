@@ -1,0 +1,1 @@
+"""Divergences between adapted models, and the SVM on their kernel."""

@@ -1,0 +1,1 @@
+"""The stages of a run, as Dask graphs over the workspace."""

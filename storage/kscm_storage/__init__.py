@@ -1,0 +1,1 @@
+"""Where images come from, and where work and models are kept."""
