@@ -11,7 +11,6 @@ Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.integer[Any]]
 Bools = NDArray[np.bool_]
 Pixels = NDArray[np.uint8]  # (height, width) grey or (height, width, 3) RGB
-Records = NDArray[np.void]  # one structured row an image
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -1,0 +1,58 @@
+"""The built-in cues by name, and the protocol for a user's own."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from kscm_dask.arrays import Floats, Pixels
+from kscm_dask.features import colour, lbp, sift
+from kscm_dask.features.grid import to_grey
+
+
+class Cue(Protocol):
+    """A user's own cue: an image in, a grid of vectors out."""
+
+    @property
+    def name(self) -> str:
+        """Identifies the cue in models and workspaces. Change it when the output changes."""
+
+    def __call__(self, image: Pixels, /) -> Floats:
+        """(height, width, 3) RGB bytes at the working size -> (rows, columns, dimensions)."""
+
+
+class _Planes:
+    """What several cues need of one image, each computed at most once."""
+
+    # Not cached_property, which before Python 3.12 holds one lock for all instances.
+    def __init__(self, pixels: Pixels) -> None:
+        self.pixels = pixels
+        self.grey = to_grey(pixels)
+        self._cells: Floats | None = None
+
+    @property
+    def cells(self) -> Floats:
+        if self._cells is None:
+            self._cells = sift.orientation_cells(self.grey)
+        return self._cells
+
+
+@dataclass(frozen=True)
+class BuiltIn:
+    describe: Callable[[_Planes], Floats]
+    mirror: tuple[int, ...]  # flipping the image flips the grid, and permutes each descriptor like this
+
+
+BUILT_IN = {
+    "sift16": BuiltIn(lambda image: sift.root_sift(image.cells, 2), sift.MIRROR),
+    "sift32": BuiltIn(lambda image: sift.root_sift(sift.coarser(image.cells), 1), sift.MIRROR),
+    "lbp": BuiltIn(lambda image: lbp.local_binary_patterns(image.grey), lbp.MIRROR),
+    "colour": BuiltIn(lambda image: colour.colour_cells(colour.to_luv(image.pixels)), colour.MIRROR),
+    "sift": BuiltIn(lambda image: sift.plain_sift(image.grey), sift.MIRROR),
+    "moments": BuiltIn(lambda image: colour.colour_moments(colour.to_luv(image.pixels)), colour.MOMENTS_MIRROR),
+}
+
+
+def describe(pixels: Pixels, names: Sequence[str]) -> list[Floats]:
+    """For each built-in cue, (height / 8, width / 8, dimensions), from an image at its working size."""
+    planes = _Planes(pixels)
+    return [BUILT_IN[name].describe(planes) for name in names]

@@ -1,0 +1,49 @@
+"""Copies of an image as a worse camera would have taken it."""
+
+from typing import cast
+
+import cv2
+import numpy as np
+
+from kscm_dask.arrays import Pixels
+from kscm_dask.features.grid import resize
+
+
+def dim(pixels: Pixels, factor: float) -> Pixels:
+    return cast(Pixels, cv2.convertScaleAbs(pixels, alpha=factor))
+
+
+def blur(pixels: Pixels, sigma: float) -> Pixels:
+    return cast(Pixels, cv2.GaussianBlur(pixels, (0, 0), sigma))
+
+
+def shrink(pixels: Pixels, factor: float) -> Pixels:
+    height, width = pixels.shape[:2]
+    return resize(pixels, max(1, round(height * factor)), max(1, round(width * factor)))
+
+
+def compress(pixels: Pixels, quality: int) -> Pixels:
+    _, data = cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, quality])
+    return cast(Pixels, cv2.imdecode(data, cv2.IMREAD_UNCHANGED))
+
+
+def add_noise(pixels: Pixels, sigma: float, rng: np.random.Generator) -> Pixels:
+    noisy = pixels + np.float32(sigma) * rng.standard_normal(pixels.shape, np.float32)
+    return cast(Pixels, np.clip(np.rint(noisy), 0, 255).astype(np.uint8))
+
+
+def degrade(pixels: Pixels, rng: np.random.Generator) -> Pixels:
+    """Change the exposure, then do one more kind of harm. The result may be smaller."""
+    pixels = dim(pixels, rng.uniform(0.55, 1.1))
+    match rng.integers(5):
+        case 0:
+            return blur(pixels, rng.uniform(0.5, 1.5))
+        case 1:
+            return shrink(pixels, rng.uniform(0.45, 0.9))
+        case 2:
+            return compress(pixels, int(rng.integers(30, 81)))
+        case 3:
+            return add_noise(pixels, rng.uniform(1, 6), rng)
+        case _:
+            grainy = add_noise(shrink(pixels, rng.uniform(0.7, 0.95)), rng.uniform(1, 3), rng)
+            return compress(grainy, int(rng.integers(60, 91)))

@@ -1,0 +1,81 @@
+"""The working size of an image, and the grid of blocks that all built-in cues share."""
+
+import math
+from typing import cast
+
+import cv2
+import numpy as np
+
+from kscm_dask.arrays import Floats, Pixels, compiled
+
+BLOCK = 8  # pixels between block centres; block (i, j) is centred on (8i + 4, 8j + 4)
+CELL = 4
+LEAST_SIDE = 2 * BLOCK
+
+
+def working_shape(height: int, width: int, side: int) -> tuple[int, int]:
+    """About side² pixels at the same aspect, in whole blocks. A very thin strip is squeezed."""
+    scale = side / math.sqrt(height * width)
+    longest = side * side / LEAST_SIDE
+
+    def rounded(length: int) -> int:
+        return max(LEAST_SIDE, BLOCK * round(min(length * scale, longest) / BLOCK))
+
+    return rounded(height), rounded(width)
+
+
+def resize(pixels: Pixels, height: int, width: int) -> Pixels:
+    """Area interpolation down, cubic up."""
+    if pixels.shape[:2] == (height, width):
+        return pixels
+    shrinking = height * width < pixels.shape[0] * pixels.shape[1]
+    interpolation = cv2.INTER_AREA if shrinking else cv2.INTER_CUBIC
+    return cast(Pixels, cv2.resize(pixels, (width, height), interpolation=interpolation))
+
+
+def to_working_size(pixels: Pixels, side: int = 256) -> Pixels:
+    return resize(pixels, *working_shape(pixels.shape[0], pixels.shape[1], side))
+
+
+def to_grey(pixels: Pixels) -> Floats:
+    """Grey values in [0, 1]."""
+    grey = pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
+    return np.multiply(grey, np.float32(1 / 255), dtype=np.float32)
+
+
+@compiled
+def gather(cells: Floats, stride: int, size: int, margin: int) -> Floats:
+    """Join each size × size window of cells into one descriptor.
+
+    Windows are `stride` cells apart and start `margin` cells outside the grid, where indices clamp.
+    """
+    height, width, channels = cells.shape
+    rows = (height + 2 * margin - size) // stride + 1
+    columns = (width + 2 * margin - size) // stride + 1
+    run = size * channels
+    blocks = np.empty((rows, columns, size * run), np.float32)
+    line = np.empty((width + 2 * margin) * channels, np.float32)
+    flat = cells.reshape(height, width * channels)
+    for y in range(-margin, height + margin):
+        source = flat[min(max(y, 0), height - 1)]
+        inside = line[margin * channels :]
+        for k in range(width * channels):
+            inside[k] = source[k]
+        for k in range(margin * channels):
+            line[k] = source[k % channels]
+            inside[width * channels + k] = source[(width - 1) * channels + k % channels]
+        for down in range(size):
+            row, remainder = divmod(y + margin - down, stride)
+            if remainder == 0 and 0 <= row < rows:
+                for column in range(columns):
+                    window = line[column * stride * channels :]
+                    target = blocks[row, column, down * run :]
+                    for k in range(run):
+                        target[k] = window[k]
+    return blocks
+
+
+def mirrored_window(size: int, channels: list[int]) -> tuple[int, ...]:
+    """Where each entry of a gathered descriptor comes from after a left-right flip."""
+    index = np.arange(size * size * len(channels)).reshape(size, size, -1)
+    return tuple(index[:, ::-1, channels].ravel().tolist())

@@ -1,0 +1,59 @@
+"""Local binary patterns: the shares of the 59 uniform codes around each block."""
+
+import cv2
+import numpy as np
+
+from kscm_dask.arrays import Floats, Ints, compiled
+from kscm_dask.features.grid import BLOCK, gather, mirrored_window
+
+BINS = 59
+THRESHOLD = 0.5 / 255
+
+# Bits run clockwise from the neighbour above. A code is uniform if it changes at most twice.
+_UNIFORM = [code for code in range(256) if (code ^ (code >> 1 | (code & 1) << 7)).bit_count() <= 2]
+_BIN_OF = np.full(256, BINS - 1, np.uint8)
+_BIN_OF[_UNIFORM] = range(BINS - 1)
+_FLIPPED = [sum((code >> bit & 1) << (-bit % 8) for bit in range(8)) for code in _UNIFORM]
+MIRROR = mirrored_window(2, [*_BIN_OF[_FLIPPED].tolist(), BINS - 1])
+
+
+@compiled
+def _root_shares(padded: Floats, bin_of: Ints) -> Floats:
+    """Histograms of cells of 8 pixels, centred on the corners of blocks; those at the border are cut."""
+    height, width = padded.shape[0] - 2, padded.shape[1] - 2
+    rows, columns = height // BLOCK + 1, width // BLOCK + 1
+    cells = np.zeros((rows, columns, BINS), np.float32)
+    codes = np.empty(width, np.uint32)
+    for y in range(height):
+        above, line, below = padded[y], padded[y + 1], padded[y + 2]
+        for x in range(width):
+            level = line[x + 1] + np.float32(THRESHOLD)
+            codes[x] = (
+                (above[x + 1] > level)
+                | (above[x + 2] > level) << 1
+                | (line[x + 2] > level) << 2
+                | (below[x + 2] > level) << 3
+                | (below[x + 1] > level) << 4
+                | (below[x] > level) << 5
+                | (line[x] > level) << 6
+                | (above[x] > level) << 7
+            )
+        counts = cells[(y + BLOCK // 2) // BLOCK]
+        for phase in range(BLOCK):  # successive pixels fall in different cells, so the adds overlap
+            strided = codes[phase::BLOCK]
+            shifted = counts[(phase + BLOCK // 2) // BLOCK :]
+            for column in range(columns - 1):
+                shifted[column, bin_of[strided[column]]] += np.float32(1)
+    for i in range(rows):
+        for j in range(columns):
+            pixels = BLOCK * BLOCK // (1 if 0 < i < rows - 1 else 2) // (1 if 0 < j < columns - 1 else 2)
+            share, cell = np.float32(1 / pixels), cells[i, j]
+            for k in range(BINS):
+                cell[k] = np.sqrt(cell[k] * share)
+    return cells
+
+
+def local_binary_patterns(grey: Floats) -> Floats:
+    smooth = cv2.GaussianBlur(grey, (3, 3), 0.4)
+    padded = np.asarray(cv2.copyMakeBorder(smooth, 1, 1, 1, 1, cv2.BORDER_REPLICATE), np.float32)
+    return gather(_root_shares(padded, _BIN_OF), 1, 2, 0)

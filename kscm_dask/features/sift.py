@@ -1,0 +1,126 @@
+"""Dense SIFT. Orientation histograms are pooled once for each cell, and blocks gather them."""
+
+import cv2
+import numpy as np
+
+from kscm_dask.arrays import Floats, compiled
+from kscm_dask.features.grid import CELL, gather, mirrored_window
+
+MIRROR = mirrored_window(4, [(4 - k) % 8 for k in range(8)])
+CONTRAST_FLOOR = 0.015  # keeps the noise of a flat block from being scaled up to unit length
+
+
+@compiled
+def _share_magnitudes(above: Floats, line: Floats, below: Floats, planes: Floats) -> None:
+    """Share each pixel's gradient magnitude linearly between its two nearest of 8 orientations."""
+    zero, half, one = np.float32(0), np.float32(0.5), np.float32(1)
+    left, right = line[:-2], line[2:]
+    width = len(above)
+    # Scratch rows 8 to 11. Loops that write few rows vectorise; one that wrote all eight would not.
+    across, down, straight, slanted = planes[8], planes[9], planes[10], planes[11]
+    for x in range(width):
+        across[x] = half * (right[x] - left[x])
+        down[x] = half * (below[x] - above[x])
+    for x in range(width):
+        a, b = abs(across[x]), abs(down[x])
+        ratio = (a if a < b else b) / ((b if a < b else a) + np.float32(1e-12))
+        # atan(ratio) / 45°, to within 0.002
+        slant = ratio + ratio * (one - ratio) * (np.float32(0.3116) + np.float32(0.0844) * ratio)
+        magnitude = np.sqrt(a * a + b * b)
+        slanted[x] = magnitude * slant
+        straight[x] = magnitude - slanted[x]
+    for quarter in range(4):
+        cos, sin = np.float32((1, 0, -1, 0)[quarter]), np.float32((0, 1, 0, -1)[quarter])
+        axis, diagonal = planes[2 * quarter], planes[2 * quarter + 1]
+        for x in range(width):
+            along, off = cos * across[x] + sin * down[x], cos * down[x] - sin * across[x]
+            on_axis, on_diagonal = straight[x], slanted[x]
+            axis[x] = on_axis if along > abs(off) else zero
+            diagonal[x] = on_diagonal if (along > zero) & (off > zero) else zero
+
+
+@compiled
+def orientation_cells(grey: Floats) -> Floats:
+    """(height / 4, width / 4, 8): mean magnitudes under triangular windows of half-width 4."""
+    height, width = grey.shape
+    rows, columns = height // CELL, width // CELL
+    planes = np.empty((12, width), np.float32)
+    line = np.empty(width + 2, np.float32)
+    inside = line[1:]
+    pooled = np.zeros((2, 8, width + 4), np.float32)  # the two rows of cells that a pixel reaches
+    cells = np.empty((rows, columns, 8), np.float32)
+    for y in range(-2, height + 2):  # border pixels repeat, so every window has its full weight
+        at = min(max(y, 0), height - 1)
+        for x in range(width):
+            inside[x] = grey[at, x]
+        line[0], line[-1] = line[1], line[-2]
+        _share_magnitudes(grey[max(at - 1, 0)], line, grey[min(at + 1, height - 1)], planes)
+        lower, phase = divmod(y + 2, CELL)
+        rising = np.float32((2 * phase + 1) / 32)
+        falling = np.float32(0.25) - rising
+        for k in range(8):
+            plane, ending, starting = planes[k], pooled[(lower + 1) % 2, k, 2:], pooled[lower % 2, k, 2:]
+            for x in range(width):
+                ending[x] += falling * plane[x]
+                starting[x] += rising * plane[x]
+        if phase == CELL - 1:
+            for k in range(8):
+                done = pooled[(lower + 1) % 2, k]
+                done[0] = done[1] = done[2]
+                done[-1] = done[-2] = done[-3]
+                for column in range(columns if lower > 0 else 0):
+                    w = done[CELL * column :]
+                    outer = (w[0] + w[7]) + np.float32(3) * (w[1] + w[6])
+                    inner = np.float32(5) * (w[2] + w[5]) + np.float32(7) * (w[3] + w[4])
+                    cells[lower - 1, column, k] = (outer + inner) * np.float32(1 / 32)
+                for x in range(width + 4):
+                    done[x] = 0
+    return cells
+
+
+@compiled
+def coarser(cells: Floats) -> Floats:
+    """Cells of twice the size, centred on the corners of blocks: weights 1, 3, 3, 1 along each axis."""
+    rows, columns, channels = cells.shape
+    flat = cells.reshape(rows, columns * channels)
+    line = np.empty(columns * channels, np.float32)
+    wide = np.empty((rows // 2 + 1, columns // 2 + 1, channels), np.float32)
+    three = np.float32(3)
+    for i in range(rows // 2 + 1):
+        a, b = flat[max(2 * i - 2, 0)], flat[max(2 * i - 1, 0)]
+        c, d = flat[min(2 * i, rows - 1)], flat[min(2 * i + 1, rows - 1)]
+        for k in range(len(line)):
+            line[k] = (a[k] + d[k] + three * (b[k] + c[k])) * np.float32(1 / 64)
+        for j in range(columns // 2 + 1):
+            a, b = line[max(2 * j - 2, 0) * channels :], line[max(2 * j - 1, 0) * channels :]
+            c, d = line[min(2 * j, columns - 1) * channels :], line[min(2 * j + 1, columns - 1) * channels :]
+            for k in range(channels):
+                wide[i, j, k] = a[k] + d[k] + three * (b[k] + c[k])
+    return wide
+
+
+@compiled
+def _normalise(blocks: Floats, floor: float) -> Floats:
+    """Divide each descriptor by √(‖d‖² + floor), in place."""
+    flat = blocks.reshape(-1, blocks.shape[2])
+    for block in range(len(flat)):
+        descriptor = flat[block]
+        energy = np.float32(floor)
+        for k in range(len(descriptor)):
+            energy += descriptor[k] * descriptor[k]
+        scale = np.float32(1) / np.sqrt(energy)
+        for k in range(len(descriptor)):
+            descriptor[k] *= scale
+    return blocks
+
+
+def root_sift(cells: Floats, stride: int) -> Floats:
+    """√(h / (Σh + floor)) over 4 × 4 cells. The roots are taken on the cells, which are fewer."""
+    return _normalise(gather(np.sqrt(cells), stride, 4, 1), CONTRAST_FLOOR)
+
+
+def plain_sift(grey: Floats) -> Floats:
+    """Lowe's descriptor on 16 × 16 pixels: smoothed, unit length, clipped at 0.2, unit length again."""
+    smooth = np.asarray(cv2.GaussianBlur(grey, (0, 0), 1.0), np.float32)
+    unit = _normalise(gather(orientation_cells(smooth), 2, 4, 1), 1e-8)
+    return _normalise(np.minimum(unit, np.float32(0.2)), 1e-8)
