@@ -1,0 +1,38 @@
+"""Laying a picture with an alpha band on a plain ground."""
+
+import numpy as np
+
+from kscm_dask.arrays import Pixels
+from kscm_dask.errors import ImageError
+from kscm_dask.features.raster import Alpha, Samples
+
+_NEARLY_WHITE = 224
+
+
+def opacity(band: Samples, alpha: Alpha) -> Pixels | None:
+    """The alpha band from 0 to 255, or None if nothing shows through."""
+    top = float(np.fmax.reduce(band, axis=None))
+    if not top > 0:
+        raise ImageError("every pixel is transparent; --bands reads the colour underneath")
+    if band.min() == top:
+        return None
+    if band.dtype == np.uint8:
+        levels = band
+    else:
+        opaque = next((full for full in (1, 255, 1023, 4095, 16383, 65535) if top <= full), top)
+        levels = (np.fmax(band.astype(np.float32), 0) * (255 / opaque) + 0.5).astype(np.uint8)
+    if alpha is Alpha.CLAIMED and np.count_nonzero(levels == 255) < 0.1 * np.count_nonzero(levels):
+        raise ImageError("its last band looks like data, not transparency; choose one or three with --bands")
+    return levels
+
+
+def flatten(colour: Pixels, levels: Pixels, alpha: Alpha) -> Pixels:
+    """On white, as viewers show it, or on black if all that is visible is nearly white."""
+    weight = levels[..., None].astype(np.uint16)
+    if alpha is Alpha.PREMULTIPLIED:
+        covered = np.minimum(colour, weight) * np.uint16(255)
+    else:
+        covered = colour * weight
+    contrast = (255 * weight - covered).max()
+    ground = 0 if contrast <= (255 - _NEARLY_WHITE) * int(levels.max()) else 255
+    return ((covered + (255 - weight) * np.uint16(ground) + 127) // 255).astype(np.uint8)

@@ -1,0 +1,63 @@
+"""Which names are images, and which are the litter of operating systems and tools."""
+
+import re
+import unicodedata
+
+from kscm_storage import locations
+from kscm_storage.errors import KSCMError
+
+_READABLE = (
+    "jpg jpeg jpe jfif jif mpo png apng tif tiff btf tf8 lsm stk webp avif avifs heic heif hif gif bmp dib "
+    "jp2 j2k j2c jpx jpf pbm pgm ppm pnm pfm"
+)
+# Listed all the same, so that each is refused by name and no class loses images unnoticed.
+_UNREADABLE = (
+    "3fr arw cr2 cr3 crw dng erf iiq kdc mrw nef nrw orf pef raf raw rw2 rwl sr2 srf srw x3f "
+    "dcm dicom ima nii nrrd mha fits fit fts czi nd2 lif oib oir vsi dm3 dm4 mrc "
+    "svs ndpi mrxs scn bif vms vmu qptiff isyntax jxl jxr psd exr tga pcx dds qoi pam xcf"
+)
+_IMAGE_SUFFIXES = frozenset(f"{_READABLE} {_UNREADABLE}".split())
+_IMAGE_START = re.compile(
+    rb"\xff\xd8\xff|\x89PNG|II[*+]\0|MM\0[*+]|GIF8[79]a|RIFF....WEBP|....ftyp(?:avif|hei[cx]|mif1)|.{128}DICM",
+    re.DOTALL,
+)
+_LITTER = frozenset(
+    {
+        "__macosx",
+        "__pycache__",
+        "@eadir",
+        "#recycle",
+        "$recycle.bin",
+        "system volume information",
+        "lost+found",
+    }
+)
+
+
+def is_litter(name: str) -> bool:
+    return name.startswith(".") or name.lower() in _LITTER
+
+
+def is_list(name: str) -> bool:
+    return name.lower().endswith((".csv", ".tsv"))
+
+
+def is_image(name: str, url: str) -> bool:
+    """By the suffix, or by the first bytes where it says nothing: `IM0001`, `scan.017`, `a.jpg_large`."""
+    _, dot, suffix = name.lower().removesuffix(".gz").rpartition(".")
+    if dot and (suffix in _IMAGE_SUFFIXES or suffix.isalpha()):
+        return suffix in _IMAGE_SUFFIXES
+    try:
+        return _IMAGE_START.match(locations.read_bytes(url, 132)) is not None
+    except KSCMError:
+        return False
+
+
+def printable(name: str) -> str:
+    r"""Spell the bytes of a name that is not UTF-8 as `\xe9`, so that any output can hold it."""
+    return name if name.isascii() else name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
+def as_label(text: str) -> str:
+    """macOS stores `é` in a folder's name as two characters, and a spreadsheet as one."""
+    return unicodedata.normalize("NFC", printable(text)).strip()
