@@ -1,0 +1,30 @@
+"""The parameters of a dependency-tree HMM."""
+
+from dataclasses import dataclass
+
+from kscm_dask.arrays import Floats
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """One cue's emissions: for each state, a mixture of diagonal Gaussians (equation 4)."""
+
+    weights: Floats  # (states, gaussians)
+    means: Floats  # (states, gaussians, dims)
+    variances: Floats  # (states, gaussians, dims)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The hidden chain."""
+
+    initial: Floats  # (states,)
+    horizontal: Floats  # (states, states), from the left neighbour
+    vertical: Floats  # (states, states), from the neighbour above
+    usage: Floats  # (states,), the share of blocks seen in each state
+
+
+@dataclass(frozen=True)
+class HMM:
+    layout: Layout
+    mixtures: tuple[Mixture, ...]  # one a cue

@@ -1,0 +1,91 @@
+"""M-steps: maximum likelihood for the reference model, and the two ways to adapt it to one image."""
+
+import numpy as np
+
+from kscm_dask.arrays import Floats, compiled
+from kscm_dask.dthmm.parameters import HMM, Layout, Mixture
+from kscm_dask.dthmm.statistics import Statistics, split_moments
+
+LEAST_PROBABILITY = 1e-6  # every logarithm, and so every divergence, stays finite
+REFERENCE_VARIANCE_FLOOR = 0.02  # of each dimension's variance over all blocks
+MAP_VARIANCE_FLOOR = 0.05  # of the reference model's
+PAPER_VARIANCE_FLOOR = 0.5  # of the reference model's
+PAPER_ALPHA = 0.7
+UNSEEN = 1e-3  # the weight, in blocks, of the old value: it decides only where nothing was seen
+
+
+def _distribution(counts: Floats, prior: Floats, strength: float) -> Floats:
+    """Rows that sum to 1, as if `strength` more draws had followed the prior."""
+    total = counts + np.float32(strength) * prior
+    total = np.maximum(total, LEAST_PROBABILITY * total.sum(axis=-1, keepdims=True))
+    return np.asarray(total / total.sum(axis=-1, keepdims=True), np.float32)
+
+
+def _layout(prior: Layout, seen: Statistics, strength: float) -> Layout:
+    return Layout(
+        _distribution(seen.initial, prior.initial, strength),
+        _distribution(seen.horizontal, prior.horizontal, strength),
+        _distribution(seen.vertical, prior.vertical, strength),
+        _distribution(seen.moments[0][..., -1].sum(axis=1), prior.usage, strength),
+    )
+
+
+@compiled
+def _gaussians(
+    moments: Floats, means: Floats, variances: Floats, relevance: float, floor: float
+) -> tuple[Floats, Floats]:
+    """μ = (Σγx + r·μ₀)/(n + r), the same for the second moment, and σ² at least floor·σ₀²."""
+    states, gaussians, dims = means.shape
+    new_means, new_variances = np.empty(means.shape, np.float32), np.empty(means.shape, np.float32)
+    r = np.float32(relevance)
+    for q in range(states):
+        for g in range(gaussians):
+            sums, squares, mean, variance = moments[q, g], moments[q, g, dims:], means[q, g], variances[q, g]
+            share = np.float32(1) / (moments[q, g, 2 * dims] + r)
+            for k in range(dims):
+                first = (sums[k] + r * mean[k]) * share
+                spread = (squares[k] + r * (variance[k] + mean[k] * mean[k])) * share - first * first
+                least = np.float32(floor) * variance[k]
+                new_means[q, g, k] = first
+                new_variances[q, g, k] = spread if spread > least else least
+    return new_means, new_variances
+
+
+def _mixture(prior: Mixture, moments: Floats, strength: float, floor: float) -> Mixture:
+    means, variances = _gaussians(moments, prior.means, prior.variances, strength, floor)
+    return Mixture(_distribution(moments[..., -1], prior.weights, strength), means, variances)
+
+
+def maximise(previous: HMM, seen: Statistics) -> HMM:
+    """The M-step of the reference model."""
+    mixtures = []
+    for old, moments in zip(previous.mixtures, seen.moments, strict=True):
+        sums, squares, count = split_moments(moments.sum(axis=(0, 1), dtype=np.float64))
+        overall = squares / count - (sums / count) ** 2
+        # The constant serves a dimension that never varies, such as the row of a one-row grid.
+        floor = np.maximum(REFERENCE_VARIANCE_FLOOR * overall, 1e-5).astype(np.float32)
+        new = _mixture(old, moments, UNSEEN, 0.0)
+        mixtures.append(Mixture(new.weights, new.means, np.maximum(new.variances, floor)))
+    return HMM(_layout(previous.layout, seen, UNSEEN), tuple(mixtures))
+
+
+def adapt_by_relevance(reference: HMM, seen: Statistics, relevance: float) -> HMM:
+    """MAP estimate: a Gaussian that saw no blocks stays at the reference."""
+    mixtures = (
+        _mixture(prior, moments, relevance, MAP_VARIANCE_FLOOR)
+        for prior, moments in zip(reference.mixtures, seen.moments, strict=True)
+    )
+    return HMM(_layout(reference.layout, seen, relevance), tuple(mixtures))
+
+
+def adapt_by_interpolation(reference: HMM, previous: HMM, seen: Statistics) -> HMM:
+    """One step of Qi et al.: the means follow equation 24, and all else the EM update.
+
+    One block's worth of the reference stands in for states and Gaussians that the image never visits.
+    """
+    mixtures = []
+    for prior, old, moments in zip(reference.mixtures, previous.mixtures, seen.moments, strict=True):
+        new = _mixture(prior, moments, 1.0, PAPER_VARIANCE_FLOOR)
+        means = np.float32(PAPER_ALPHA) * old.means + np.float32(1 - PAPER_ALPHA) * new.means
+        mixtures.append(Mixture(new.weights, means, new.variances))
+    return HMM(_layout(reference.layout, seen, 1.0), tuple(mixtures))

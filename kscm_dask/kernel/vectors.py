@@ -1,0 +1,74 @@
+"""Many images' vectors, stored a byte a value where the divergence allows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kscm_dask.arrays import Floats, Ints, compiled
+
+
+@dataclass(frozen=True)
+class Vectors:
+    """Row i of term t is values[i, edges[t]:edges[t + 1]] · scales[i, t]."""
+
+    values: NDArray[np.int8 | np.float32]  # (images, length)
+    scales: Floats  # (images, terms)
+    edges: tuple[int, ...]
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def take(self, rows: Ints | slice) -> "Vectors":
+        return replace(self, values=self.values[rows], scales=self.scales[rows])
+
+    def term(self, term: int, start: int = 0, most: int | None = None) -> Floats:
+        """One term as float32, or at most `most` of its columns from `start` on."""
+        first, end = self.edges[term] + start, self.edges[term + 1]
+        stop = end if most is None else min(end, first + most)
+        return _expand(self.values, self.scales, term, first, stop)
+
+
+@compiled
+def _expand(values: NDArray[np.int8 | np.float32], scales: Floats, term: int, start: int, stop: int) -> Floats:
+    panel = np.empty((len(values), stop - start), np.float32)
+    for i in range(len(values)):
+        source, target, scale = values[i, start:stop], panel[i], scales[i, term]
+        for k in range(stop - start):
+            target[k] = source[k] * scale
+    return panel
+
+
+@compiled
+def _quantise(term: Floats, values: NDArray[np.int8], scales: Floats, index: int, start: int) -> None:
+    for i in range(len(term)):
+        source, target = term[i], values[i, start:]
+        # The bits of a float without its sign sort like its size, and an integer maximum vectorises.
+        largest = np.int32(0)
+        for k in range(len(source)):
+            largest = max(largest, np.int32(np.float32(source[k]).view(np.int32) & 0x7FFFFFFF))
+        scale = max(np.int32(largest).view(np.float32), np.float32(1e-20)) / np.float32(127)
+        scales[i, index] = scale
+        for k in range(len(source)):
+            target[k] = np.int8(np.int32(np.rint(source[k] / scale)))
+
+
+def pack(terms: Sequence[Floats], exact: bool = False) -> Vectors:
+    """Each term is float32 (images, length). Unless `exact`, values are rounded to 8 bits."""
+    edges = (0, *accumulate(term.shape[1] for term in terms))
+    scales = np.ones((len(terms[0]), len(terms)), np.float32)
+    if exact:
+        return Vectors(np.concatenate(terms, axis=1, dtype=np.float32), scales, edges)
+    values = np.empty((len(scales), edges[-1]), np.int8)
+    for index, term in enumerate(terms):
+        _quantise(np.ascontiguousarray(term, np.float32), values, scales, index, edges[index])
+    return Vectors(values, scales, edges)
+
+
+def stack(parts: Sequence[Vectors]) -> Vectors:
+    if len(parts) == 1:
+        return parts[0]
+    values = np.concatenate([part.values for part in parts])
+    return Vectors(values, np.concatenate([part.scales for part in parts]), parts[0].edges)
