@@ -19,7 +19,7 @@ from kscm_dask.errors import KSCMError
 from kscm_dask.features.decode import Reading, decode, survey
 from kscm_storage.sources import iter_inputs, read_bytes
 
-TOLERANCE = 2.0  # mean difference in grey levels; JPEG decoders round differently
+TOLERANCE = 3.0  # mean difference in grey levels; decoders differ in rounding and in the white of Lab
 TILE, COLUMNS = 96, 20
 
 
@@ -68,6 +68,7 @@ def main() -> None:
     parser.add_argument("--sheet", help="write a contact sheet of the decoded images")
     arguments = parser.parse_args()
     pillow_heif.register_heif_opener()
+    cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
     tally: Counter[str] = Counter()
     tiles = []
     for source in iter_inputs([arguments.folder]):

@@ -48,8 +48,7 @@ def survey(data: bytes | np.ndarray, reading: Reading) -> Survey:
     if raster.deep:
         colour, opacity = _load(raster, reading.bands, shrink=1)
         if colour.dtype != np.uint8:
-            low, high = depth.extent(_visible(colour, opacity), raster.nodata)
-            return Survey(height, width, depth.sample_kind(colour), low, high)
+            return Survey(height, width, *depth.extent(_visible(colour, opacity), raster.nodata))
     return Survey(height, width, "", 0.0, 255.0)
 
 
@@ -70,7 +69,7 @@ def decode(data: bytes | np.ndarray, reading: Reading, least_area: int | None = 
     if opacity is not None:
         colour = transparency.flatten(colour, opacity, raster.alpha)
     pixels = turn_upright(colour[..., 0] if _is_grey(colour) else colour, raster.orientation)
-    return np.require(pixels, requirements="CW")  # numba compiles again for read-only arrays
+    return np.require(pixels, requirements=("C", "W"))  # numba compiles again for read-only arrays
 
 
 def _open(data: bytes | np.ndarray, reading: Reading) -> Raster:
@@ -155,4 +154,4 @@ def _is_grey(colour: Pixels) -> bool:
     red, green, blue = colour[colour.shape[0] // 2, colour.shape[1] // 2].tolist()
     if not red == green == blue:  # one pixel settles it for most colour pictures, a sample for the rest
         return False
-    return all((part[..., 1:] == part[..., :1]).all() for part in (colour[::16, ::16], colour))
+    return all((part[..., 0] == part[..., i]).all() for part in (colour[::16, ::16], colour) for i in (1, 2))

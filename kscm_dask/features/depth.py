@@ -21,21 +21,24 @@ _HUGE = 1e30
 _MEASURED_PIXELS = 2**20
 # Marks a further entry in the ranges: the set holds very dim images, so another is no cause for alarm.
 _DIM = " dim"
+_WIDENED = "8-in-16"
 
 
-def sample_kind(samples: Samples) -> str:
-    return "float" if samples.dtype.kind == "f" else str(samples.dtype.name)
-
-
-def extent(samples: Samples, nodata: float | None) -> Span:
-    """The lowest and highest values, leaving out missing ones and a few dead or hot pixels."""
-    return (0.0, 65535.0) if _is_widened(samples) else _trimmed_span(_measured_values(samples, nodata))
+def extent(samples: Samples, nodata: float | None) -> tuple[str, float, float]:
+    """The kind of sample and its lowest and highest values, less missing ones and a few hot pixels."""
+    if _is_widened(samples):
+        return _WIDENED, 0.0, 65535.0
+    return _kind(samples), *_trimmed_span(_measured_values(samples, nodata))
 
 
 def fit(extents: Iterable[tuple[str, float, float]]) -> Ranges:
     by_kind = defaultdict(list)
     for kind, low, high in extents:
         by_kind[kind].append((low, high))
+    # Widened files need no rule, so they set the one for 16 bits only where no other picture does.
+    widened = by_kind.pop(_WIDENED, [])
+    if widened and all(low == high for low, high in by_kind["uint16"]):
+        by_kind["uint16"] = widened
     ranges = []
     for kind, spans in sorted(by_kind.items()):
         usual = _without_odd_files(spans)
@@ -51,7 +54,7 @@ def to_pixels(samples: Samples, nodata: float | None, ranges: Ranges) -> Pixels:
     if _is_widened(samples):
         return (samples >> 8).astype(np.uint8)
     rules = {kind: (black, white) for kind, black, white in ranges}
-    black, white = _rule_for(sample_kind(samples), _measured_values(samples, nodata), rules)
+    black, white = _rule_for(_kind(samples), _measured_values(samples, nodata), rules)
     with np.errstate(over="ignore", invalid="ignore"):
         levels = np.subtract(samples, black, dtype=np.float32 if samples.itemsize <= 2 else np.float64)
         levels *= 255 / (white - black)
@@ -62,11 +65,17 @@ def to_pixels(samples: Samples, nodata: float | None, ranges: Ranges) -> Pixels:
     return levels.astype(np.uint8)
 
 
+def _kind(samples: Samples) -> str:
+    return "float" if samples.dtype.kind == "f" else str(samples.dtype.name)
+
+
 def _is_widened(samples: Samples) -> bool:
-    """An 8-bit picture saved as 16-bit repeats each byte, which tells its scale however dark it is."""
-    if samples.dtype != np.uint16 or (samples[len(samples) // 2] % 257).any():
+    """An 8-bit picture saved as 16-bit holds multiples of 257 or 256: its scale shows, however dark it is."""
+    if samples.dtype != np.uint16:
         return False
-    return bool(not (samples % 257).any() and samples.min() < samples.max())
+    parts = samples[len(samples) // 2], samples  # one row settles it for most
+    multiples = any(not any((part % step).any() for part in parts) for step in (257, 256))
+    return bool(multiples and samples.min() < samples.max())
 
 
 def _measured_values(samples: Samples, nodata: float | None) -> Samples:
@@ -90,7 +99,8 @@ def _measured_values(samples: Samples, nodata: float | None) -> Samples:
 
 def _trimmed_span(values: Samples) -> Span:
     spared = min(max(values.size // 1000, 32), values.size // 100)
-    ordered = np.sort(values)  # vectorised, so quicker than two partitions
+    # NumPy sorts 32-bit numbers with vector instructions, which beats two partitions.
+    ordered = np.sort(values.astype(np.int32) if values.itemsize < 4 else values)
     low, high = ordered[spared], ordered[-1 - spared]
     if low == high:  # a few marks on a flat ground are the picture
         low, high = ordered[0], ordered[-1]
@@ -98,10 +108,10 @@ def _trimmed_span(values: Samples) -> Span:
 
 
 def _without_odd_files(spans: list[Span]) -> list[Span]:
-    """Leave out the one file, or one in a hundred, that would squeeze the rest into a few grey levels."""
+    """Leave out the one file, or one in fifty, that would squeeze the rest into a few grey levels."""
     if len(spans) < 3:
         return spans
-    spared = max(len(spans) // 100, 1)
+    spared = max(len(spans) // 50, 1)
     low = sorted(low for low, _ in spans)[spared]
     high = sorted(high for _, high in spans)[-1 - spared]
     if low >= high:
@@ -122,10 +132,13 @@ def _rule(kind: str, low: float, high: float) -> Span:
 
 
 def _is_faint(span: Span, rule: Span, margin: float = 1) -> bool:
-    """Whether an image that is not flat would come out nearly black, or flat."""
+    """Whether an image that is not flat looks made for a much smaller scale than the rule's."""
     (low, high), (black, white) = span, rule
-    dark = black == 0 and high <= margin * _FAINT * white
-    return low < high and (dark or high - low < margin * (white - black) / 255)
+    vanishes = high - low < margin * (white - black) / 255
+    if low == high or black != 0:
+        return low < high and vanishes
+    # Below 16, no smaller customary scale fits: such an image is simply dark.
+    return high <= margin * _FAINT * white and (vanishes or high >= 16)
 
 
 def _rule_for(kind: str, values: Samples, rules: dict[str, Span]) -> Span:

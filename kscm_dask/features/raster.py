@@ -56,7 +56,8 @@ def array_raster(array: Samples) -> Raster:
 
 def to_8_bits(samples: Samples, white: int) -> Samples:
     """Rescale samples whose file states the value of white."""
-    return ((np.minimum(samples.astype(np.uint32), white) * 255 + white // 2) // white).astype(np.uint8)
+    wide = np.minimum(samples.astype(np.uint32), white)
+    return np.asarray((wide * 255 + white // 2) // white, np.uint8)
 
 
 def exif_orientation(exif: bytes) -> int:

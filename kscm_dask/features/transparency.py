@@ -10,7 +10,7 @@ _NEARLY_WHITE = 224
 
 
 def opacity(band: Samples, alpha: Alpha) -> Pixels | None:
-    """The alpha band from 0 to 255, or None if nothing shows through."""
+    """The alpha band from 0 to 255, or None if it is even and so draws nothing."""
     top = float(np.fmax.reduce(band, axis=None))
     if not top > 0:
         raise ImageError("every pixel is transparent; --bands reads the colour underneath")
@@ -28,11 +28,10 @@ def opacity(band: Samples, alpha: Alpha) -> Pixels | None:
 
 def flatten(colour: Pixels, levels: Pixels, alpha: Alpha) -> Pixels:
     """On white, as viewers show it, or on black if all that is visible is nearly white."""
-    weight = levels[..., None].astype(np.uint16)
-    if alpha is Alpha.PREMULTIPLIED:
-        covered = np.minimum(colour, weight) * np.uint16(255)
-    else:
-        covered = colour * weight
+    weight = np.dstack([levels.astype(np.uint16)] * colour.shape[2])  # broadcasting over 3 bands is slow
+    premultiplied = alpha is Alpha.PREMULTIPLIED
+    covered = np.minimum(colour, weight) * np.uint16(255) if premultiplied else colour * weight
     contrast = (255 * weight - covered).max()
     ground = 0 if contrast <= (255 - _NEARLY_WHITE) * int(levels.max()) else 255
-    return ((covered + (255 - weight) * np.uint16(ground) + 127) // 255).astype(np.uint8)
+    blended = covered + (255 - weight) * np.uint16(ground)
+    return np.asarray((blended + 127) // 255, np.uint8)

@@ -43,9 +43,7 @@ def read_rows(content: bytes, name: str, labelled: bool) -> Iterator[Row]:
         if not any(cells) or (path.lower() == "path" and _column_names(cells) == header):  # joined lists
             continue
         if any(cells[len(header) :]):
-            raise KSCMError(
-                f"{where}: more cells than columns; put quotes round text that holds {delimiter!r}"
-            )
+            raise KSCMError(f"{where}: more cells than columns; quote any text that holds {delimiter!r}")
         if any("\n" in cell or "\r" in cell for cell in (path, label, group)):
             raise KSCMError(f"{where}: a cell runs over several lines; is a quote left open?")
         if not path:

@@ -89,9 +89,9 @@ def is_folder(location: str) -> bool | None:
     try:
         if not is_url(location):
             return stat.S_ISDIR(Path(location).stat().st_mode)
-        filesystem, path = _filesystem(location)
-        if location.startswith(("http://", "https://")):  # fsspec takes any page for a folder
+        if location.startswith(("http://", "https://")):  # HTTP has no way to ask
             return location.endswith("/")
+        filesystem, path = _filesystem(location)
         return bool(filesystem.info(path)["type"] == "directory")
     except OSError as error:
         _cause(error)
@@ -123,7 +123,7 @@ def read_bytes(url: str, limit: int = -1) -> bytes:
     try:
         if is_url(url):
             filesystem, path = _filesystem(url)
-            return bytes(filesystem.cat_file(path) if limit < 0 else filesystem.cat_file(path, 0, limit))
+            return bytes(filesystem.cat_file(path, **({} if limit < 0 else {"start": 0, "end": limit})))
         if "\0" in url:
             raise FileNotFoundError
         with open(url, "rb", buffering=0, opener=lambda path, _: os.open(path, _READ_FLAGS)) as file:
@@ -140,9 +140,6 @@ def read_bytes(url: str, limit: int = -1) -> bytes:
 
 def _cause(error: OSError) -> str:
     """Raises the error again if it may pass."""
-    # fsspec's HTTP client reports a refused connection as a missing file.
-    if isinstance(error.__cause__, OSError) and type(error.__cause__) not in _CAUSES:
-        raise error.__cause__
     if cause := _CAUSES.get(type(error)) or _LOCAL_CAUSES.get(error.errno or 0):
         return cause
     raise error
@@ -156,17 +153,18 @@ def _leads_to_folder(entry: os.DirEntry[str]) -> bool:
 
 
 def _is_chain(location: str) -> bool:
-    return is_url(location) and "://" in location.partition("::")[0] and is_url(location.partition("::")[2])
+    head, chain, rest = location.partition("::")
+    return bool(chain) and is_url(head) and (is_url(rest) or head.startswith(("zip://", "tar://")))
 
 
 def _filesystem(url: str) -> tuple[Any, str]:
     import fsspec
 
+    head, colons, tail = url.partition("::")
+    if _is_chain(url) or "://" not in head:  # otherwise the colons are part of a name
+        head, colons, tail = url, "", ""
     try:
-        if "::" in url and not _is_chain(url) and "::" not in url.partition("://")[0]:  # part of a name
-            filesystem, _ = fsspec.url_to_fs(url.partition("::")[0])
-            return filesystem, filesystem._strip_protocol(url)
-        filesystem, path = fsspec.url_to_fs(url)
+        filesystem, path = fsspec.url_to_fs(head)
     except (ImportError, ValueError) as error:
         raise KSCMError(f"cannot open {url.partition(':')[0]} URLs: {error}") from error
-    return filesystem, path
+    return filesystem, path + colons + tail

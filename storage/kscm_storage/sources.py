@@ -15,6 +15,7 @@ __all__ = ["Listing", "Source", "iter_inputs", "list_labelled", "read_bytes"]
 
 _TRAINING_SPLITS = frozenset({"train", "training"})
 _SPLITS = _TRAINING_SPLITS | {"test", "testing", "val", "valid", "validation"}
+_PREVIEWS = 3  # so few images beside the class folders illustrate the set; more have lost their class
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,9 +51,7 @@ def list_labelled(data: Sequence[str]) -> Listing:
         elif is_folder is None:
             raise KSCMError(f"{printable(typed)}: no such file or folder")
         else:
-            raise KSCMError(
-                f"{printable(typed)} is neither a folder of class folders nor a .csv or .tsv file"
-            )
+            raise KSCMError(f"{printable(typed)} is not a folder of class folders, nor a CSV file")
     return Listing(_without_repeats(sources), list(dict.fromkeys(ignored)))
 
 
@@ -123,7 +122,12 @@ def _class_folders(root: _Folder, ignored: list[str]) -> list[Source]:
             "or a CSV with the columns path and label"
         )
     _refuse_splits(root, classes)
-    ignored += loose  # a data set's preview picture, more often than not
+    if len(loose) > _PREVIEWS:
+        raise KSCMError(
+            f"{root.name} holds {len(loose)} images outside any class folder, such as {loose[0]}; "
+            "move them into class folders, or pass a CSV with the columns path and label"
+        )
+    ignored += loose
     sources: list[Source] = []
     empty = []
     for folder in classes:
@@ -132,14 +136,7 @@ def _class_folders(root: _Folder, ignored: list[str]) -> list[Source]:
         if not found:
             empty.append(folder.name)
     if empty:
-        raise KSCMError(
-            f"no images in the class folder {', '.join(empty)}; add some, or move the folder away"
-        )
-    if len(loose) > len(sources):
-        raise KSCMError(
-            f"{root.name} holds {len(loose)} images outside any class folder, such as {loose[0]}; "
-            "move them into class folders, or pass a CSV with the columns path and label"
-        )
+        raise KSCMError(f"no images in the class folder {', '.join(empty)}; add some, or remove the folder")
     return sources
 
 
@@ -148,19 +145,19 @@ def _refuse_splits(root: _Folder, folders: list[_Folder]) -> None:
     splits = [folder for folder in folders if _split_name(folder) in _SPLITS]
     if not splits:
         return
-    nested = [
-        folder
-        for folder in splits
-        if sum(entry.is_folder and not is_litter(entry.name) for entry in locations.entries(folder.url)) > 1
-    ]
-    if len(splits) == 1 and len(folders) > 1 and not (nested and len(folders) == 2):
+    if len(splits) == 1 and len(folders) > 1 and list(filter(_could_hold_classes, folders)) != splits:
         return
     training = next((folder for folder in splits if _split_name(folder) in _TRAINING_SPLITS), splits[0])
-    others = [folder.name for folder in splits if folder is not training]
+    names = ", ".join(printable(split.relative) for split in splits)
+    tests = [f", and to evaluate add --test {split.name}" for split in splits if split is not training]
     raise KSCMError(
-        f"{root.name} holds a data set's splits ({', '.join(printable(split.relative) for split in splits)}), "
-        f"not classes; pass {training.name}" + (f", and to evaluate add --test {others[0]}" if others else "")
+        f"{root.name} holds a data set's splits ({names}), not classes; pass {training.name}"
+        f"{tests[0] if tests else ''}. If they are classes, list the images in a CSV"
     )
+
+
+def _could_hold_classes(folder: _Folder) -> bool:
+    return sum(is_folder and not is_litter(name) for name, is_folder in locations.entries(folder.url)) > 1
 
 
 def _split_name(folder: _Folder) -> str:

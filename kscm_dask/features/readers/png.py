@@ -26,7 +26,7 @@ def open_png(data: bytes) -> Raster:
 
 
 def _chunks(data: bytes) -> dict[bytes, slice]:
-    chunks = {}
+    chunks: dict[bytes, slice] = {}
     at = 8
     while at + 8 <= len(data):
         length, name = struct.unpack_from(">I4s", data, at)

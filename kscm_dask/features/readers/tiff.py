@@ -28,10 +28,9 @@ def open_tiff(data: bytes) -> Raster:
         if max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=False)), default=0) > len(data):
             raise ImageError(TRUNCATED)
     first = pages[0]
-    if len(pages) > 1 and first.shaped_description and _bands_come_last(shape := tiff.series[0].shape):
-        # tifffile.imwrite stores a (height, width, bands) array as one page a row, and notes the shape.
-        height, width, bands = shape
-        return Raster(height, width, bands, lambda _: tiff.asarray(maxworkers=1), _is_deep(first))
+    described = tiff.is_shaped or tiff.is_imagej or tiff.is_stk
+    if described and (stack := _described_stack(tiff, pages)):
+        return stack
 
     places = [(number, band) for number, page in enumerate(pages) for band in range(_band_count(page))]
     load_page = cache(lambda number: _load(pages[number]))
@@ -77,8 +76,24 @@ def _without_previews(stored: list[TiffPage]) -> list[TiffPage]:
     return [page for page in pages if not is_shrunken(page)]
 
 
-def _bands_come_last(shape: tuple[int, ...]) -> bool:
-    return len(shape) == 3 and shape[2] < min(shape[:2])
+def _described_stack(tiff: TiffFile, pages: list[TiffPage]) -> Raster | None:
+    """The layouts that only a file's description reveals."""
+    first, series = pages[0], tiff.series[0]
+    if tiff.is_shaped and len(pages) > 1 and len(series.shape) == 3:
+        # tifffile.imwrite stores a (height, width, bands) array as one page a row.
+        height, width, bands = series.shape
+        if bands <= 16 < min(height, width) or height == width != bands:
+            return Raster(height, width, bands, lambda _: series.asarray(maxworkers=1), _is_deep(first))
+    planes = series.size // max(first.size, 1)
+    if len(pages) > 1 or planes <= 1:
+        return None
+    height, width = first.imagelength, first.imagewidth
+
+    def load(_shrink: int) -> Samples:  # MetaMorph and ImageJ put further planes behind a single page
+        stack = series.asarray(maxworkers=1).reshape(planes, height, width, -1)
+        return stack.transpose(1, 2, 0, 3).reshape(height, width, -1)
+
+    return Raster(height, width, planes * first.samplesperpixel, load, _is_deep(first), pages=planes)
 
 
 def _band_count(page: TiffPage) -> int:
@@ -88,6 +103,8 @@ def _band_count(page: TiffPage) -> int:
 
 
 def _alpha(page: TiffPage) -> Alpha:
+    if page.photometric == PHOTOMETRIC.RGB and page.samplesperpixel == 4 and not page.extrasamples:
+        return Alpha.CLAIMED  # as OpenCV writes RGBA
     if len(page.extrasamples) != 1 or page.extrasamples[0] == EXTRASAMPLE.UNSPECIFIED:
         return Alpha.NONE
     return Alpha.PREMULTIPLIED if page.extrasamples[0] == EXTRASAMPLE.ASSOCALPHA else Alpha.CLAIMED
