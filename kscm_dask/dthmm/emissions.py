@@ -64,7 +64,9 @@ def exponentiate(scores: Floats, totals: Floats, peaks: Floats, product: Floats)
             row = scores[q * gaussians + g]
             for n in range(blocks):
                 x = row[n] - peak[n]
-                x = (x if x > np.float32(LEAST_EXPONENT) else np.float32(LEAST_EXPONENT)) * np.float32(1.44269504)
+                x = (x if x > np.float32(LEAST_EXPONENT) else np.float32(LEAST_EXPONENT)) * np.float32(
+                    1.44269504
+                )
                 # 2^x: the whole part goes into the exponent bits, the rest through a polynomial (error 4e-6).
                 whole = np.floor(x)
                 f = x - whole

@@ -78,7 +78,9 @@ class EStep:
     def _scores(self, designs: list[Floats]) -> list[Floats]:
         return [weights @ rows for weights, rows in zip(self.coefficients, designs, strict=True)]
 
-    def _both_views(self, designs: list[Floats], odd: Sequence[int], grid: tuple[int, ...]) -> tuple[View, View]:
+    def _both_views(
+        self, designs: list[Floats], odd: Sequence[int], grid: tuple[int, ...]
+    ) -> tuple[View, View]:
         own, mirror = [], []
         for weights, rows, split in zip(self.coefficients, designs, odd, strict=True):
             own.append(weights[:, split:] @ rows[split:])

@@ -40,7 +40,12 @@ def _mean_and_spread(luv: Pixels, neutral: Floats, scale: Floats) -> Floats:
     for i in range(height // CELL):
         first, second, third, fourth = lines[4 * i], lines[4 * i + 1], lines[4 * i + 2], lines[4 * i + 3]
         for k in range(width * bands):
-            a, b, c, d = np.float32(first[k]), np.float32(second[k]), np.float32(third[k]), np.float32(fourth[k])
+            a, b, c, d = (
+                np.float32(first[k]),
+                np.float32(second[k]),
+                np.float32(third[k]),
+                np.float32(fourth[k]),
+            )
             sums[k] = a + b + c + d
             squares[k] = a * a + b * b + c * c + d * d
         for band in range(bands):

@@ -48,7 +48,9 @@ BUILT_IN = {
     "lbp": BuiltIn(lambda image: lbp.local_binary_patterns(image.grey), lbp.MIRROR),
     "colour": BuiltIn(lambda image: colour.colour_cells(colour.to_luv(image.pixels)), colour.MIRROR),
     "sift": BuiltIn(lambda image: sift.plain_sift(image.grey), sift.MIRROR),
-    "moments": BuiltIn(lambda image: colour.colour_moments(colour.to_luv(image.pixels)), colour.MOMENTS_MIRROR),
+    "moments": BuiltIn(
+        lambda image: colour.colour_moments(colour.to_luv(image.pixels)), colour.MOMENTS_MIRROR
+    ),
 }
 
 

@@ -47,7 +47,9 @@ class Reduction:
         return self.odd_components + (self.coordinates > 0)
 
 
-def fit_reduction(scatter: Scatter, most: int, mirror: tuple[int, ...] | None, coordinates: float) -> Reduction:
+def fit_reduction(
+    scatter: Scatter, most: int, mirror: tuple[int, ...] | None, coordinates: float
+) -> Reduction:
     """Keep at most `most` components, not whitened, scaled to a total variance of 1."""
     identity = np.eye(len(scatter.total))
     flip = identity if mirror is None else identity[list(mirror)]
@@ -62,7 +64,9 @@ def fit_reduction(scatter: Scatter, most: int, mirror: tuple[int, ...] | None, c
     is_odd = np.einsum("dk,dk->k", vectors[:, kept], flip @ vectors[:, kept]) < 0
     basis = vectors[:, kept[np.argsort(~is_odd, kind="stable")]].T / np.sqrt(max(variances[kept].sum(), 1e-4))
     offset = -(basis @ mean)
-    return Reduction(np.ascontiguousarray(basis, np.float32), offset.astype(np.float32), int(is_odd.sum()), coordinates)
+    return Reduction(
+        np.ascontiguousarray(basis, np.float32), offset.astype(np.float32), int(is_odd.sum()), coordinates
+    )
 
 
 @lru_cache(maxsize=64)

@@ -18,7 +18,9 @@ def gaussian_shifts(adapted: Mixture, reference: Mixture) -> Floats:
     dims = reference.means.shape[2]
     shifts = np.empty((reference.weights.size, 2 * dims), np.float32)
     shifts[:, :dims] = ((adapted.means - reference.means) / np.sqrt(reference.variances)).reshape(-1, dims)
-    shifts[:, dims:] = (np.log(adapted.variances / reference.variances) * np.float32(0.5**0.5)).reshape(-1, dims)
+    shifts[:, dims:] = (np.log(adapted.variances / reference.variances) * np.float32(0.5**0.5)).reshape(
+        -1, dims
+    )
     return shifts
 
 
@@ -57,7 +59,9 @@ def local_terms(adapted: HMM, reference: HMM) -> list[Floats]:
     return [damp(term) for term in [*shifts, layout_shifts(adapted.layout, reference.layout).reshape(1, -1)]]
 
 
-def bound_factors(model: HMM, reference: HMM, grid: tuple[int, int] = REFERENCE_GRID) -> tuple[Floats, Floats]:
+def bound_factors(
+    model: HMM, reference: HMM, grid: tuple[int, int] = REFERENCE_GRID
+) -> tuple[Floats, Floats]:
     """f and g of equations 10 to 21, per block of the grid.
 
     Adding a constant to either leaves D unchanged. Both are taken relative to the reference model, which
@@ -86,5 +90,7 @@ def _uncentred_factors(model: HMM, reference: HMM, grid: tuple[int, int]) -> tup
             (mass[..., None] * (variance + mean**2), 0.5 / variance),
             (mass[..., None] * mean, -mean / variance),
         ]
-    f, g = (np.concatenate([part.ravel() for part in side], dtype=np.float64) for side in zip(*pairs, strict=True))
+    f, g = (
+        np.concatenate([part.ravel() for part in side], dtype=np.float64) for side in zip(*pairs, strict=True)
+    )
     return f / (grid[0] * grid[1]), g

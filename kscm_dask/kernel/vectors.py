@@ -22,7 +22,11 @@ class Vectors:
         return len(self.values)
 
     def take(self, rows: Ints | slice) -> "Vectors":
-        return replace(self, values=self.values[rows], scales=self.scales[rows])
+        return replace(self, values=np.ascontiguousarray(self.values[rows]), scales=self.scales[rows].copy())
+
+    def only(self, term: int) -> "Vectors":
+        start, stop = self.edges[term : term + 2]
+        return Vectors(self.values[:, start:stop], self.scales[:, term : term + 1], (0, stop - start))
 
     def term(self, term: int, start: int = 0, most: int | None = None) -> Floats:
         """One term as float32, or at most `most` of its columns from `start` on."""
@@ -32,7 +36,9 @@ class Vectors:
 
 
 @compiled
-def _expand(values: NDArray[np.int8 | np.float32], scales: Floats, term: int, start: int, stop: int) -> Floats:
+def _expand(
+    values: NDArray[np.int8 | np.float32], scales: Floats, term: int, start: int, stop: int
+) -> Floats:
     panel = np.empty((len(values), stop - start), np.float32)
     for i in range(len(values)):
         source, target, scale = values[i, start:stop], panel[i], scales[i, term]

@@ -91,7 +91,7 @@ def is_folder(location: str) -> bool | None:
             return stat.S_ISDIR(Path(location).stat().st_mode)
         if location.startswith(("http://", "https://")):  # HTTP has no way to ask
             return location.endswith("/")
-        filesystem, path = _filesystem(location)
+        filesystem, path = open_filesystem(location)
         return bool(filesystem.info(path)["type"] == "directory")
     except OSError as error:
         _cause(error)
@@ -104,7 +104,7 @@ def entries(folder: str) -> list[Entry]:
         if not is_url(folder):
             with os.scandir(folder) as found:
                 return sorted(Entry(entry.name, _leads_to_folder(entry)) for entry in found)
-        filesystem, path = _filesystem(folder)
+        filesystem, path = open_filesystem(folder)
         filesystem.invalidate_cache(path)
         listed = {item["name"].rstrip("/"): item["type"] for item in filesystem.ls(path, detail=True)}
     except OSError as error:
@@ -122,7 +122,7 @@ def read_bytes(url: str, limit: int = -1) -> bytes:
     """The file's content, or its first `limit` bytes. A KSCMError gives the cause without the name."""
     try:
         if is_url(url):
-            filesystem, path = _filesystem(url)
+            filesystem, path = open_filesystem(url)
             return bytes(filesystem.cat_file(path, **({} if limit < 0 else {"start": 0, "end": limit})))
         if "\0" in url:
             raise FileNotFoundError
@@ -157,7 +157,7 @@ def _is_chain(location: str) -> bool:
     return bool(chain) and is_url(head) and (is_url(rest) or head.startswith(("zip://", "tar://")))
 
 
-def _filesystem(url: str) -> tuple[Any, str]:
+def open_filesystem(url: str) -> tuple[Any, str]:
     import fsspec
 
     head, colons, tail = url.partition("::")

@@ -1,0 +1,98 @@
+"""The `kscm` program. Commands import what is slow inside their bodies, so that --help is quick."""
+
+import gc
+import logging
+import os
+import sys
+import traceback
+import warnings
+from typing import Annotated, NoReturn
+
+import typer
+
+import kscm_dask
+from kscm_cli.commands import add, demo, evaluate, info, kernel, predict, train
+from kscm_cli.options import with_groups
+from kscm_cli.output import note, say
+from kscm_dask.errors import KSCMError, SettingsError
+
+FAILED, WRONG_USAGE, INTERRUPTED = 1, 2, 130
+
+app = typer.Typer(
+    help="Learn to classify images from a folder of labelled pictures, on a CPU.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (
+    demo.demo,
+    train.train,
+    predict.predict,
+    evaluate.evaluate,
+    add.add,
+    kernel.kernel,
+    info.info,
+):
+    app.command()(with_groups(command))
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        say(f"kscm {kscm_dask.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, is_eager=True)] = False,
+) -> None:
+    pass
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        note(("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())
+
+
+def _run() -> int:
+    verbose = "--verbose" in sys.argv
+    if not verbose:
+        warnings.simplefilter("ignore")
+        os.environ.setdefault("DASK_LOGGING__DISTRIBUTED", "critical")
+    try:
+        app(prog_name="kscm")
+    except SystemExit as stop:
+        if stop.code == INTERRUPTED:
+            note("Stopped. Run the same command again to go on from here.")
+        return int(stop.code or 0)
+    except Exception as error:
+        if verbose:
+            traceback.print_exc()
+        expected = isinstance(error, KSCMError | OSError)
+        note(
+            f"error: {error}"
+            if expected
+            else f"error: {type(error).__name__}: {error} (--verbose shows where)"
+        )
+        return WRONG_USAGE if isinstance(error, SettingsError) else FAILED
+    return 0
+
+
+def main() -> NoReturn:
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
+    logger = logging.getLogger("kscm")
+    logger.addHandler(_Notes())
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+    # Imports make half a million lasting objects, which the default threshold would scan over and over.
+    gc.set_threshold(200_000)
+    status = _run()
+    try:
+        sys.stdout.flush()
+        sys.stderr.flush()
+    except OSError:
+        status = status or FAILED
+    # Every result is written by now. Unloading the libraries would take another half second.
+    os._exit(status)

@@ -1,0 +1,115 @@
+"""kscm evaluate"""
+
+from typing import Annotated, Any
+
+from typer import Option
+
+from kscm_cli.options import Data, Features, Learning, Report, Run
+from kscm_cli.output import note, say, say_json, say_table
+from kscm_dask.errors import SettingsError
+
+DEFAULT_FOLDS = 5
+
+
+def evaluate(
+    data: Data,
+    features: Features,
+    learning: Learning,
+    run: Run,
+    model: Annotated[str | None, Option("--model", metavar="MODEL", help="Test this model on DATA.")] = None,
+    test: Annotated[list[str] | None, Option(metavar="DATA", help="Train on DATA and test on this.")] = None,
+    train_per_class: Annotated[
+        int | None, Option(min=2, metavar="N", help="Train on N random images a class.")
+    ] = None,
+    repeats: Annotated[
+        int | None, Option(min=1, metavar="R", help="How many such splits; 1 by default.")
+    ] = None,
+    folds: Annotated[
+        int | None, Option(min=2, metavar="K", help="Cross-validate; the default, with 5.")
+    ] = None,
+    report: Report = None,
+) -> None:
+    """Measure accuracy on held-out images."""
+    from kscm_cli.running import FEW, labelled_images, open_model, running
+    from kscm_cli.settings import merge
+    from kscm_cli.training import check_images, plan_from
+    from kscm_dask.pipeline import evaluate as pipeline
+    from kscm_dask.pipeline.train import train
+
+    if sum(each is not None for each in (model, test, train_per_class, folds)) > 1:
+        raise SettingsError("choose one of --model, --test, --train-per-class and --folds")
+    if repeats and not train_per_class:
+        raise SettingsError("--repeats goes with --train-per-class")
+    values = merge(run, features, learning)
+    skip = values.get("skip_unreadable", False)
+    images = labelled_images(data)
+    if model is not None:
+        if given := [
+            name for name, value in (vars(features) | vars(learning)).items() if value and name != "masks"
+        ]:
+            raise SettingsError(
+                f"--{given[0].replace('_', '-')} is an option of training, and --model trains nothing"
+            )
+        trained, outside = open_model(model, values)
+        evaluation = pipeline.Evaluation(f"the model {model}")
+        with running(values, [model, *data], cluster=len(images) > FEW) as runner:
+            pipeline.score(runner, evaluation, trained, outside, images, skip)
+    else:
+        plan, test_images = plan_from(values), test and labelled_images(test)
+        with running(values, data) as runner:
+            pool, plan = check_images(runner, images, plan, values)
+            pool = pool.in_content_order(plan.settings.seed)
+            if test_images:
+                evaluation = pipeline.Evaluation("the given split")
+                pipeline.score(runner, evaluation, train(runner, pool, plan), plan.outside, test_images, skip)
+            else:
+                if train_per_class:
+                    parts = pipeline.draws(pool, train_per_class, repeats or 1, plan.settings.seed)
+                    evaluation = pipeline.Evaluation(
+                        f"{len(parts)} random splits with {train_per_class} a class"
+                    )
+                else:
+                    parts = pipeline.folds(pool, folds or DEFAULT_FOLDS)
+                    evaluation = pipeline.Evaluation(f"{len(parts)} folds")
+                for _ in pipeline.cross_validate(runner, pool, plan, parts, evaluation):
+                    pass
+    summary = evaluation.summary()
+    warn_of_mismatch(summary)
+    say_json(summary) if run.json else say_summary(summary)
+
+
+def warn_of_mismatch(summary: dict[str, Any]) -> None:
+    if new := summary["classes_not_in_model"]:
+        note(
+            f"warning: the model lacks these test classes, whose images all count as errors: {', '.join(new)}"
+        )
+    if untested := summary["classes_not_tested"]:
+        note(f"warning: no test image is of these classes: {', '.join(untested)}")
+    if leaks := summary["leaks"]:
+        note(
+            f"warning: {len(leaks)} test images share a picture or a group with training, which flatters the result"
+        )
+        for leak in leaks[:5]:
+            note(f"  {leak['path']} shares {leak['shares']}")
+
+
+def say_summary(summary: dict[str, Any]) -> None:
+    classes, rows = summary["classes"], []
+    for name, about in summary["per_class"].items():
+        counts = summary["confusion"][classes.index(name)]
+        count, other = max(
+            (count, other)
+            for count, other in zip(counts, classes, strict=True)
+            if other != name or len(classes) == 1
+        )
+        confused = f"{other} ({count})" if count and other != name else ""
+        rows.append((name, about["predictions"], f"{about['recall']:.1%}", confused))
+    say_table(("class", "tested", "recall", "most often taken for"), rows)
+    low, high = summary["balanced_accuracy_interval"]
+    say(f"\nBalanced accuracy  {summary['balanced_accuracy']:.1%} (95% interval {low:.1%} to {high:.1%})")
+    say(
+        f"Accuracy           {summary['accuracy']:.1%} of {summary['predictions']} predictions, {summary['protocol']}"
+    )
+    say(f"Calibration error  {summary['calibration_error']:.3f}")
+    if "pixel_accuracy" in summary:
+        say(f"Pixel accuracy     {summary['pixel_accuracy']:.1%}")

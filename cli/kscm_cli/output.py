@@ -1,0 +1,61 @@
+"""Results for stdout. Users' text is never read as markup, as a formula or as a terminal command."""
+
+import json
+import re
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
+
+
+def plain(text: object) -> str:
+    return _CONTROL.sub("\N{REPLACEMENT CHARACTER}", str(text))
+
+
+def say(text: str = "") -> None:
+    print(plain(text))
+
+
+def note(text: str) -> None:
+    print(plain(text), file=sys.stderr)
+
+
+def say_json(value: Mapping[str, Any]) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def say_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Columns are padded, never cut or wrapped, so that paths can be copied."""
+    from rich.cells import cell_len
+
+    lines = [[plain(cell) for cell in row] for row in [header, *rows]]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        say(
+            "  ".join(
+                cell + " " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)
+            ).rstrip()
+        )
+
+
+def say_tree(value: Mapping[str, Any], indent: str = "") -> None:
+    for name, each in value.items():
+        if isinstance(each, Mapping) and each:
+            say(f"{indent}{name}:")
+            say_tree(each, indent + "  ")
+        elif isinstance(each, list | tuple):
+            say(f"{indent}{name}: {', '.join(map(str, each))}")
+        else:
+            say(f"{indent}{name}: {'auto' if each is None else each}")
+
+
+def csv_text(text: str) -> str:
+    """A spreadsheet would run a cell that starts like a formula. Our CSV reader drops the apostrophe."""
+    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
+
+
+def csv_path(path: str) -> str:
+    return f"./{path}" if _FORMULA.match(path) else path

@@ -1,0 +1,137 @@
+"""Settings and presets. This module imports nothing slow, so that `kscm --help` is quick."""
+
+import dataclasses
+import difflib
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal, NoReturn
+
+import msgspec
+from msgspec import Meta
+
+from kscm_dask.errors import SettingsError
+
+Method = Literal["kernel", "shmm", "dthmm"]
+Preset = Literal["default", "paper", "deep"]
+Symmetry = Literal["auto", "none", "mirror", "full"]
+Projection = Literal["auto", "on", "off"]
+Divergence = Literal["local", "bound"]
+Adaptation = Literal["map", "interpolate"]
+Positive = Annotated[float, Meta(gt=0, le=1e9)]
+
+GRID_CUES = ("sift16", "sift32", "lbp", "colour", "sift", "moments")
+NETWORK_CUES = ("patches", "summary")
+LARGEST_SIDE = 256  # unless the user sets `side`
+
+
+@dataclass(frozen=True)
+class Settings:
+    """None stands for "choose from the training images". docs/commands.md describes each field."""
+
+    method: Method = "kernel"
+    preset: Preset = "default"
+    seed: Annotated[int, Meta(ge=0, lt=2**32)] = 0
+    # From a file to an image
+    bands: tuple[int, ...] = ()
+    max_megapixels: Positive = 250.0
+    side: Annotated[int, Meta(ge=16, le=2048)] | None = None
+    # From an image to a model
+    cues: Annotated[tuple[str, ...], Meta(min_length=1)] = ("sift16", "sift32", "lbp", "colour")
+    dimensions: Annotated[int, Meta(ge=1, le=256)] = 48
+    coordinates: Annotated[float, Meta(ge=0, le=10)] = 0.3
+    states: Annotated[int, Meta(ge=1, le=64)] | None = 8
+    gaussians: Annotated[int, Meta(ge=1, le=256)] | None = 16
+    temper: Annotated[float, Meta(gt=0, le=1)] = 0.1
+    adaptation: Adaptation = "map"
+    relevance: Positive = 32.0
+    em_steps: Annotated[int, Meta(ge=1, le=100)] | None = 1
+    symmetry: Symmetry = "auto"
+    backbone: str = "facebook/dinov2-small"
+    # From models to a classifier
+    divergence: Divergence = "local"
+    projection: Projection = "auto"
+    weights: dict[str, Annotated[float, Meta(ge=0, le=1e6)]] = field(default_factory=dict)
+    gamma: Positive | None = None
+    C: Positive | None = None
+    exact_limit: Annotated[int, Meta(ge=1)] = 12_000
+    landmarks: Annotated[int, Meta(ge=2, le=16_384)] = 4096
+    # The spatial HMMs
+    block_sizes: Annotated[tuple[Annotated[int, Meta(ge=8, le=256)], ...], Meta(min_length=1)] = (32, 48, 64)
+    kernel_votes: bool = False
+    table_share: Annotated[float, Meta(gt=0, lt=1)] | None = None
+
+    @property
+    def grid_cues(self) -> tuple[str, ...]:
+        return tuple(cue for cue in self.cues if cue in GRID_CUES)
+
+    @property
+    def outside_cues(self) -> tuple[str, ...]:
+        """Those of a network or of the user."""
+        return tuple(cue for cue in self.cues if cue not in GRID_CUES)
+
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "default": {},
+    "paper": {
+        "cues": ("sift", "moments"),
+        "dimensions": 50,
+        "coordinates": 0.0,
+        "states": None,
+        "gaussians": None,
+        "temper": 1.0,
+        "adaptation": "interpolate",
+        "em_steps": None,
+        "symmetry": "none",
+        "divergence": "bound",
+        "projection": "off",
+    },
+    "deep": {"cues": ("sift16", "sift32", "lbp", "colour", *NETWORK_CUES)},
+}
+NAMES = tuple(entry.name for entry in dataclasses.fields(Settings))
+
+
+def refuse_unknown(what: str, name: str, known: Iterable[str]) -> NoReturn:
+    by_lower = {option.lower(): option for option in known}
+    close = difflib.get_close_matches(name.lower(), by_lower, n=1)
+    advice = f"did you mean {by_lower[close[0]]}?" if close else f"choose from {', '.join(by_lower.values())}"
+    raise SettingsError(f"unknown {what} {name!r}; {advice}")
+
+
+def make_settings(given: Mapping[str, Any], own_cues: Iterable[str] = ()) -> Settings:
+    """The preset's settings, with each given value that is not None in place of the preset's."""
+    for name in given:
+        if name not in NAMES:
+            refuse_unknown("setting", name, NAMES)
+    chosen = {name: value for name, value in given.items() if value is not None}
+    if (preset := str(chosen.get("preset", "default"))) not in PRESETS:
+        refuse_unknown("preset", preset, PRESETS)
+    try:
+        settings = msgspec.convert(PRESETS[preset] | chosen, Settings, strict=False)
+    except msgspec.ValidationError as error:
+        problem, _, where = str(error).partition(" - at `$.")
+        raise SettingsError(f"setting {where.rstrip('`')}: {problem}") from error
+    _check(settings, chosen, (*GRID_CUES, *NETWORK_CUES, *own_cues))
+    return settings
+
+
+def _check(settings: Settings, chosen: Mapping[str, Any], known_cues: tuple[str, ...]) -> None:
+    for cue in settings.cues:
+        if cue not in known_cues:
+            refuse_unknown("cue", cue, known_cues)
+    for name in ("cues", "block_sizes"):
+        if len(set(values := getattr(settings, name))) < len(values):
+            raise SettingsError(f"{name} lists a value twice")
+    for term in settings.weights:
+        if term not in (*settings.cues, "layout"):
+            refuse_unknown("weight", term, (*settings.cues, "layout"))
+    if not math.fsum(settings.weights.get(term, 1) for term in (*settings.cues, "layout")):
+        raise SettingsError("every weight is zero")
+    if settings.divergence == "bound" and (settings.weights or settings.projection == "on"):
+        raise SettingsError("weights and the projection need the local divergence")
+    if "backbone" in chosen and not set(NETWORK_CUES) & set(settings.cues):
+        raise SettingsError("a backbone needs the deep preset")
+    if settings.method == "dthmm" and settings.outside_cues:
+        raise SettingsError(f"the dthmm method takes only the built-in cues: {', '.join(GRID_CUES)}")
+    if settings.method == "shmm" and settings.outside_cues and not settings.kernel_votes:
+        raise SettingsError("the shmm method has its own features; add kernel votes to use other cues")

@@ -1,0 +1,55 @@
+"""What a trained model holds. These records, field by field, are the model file's format."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from kscm_dask.arrays import Floats, Ints
+from kscm_dask.config import Settings, Symmetry
+from kscm_dask.encoder import Encoder
+from kscm_dask.features.framing import Framing
+from kscm_dask.features.outside import Backbone
+from kscm_dask.kernel.machine import Machine
+from kscm_dask.kernel.tile import Metric, Signatures
+
+
+@dataclass(frozen=True)
+class Space:
+    """All that turns an image into signatures that can be compared."""
+
+    encoder: Encoder
+    symmetry: Symmetry  # never "auto"
+    metric: Metric
+
+
+@dataclass(frozen=True)
+class Catalogue:
+    """The training images, in the order of their content's hash. No pixels are kept."""
+
+    names: tuple[str, ...]
+    urls: tuple[str, ...]  # empty strings for arrays
+    looks: tuple[str, ...]  # digests of the pixels
+    groups: tuple[str | None, ...]
+    labels: Ints  # indices of classes; empty without labels
+
+
+@dataclass(frozen=True)
+class Gallery:
+    """The images that new ones are compared with: all training images, or the landmarks among them."""
+
+    space: Space
+    signatures: Signatures
+    rows: Ints  # of the catalogue
+    typicality: Floats  # of every image of the catalogue
+    pairs: Floats | None  # the upper triangle of their divergences, where `add` can use it
+
+
+@dataclass(frozen=True)
+class Model:
+    settings: Settings
+    classes: tuple[str, ...]
+    framing: Framing
+    catalogue: Catalogue
+    backbone: Backbone | None = None
+    gallery: Gallery | None = None
+    machine: Machine | None = None
+    label_type: Literal["str", "int", "float", "bool"] = "str"  # what Python callers gave, and get back

@@ -1,0 +1,92 @@
+"""More images or classes for a trained model. Only their own models and kernel rows are computed."""
+
+import logging
+from dataclasses import replace
+
+import numpy as np
+
+from kscm_dask import splits
+from kscm_dask.arrays import Floats
+from kscm_dask.errors import KSCMError
+from kscm_dask.features.outside import Outside
+from kscm_dask.kernel import tile
+from kscm_dask.kernel.machine import Lesson, fit_exact
+from kscm_dask.model import Catalogue, Gallery, Model
+from kscm_dask.pipeline import divergence
+from kscm_dask.pipeline.adapt import adapt
+from kscm_dask.pipeline.kernel_method import typicality_of, upper_triangle
+from kscm_dask.pipeline.runner import Runner
+from kscm_dask.pipeline.survey import Pool, check_classes, content_rank, warn_of_conflicts
+from kscm_dask.pipeline.train import LEAST_A_CLASS
+
+log = logging.getLogger("kscm")
+
+
+def check_extensible(model: Model) -> Gallery:
+    gallery = model.gallery
+    if model.settings.method != "kernel" or gallery is None or gallery.pairs is None:
+        raise KSCMError(
+            "only a full model of the kernel method with the exact SVM can be added to; train again on all the images"
+        )
+    return gallery
+
+
+def add(runner: Runner, model: Model, outside: Outside, pool: Pool, label_type: str = "str") -> Model:
+    """The reference model, the space, γ and C stay. A picture that the model holds takes its new label."""
+    gallery, machine, old = check_extensible(model), model.machine, model.catalogue
+    assert machine is not None and gallery.pairs is not None
+    given = {image.look for image in pool.images}
+    kept = np.array([row for row, look in enumerate(old.looks) if look not in given], np.int64)
+    if repeated := len(old.looks) - len(kept):
+        log.info("the model already holds %d of the pictures; they take the labels given now", repeated)
+    if (count := len(kept) + len(pool.images)) > model.settings.exact_limit:
+        raise KSCMError(
+            f"{count} images are over the exact SVM's limit of {model.settings.exact_limit}; train again"
+        )
+
+    new = pool.catalogue(pool.classes())
+    group_of = dict(zip(old.looks, old.groups, strict=True))
+    entries = [
+        (old.names[r], old.urls[r], old.looks[r], old.groups[r], model.classes[old.labels[r]]) for r in kept
+    ]
+    entries += [
+        (name, url, image.look, image.source.group or group_of.get(image.look), str(image.source.label))
+        for name, url, image in zip(new.names, new.urls, pool.images, strict=True)
+    ]
+    seed = model.settings.seed
+    order = np.array(
+        sorted(range(count), key=lambda i: content_rank(entries[i][2], entries[i][4], entries[i][3], seed))
+    )
+    names, urls, looks, user_groups, named = zip(*(entries[i] for i in order), strict=True)
+    sorted_classes, labels = np.unique(np.array(named, object), return_inverse=True)
+    classes, catalogue = tuple(sorted_classes), Catalogue(names, urls, looks, user_groups, labels)
+    groups = splits.join_groups(user_groups, looks)
+    warn_of_conflicts(catalogue, classes)
+    check_classes(classes, labels, groups, LEAST_A_CLASS)
+
+    space = gallery.space
+    adapted = adapt(runner, pool.images, model.framing, space.encoder, space.symmetry, outside)
+    strips = divergence.sign(runner, adapted, space)
+    across = divergence.rectangle(runner, strips, divergence.share_strips(runner, gallery.signatures))[
+        :, kept
+    ]
+    among_old = _square(gallery.pairs, len(old.looks))[np.ix_(kept, kept)]
+    matrix = np.block([[among_old, across.T], [across, divergence.square(runner, strips)]])[
+        np.ix_(order, order)
+    ]
+    rows = np.concatenate([kept, len(old.looks) + np.arange(len(adapted))])[order]
+    signatures = tile.stack([gallery.signatures, strips.joined()]).take(rows)
+    typicality = np.concatenate([gallery.typicality, typicality_of(adapted)])[rows]
+    with runner.step("fit-svm"):
+        lesson = Lesson(labels, groups, typicality, machine.gamma, machine.C, space.metric.bound)
+        machine, _ = fit_exact(matrix, lesson, runner.side_by_side)
+    gallery = Gallery(space, signatures, np.arange(count), typicality, upper_triangle(matrix))
+    if label_type != model.label_type and not set(classes) <= set(model.classes):
+        model = replace(model, label_type="str")
+    return replace(model, classes=classes, catalogue=catalogue, gallery=gallery, machine=machine)
+
+
+def _square(triangle: Floats, count: int) -> Floats:
+    matrix = np.zeros((count, count), np.float32)
+    matrix[~np.tri(count, dtype=bool)] = triangle
+    return matrix + matrix.T

@@ -1,0 +1,97 @@
+"""The divergences between all images of a set, which needs no labels."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from kscm_dask.arrays import Floats, Ints
+from kscm_dask.kernel.tuning import STARTING_GAMMA
+from kscm_dask.model import Gallery, Model
+from kscm_dask.pipeline import divergence
+from kscm_dask.pipeline.adapt import adapt
+from kscm_dask.pipeline.divergence import Strips
+from kscm_dask.pipeline.kernel_method import BASE_MEMORY, typicality_of, vector_bytes
+from kscm_dask.pipeline.preflight import check_room
+from kscm_dask.pipeline.runner import Runner
+from kscm_dask.pipeline.space import fit_untuned
+from kscm_dask.pipeline.stored import gallery_of
+from kscm_dask.pipeline.survey import Pool
+from kscm_dask.pipeline.train import Plan
+from kscm_storage import model_file
+from kscm_storage.matrix_store import MatrixStore
+from kscm_storage.records import fingerprint
+from kscm_storage.stores import check_disk
+
+
+@dataclass(frozen=True)
+class Embedded:
+    model: Model  # without classes
+    strips: Strips
+
+
+def embed_all(runner: Runner, pool: Pool, plan: Plan) -> Embedded:
+    """Rows are in the pool's own order. The space is fitted in content order, so it does not depend on that."""
+    vectors = len(pool.images) * vector_bytes(plan.settings)
+    check_room(runner, BASE_MEMORY + 2 * vectors, 2 * vectors)
+    job = plan.job(runner, pool.in_content_order(plan.settings.seed))
+    space, adapted = fit_untuned(job, pool.images)
+    strips = divergence.sign(runner, adapted, space)
+    gallery = Gallery(space, strips.joined(), np.arange(len(adapted)), typicality_of(adapted), None)
+    return Embedded(
+        Model(plan.settings, (), job.framing, pool.catalogue(()), plan.outside.backbone, gallery), strips
+    )
+
+
+def pairwise(runner: Runner, rows: Pool | None, columns: Pool, plan: Plan) -> Floats:
+    """In memory. Without `rows`, among the columns."""
+    check_room(runner, BASE_MEMORY + 4 * len(columns.images) * len((rows or columns).images), 0)
+    embedded = embed_all(runner, columns, plan)
+    if rows is None:
+        return divergence.square(runner, embedded.strips)
+    space = gallery_of(embedded.model, "comparing").space
+    adapted = adapt(runner, rows.images, embedded.model.framing, space.encoder, space.symmetry, plan.outside)
+    return divergence.rectangle(runner, divergence.sign(runner, adapted, space), embedded.strips)
+
+
+def _write_tile(pair: tuple[int, int], strips: Strips, store: MatrixStore) -> float:
+    """Returns the sum of the tile and its mirror image."""
+    i, j = pair
+    rows, columns = strips.span(i), strips.span(j)
+    values = store.read("divergence", rows, columns)
+    if values is None or store.read("divergence", columns, rows) is None:
+        values = divergence.between(strips.pieces[i], strips.pieces[j], i == j)
+        store.write("divergence", rows, columns, values)
+        if i != j:
+            store.write("divergence", columns, rows, values.T)
+    return float(values.sum(dtype=np.float64)) * (1 if i == j else 2)
+
+
+def nearest_others(strip: int, strips: Strips, k: int) -> tuple[Ints, Floats]:
+    rows = strips.span(strip)
+    return divergence.nearest(strips.pieces[strip].read(), strips, k, range(rows.start, rows.stop))
+
+
+def _write_neighbours(strip: int, strips: Strips, store: MatrixStore, k: int) -> None:
+    rows, names = strips.span(strip), ("neighbours", "divergence")
+    if any(store.read(name, rows) is None for name in names):
+        for name, block in zip(names, nearest_others(strip, strips, k), strict=True):
+            store.write(name, rows, slice(None), block)
+
+
+def write_store(runner: Runner, pool: Pool, plan: Plan, store: MatrixStore, top_k: int | None) -> None:
+    count = len(pool.images)
+    top_k = top_k and max(1, min(top_k, count - 1))
+    check_disk(
+        store.url, count * ((12 * top_k if top_k else 4 * count) + vector_bytes(plan.settings)), "--top-k"
+    )
+    embedded = embed_all(runner, pool, plan)
+    strips = embedded.strips
+    store.prepare(fingerprint(strips, top_k), embedded.model.catalogue.names, strips.size, top_k)
+    about = {}
+    if top_k:
+        runner.tiles("kernel-tiles", _write_neighbours, range(len(strips.pieces)), strips, store, top_k)
+    else:
+        total = sum(runner.tiles("kernel-tiles", _write_tile, strips.upper_triangle(), strips, store))
+        about = {"width": total / max(1, count * (count - 1)) / (plan.settings.gamma or STARTING_GAMMA)}
+    model_file.save(embedded.model, store.gallery)
+    store.finish(**about)

@@ -1,0 +1,120 @@
+"""The matrix of divergences, tile by tile. No task holds more than two strips of signatures."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from kscm_dask.arrays import Floats, Ints
+from kscm_dask.kernel import tile
+from kscm_dask.kernel.tile import Signatures
+from kscm_dask.model import Space
+from kscm_dask.pipeline.adapt import Rows, Selection, gather
+from kscm_dask.pipeline.runner import Runner, ensure
+from kscm_storage.workspace import Readable, Workspace
+
+LARGEST_TILE = 1024
+
+
+@dataclass(frozen=True)
+class Strips:
+    """Signatures in consecutive pieces of `size` rows."""
+
+    pieces: list[Readable[Signatures]]
+    size: int
+    count: int
+
+    def span(self, strip: int) -> slice:
+        return slice(strip * self.size, min(self.count, (strip + 1) * self.size))
+
+    def upper_triangle(self) -> list[tuple[int, int]]:
+        """The diagonal tiles, which take half the time, come last."""
+        strips = range(len(self.pieces))
+        return [(i, j) for i in strips for j in strips[i + 1 :]] + [(i, i) for i in strips]
+
+    def joined(self) -> Signatures:
+        return tile.stack([piece.read() for piece in self.pieces])
+
+
+@dataclass(frozen=True)
+class Tile:
+    values: Floats
+
+
+def tile_size(count: int) -> int:
+    strips = max(-(-count // LARGEST_TILE), min(4, count // 256), 1)
+    return -(-count // strips)
+
+
+def _sign(selection: Selection, space: Readable[Space]) -> Signatures:
+    return tile.sign(gather(selection, space.read().symmetry), space.read().metric)
+
+
+def sign(runner: Runner, adapted: Rows, space: Space, rows: Ints | None = None) -> Strips:
+    rows = np.arange(len(adapted)) if rows is None else rows
+    size = tile_size(len(rows))
+    jobs = [adapted.select(rows[start : start + size]) for start in range(0, len(rows), size)]
+    return Strips(
+        runner.stage("project-vectors", Signatures, _sign, jobs, runner.share(space)), size, len(rows)
+    )
+
+
+def share_strips(runner: Runner, signatures: Signatures) -> Strips:
+    size = tile_size(len(signatures))
+    parts = [signatures.take(slice(start, start + size)) for start in range(0, len(signatures), size)]
+    return Strips(runner.side_by_side(runner.share, parts), size, len(signatures))
+
+
+def between(a: Readable[Signatures], b: Readable[Signatures], diagonal: bool) -> Floats:
+    left = a.read()
+    return tile.divergences(left, left if diagonal else b.read())
+
+
+def against(signatures: Signatures, strips: Strips) -> Floats:
+    return np.concatenate([tile.divergences(signatures, piece.read()) for piece in strips.pieces], axis=1)
+
+
+def _stored_tile(
+    job: tuple[Readable[Signatures], Readable[Signatures], bool], workspace: Workspace | None
+) -> Readable[Tile]:
+    return ensure(workspace, "kernel-tiles", Tile, lambda: Tile(between(*job)), job)
+
+
+def square(runner: Runner, strips: Strips) -> Floats:
+    """The whole matrix, on the driver."""
+    pairs = strips.upper_triangle()
+    jobs = [(strips.pieces[i], strips.pieces[j], i == j) for i, j in pairs]
+    matrix = np.empty((strips.count, strips.count), np.float32)
+    for (i, j), piece in zip(
+        pairs, runner.tiles("kernel-tiles", _stored_tile, jobs, runner.workspace), strict=True
+    ):
+        matrix[strips.span(i), strips.span(j)] = values = piece.read().values
+        matrix[strips.span(j), strips.span(i)] = values.T
+    return matrix
+
+
+def rectangle(runner: Runner, rows: Strips, columns: Strips) -> Floats:
+    pairs = [(i, j) for i in range(len(rows.pieces)) for j in range(len(columns.pieces))]
+    jobs = [(rows.pieces[i], columns.pieces[j], False) for i, j in pairs]
+    matrix = np.empty((rows.count, columns.count), np.float32)
+    for (i, j), piece in zip(
+        pairs, runner.tiles("kernel-tiles", _stored_tile, jobs, runner.workspace), strict=True
+    ):
+        matrix[rows.span(i), columns.span(j)] = piece.read().values
+    return matrix
+
+
+def nearest(
+    signatures: Signatures, strips: Strips, k: int, own_rows: Sequence[int] = ()
+) -> tuple[Ints, Floats]:
+    """The k nearest rows and their divergences, nearest first, leaving out each image's own row."""
+    rows, values = np.empty((len(signatures), 0), np.int64), np.empty((len(signatures), 0), np.float32)
+    for strip, piece in enumerate(strips.pieces):
+        block = tile.divergences(signatures, piece.read())
+        columns = np.broadcast_to(np.arange(strips.span(strip).start, strips.span(strip).stop), block.shape)
+        if len(own_rows):
+            block[columns == np.asarray(own_rows)[:, None]] = np.inf
+        rows, values = np.hstack([rows, columns]), np.hstack([values, block])
+        best = np.argsort(values, axis=1, kind="stable")[:, :k]
+        rows, values = np.take_along_axis(rows, best, 1), np.take_along_axis(values, best, 1)
+    return rows, values

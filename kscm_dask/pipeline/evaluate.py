@@ -1,0 +1,175 @@
+"""Measuring a model on held-out images. In every split, everything is fitted again from its training part."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from kscm_dask import metrics, splits
+from kscm_dask.arrays import Bools, Floats, Ints
+from kscm_dask.errors import KSCMError
+from kscm_dask.features.outside import Outside
+from kscm_dask.model import Model
+from kscm_dask.pipeline.adapt import describe_ahead
+from kscm_dask.pipeline.images import Image
+from kscm_dask.pipeline.predict import predict
+from kscm_dask.pipeline.runner import Runner
+from kscm_dask.pipeline.survey import Pool, check_classes, report_unreadable
+from kscm_dask.pipeline.train import LEAST_A_CLASS, Plan, train
+from kscm_storage.sources import Source
+
+log = logging.getLogger("kscm")
+Split = tuple[Bools, Bools]  # training and test masks
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """One prediction of one held-out image."""
+
+    source: Source
+    look: str
+    predicted: str
+    probability: float
+    novelty: float
+    split: int
+
+
+@dataclass
+class Evaluation:
+    protocol: str
+    outcomes: list[Outcome] = field(default_factory=list)
+    model: Model | None = None  # that of the last split
+    leaks: list[tuple[str, str]] = field(
+        default_factory=list
+    )  # a test image, and what it shares with training
+
+    def classes(self) -> list[str]:
+        """The model's and the test images', matched by name."""
+        assert self.model is not None
+        return sorted({*self.model.classes, *(str(each.source.label) for each in self.outcomes)})
+
+    def arrays(self) -> tuple[Ints, Ints, Floats]:
+        """True and predicted indices of `classes`, and the probabilities of the predictions."""
+        index = {name: i for i, name in enumerate(self.classes())}
+        truth = np.array([index[str(each.source.label)] for each in self.outcomes])
+        predicted = np.array([index[each.predicted] for each in self.outcomes])
+        return truth, predicted, np.array([each.probability for each in self.outcomes])
+
+    def summary(self) -> dict[str, Any]:
+        """Predictions of all splits are pooled, so a fold that lacks a class does no harm."""
+        assert self.model is not None
+        classes, (truth, predicted, confidence) = self.classes(), self.arrays()
+        right, split_of = truth == predicted, np.array([each.split for each in self.outcomes])
+        groups = splits.join_groups([o.source.group for o in self.outcomes], [o.look for o in self.outcomes])
+        confusion = metrics.confusion_matrix(truth, predicted, len(classes))
+        tested = {name: int(row.sum()) for name, row in zip(classes, confusion, strict=True) if row.any()}
+        return {
+            "protocol": self.protocol,
+            "balanced_accuracy": metrics.balanced_accuracy(truth, right),
+            "balanced_accuracy_interval": metrics.balanced_interval(truth, right, groups),
+            "accuracy": float(right.mean()),
+            "calibration_error": metrics.calibration_error(confidence, right),
+            "predictions": len(truth),
+            "splits": [
+                metrics.balanced_accuracy(truth[split_of == s], right[split_of == s])
+                for s in np.unique(split_of)
+            ],
+            "classes": classes,
+            "per_class": {
+                name: {"predictions": tested[name], "recall": float(confusion[i, i] / tested[name])}
+                for i, name in enumerate(classes)
+                if name in tested
+            },
+            "confusion": confusion.tolist(),
+            "classes_not_in_model": [name for name in tested if name not in self.model.classes],
+            "classes_not_tested": [name for name in classes if name not in tested],
+            "leaks": [{"path": path, "shares": shares} for path, shares in self.leaks],
+        }
+
+
+def score(
+    runner: Runner,
+    evaluation: Evaluation,
+    model: Model,
+    outside: Outside,
+    images: Sequence[Image],
+    skip_unreadable: bool,
+) -> None:
+    """Add one split's predictions."""
+    split = evaluation.outcomes[-1].split + 1 if evaluation.outcomes else 0
+    catalogue, unreadable = model.catalogue, []
+    trained_on, trained_groups = (
+        dict(zip(catalogue.looks, catalogue.names, strict=True)),
+        set(catalogue.groups) - {None},
+    )
+    for image, verdict in predict(runner, model, outside, images):
+        source = image.source
+        if isinstance(verdict, str):
+            unreadable.append((source.name, verdict))
+            continue
+        best = int(verdict.probabilities.argmax())
+        probability = float(verdict.probabilities[best])
+        evaluation.outcomes.append(
+            Outcome(source, verdict.look, model.classes[best], probability, verdict.novelty, split)
+        )
+        if verdict.look in trained_on:
+            evaluation.leaks.append((source.name, f"the picture {trained_on[verdict.look]}"))
+        elif source.group in trained_groups:
+            evaluation.leaks.append((source.name, f"the group {source.group}"))
+    report_unreadable(unreadable, skip_unreadable)
+    if len(unreadable) == len(images):
+        raise KSCMError("no test image can be read")
+    evaluation.model = model
+
+
+def folds(pool: Pool, count: int) -> list[Split]:
+    classes = pool.classes()
+    labels, groups = pool.labels(classes), pool.groups()
+    check_classes(
+        classes, labels, groups, 2 * LEAST_A_CLASS if count == 2 else LEAST_A_CLASS + 1, least_classes=1
+    )
+    fold_of = splits.assign_folds(labels, groups, count)
+    return [(fold_of != fold, fold_of == fold) for fold in np.unique(fold_of)]
+
+
+def draws(pool: Pool, per_class: int, repeats: int, seed: int) -> list[Split]:
+    classes = pool.classes()
+    labels, groups = pool.labels(classes), pool.groups()
+    drawn = [
+        splits.draw_per_class(labels, groups, per_class, np.random.default_rng([seed, i]))
+        for i in range(repeats)
+    ]
+    for _, test in drawn:
+        if len(empty := np.setdiff1d(labels, labels[test])):
+            raise KSCMError(
+                f"the class {classes[empty[0]]!r} has {np.sum(labels == empty[0])} images, so training on "
+                f"{per_class} of them, with their groups, leaves none to test"
+            )
+    return drawn
+
+
+def cross_validate(
+    runner: Runner, pool: Pool, plan: Plan, parts: Sequence[Split], evaluation: Evaluation
+) -> Iterator[Pool]:
+    """Fills the evaluation, and yields each test part while `evaluation.model` is that split's."""
+    framing = pool.framing(plan.settings)
+    # A network's output may be shared between splits only if no test image had a say in the framing.
+    if len(parts) > 1 and all(pool.take(inside).framing(plan.settings) == framing for inside, _ in parts):
+        pool = Pool(
+            describe_ahead(runner, pool.images, framing, plan.outside, len(pool.images)), pool.surveys
+        )
+    for number, (inside, outside) in enumerate(parts, 1):
+        if len(parts) > 1:
+            log.info("split %d of %d", number, len(parts))
+        evaluation.model = None  # or two models would be in memory at once
+        score(
+            runner,
+            evaluation,
+            train(runner, pool.take(inside), plan),
+            plan.outside,
+            pool.take(outside).images,
+            False,
+        )
+        yield pool.take(outside)

@@ -1,0 +1,79 @@
+"""Training by the method of Qi et al.: a kernel between adapted models, and an SVM on it."""
+
+import logging
+
+import numpy as np
+
+from kscm_dask import splits
+from kscm_dask.arrays import Floats, Ints
+from kscm_dask.config import Settings
+from kscm_dask.kernel.machine import Lesson, Machine, fit_exact, fit_on_landmarks
+from kscm_dask.model import Gallery
+from kscm_dask.pipeline import divergence
+from kscm_dask.pipeline.adapt import Rows
+from kscm_dask.pipeline.preflight import check_room
+from kscm_dask.pipeline.reference import OUTSIDE_SHAPE
+from kscm_dask.pipeline.space import OPEN_SIZES, Job, fit_tuned
+
+log = logging.getLogger("kscm")
+BASE_MEMORY = 1.2e9  # libraries, caches and the tuning sample
+
+
+def vector_bytes(settings: Settings) -> int:
+    """An upper bound on one stored vector."""
+    gaussians = (settings.states or OPEN_SIZES[-1][0]) * (settings.gaussians or OPEN_SIZES[-1][1])
+    values = len(settings.grid_cues) * gaussians * (settings.dimensions + 2)
+    values += (
+        len(settings.outside_cues)
+        * OUTSIDE_SHAPE.states
+        * OUTSIDE_SHAPE.gaussians
+        * (OUTSIDE_SHAPE.dimensions + 2)
+    )
+    return 2 * values * (8 if settings.divergence == "bound" else 1)
+
+
+def estimate(settings: Settings, images: int) -> tuple[float, float]:
+    """Bytes of the driver's memory and of the workspace."""
+    vector = vector_bytes(settings)
+    stored = images * vector * (3 if settings.symmetry == "auto" else 2) + 7e5 * min(images, 300)
+    if images <= settings.exact_limit:  # the divergences, their triangle, the kernel in float64 and a fold's
+        return BASE_MEMORY + 2 * images * vector + 20 * images**2, stored + 2 * images**2
+    landmarks = min(images, settings.landmarks)
+    matrix = 4 * images * landmarks
+    return BASE_MEMORY + 2 * landmarks * vector + matrix + 40 * landmarks**2 + 2000 * images, stored + matrix
+
+
+def upper_triangle(matrix: Floats) -> Floats:
+    return np.concatenate([row[i + 1 :] for i, row in enumerate(matrix)])
+
+
+def typicality_of(adapted: Rows) -> Floats:
+    return np.concatenate([piece.read().typicality for piece in adapted.pieces])
+
+
+def fit_kernel(
+    job: Job, labels: Ints, groups: Ints, hold_out_all: bool = False
+) -> tuple[Gallery, Machine, Floats]:
+    """Also returns the held-out probabilities of the training images."""
+    runner, settings = job.runner, job.settings
+    check_room(runner, *estimate(settings, len(labels)))
+    space, adapted, choice = fit_tuned(job, labels, groups)
+    strips = divergence.sign(runner, adapted, space)
+    typicality = typicality_of(adapted)
+    lesson = Lesson(labels, groups, typicality, choice.gamma, choice.C, space.metric.bound, hold_out_all)
+    if len(labels) <= settings.exact_limit:
+        matrix = divergence.square(runner, strips)
+        with runner.step("fit-svm"):
+            machine, held_out = fit_exact(matrix, lesson, runner.side_by_side)
+        rows = np.arange(len(labels))
+        return Gallery(space, strips.joined(), rows, typicality, upper_triangle(matrix)), machine, held_out
+    rows = splits.balanced_prefix(labels, groups, settings.landmarks)
+    log.info(
+        "%d images are over the exact SVM's limit of %d, so a linear SVM on %d landmark images takes its place",
+        len(labels), settings.exact_limit, len(rows),
+    )  # fmt: skip
+    landmarks = divergence.sign(runner, adapted, space, rows)
+    matrix = divergence.rectangle(runner, strips, landmarks)
+    with runner.step("fit-svm"):
+        machine, held_out = fit_on_landmarks(matrix, rows, lesson)
+    return Gallery(space, landmarks.joined(), rows, typicality, None), machine, held_out

@@ -1,0 +1,180 @@
+"""Applying a model to any number of images, a window at a time, in constant memory."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
+from typing import Any, TypeVar
+
+import numpy as np
+
+from kscm_dask.arrays import Floats, Ints, Pixels
+from kscm_dask.errors import ImageError, KSCMError
+from kscm_dask.features.outside import Outside
+from kscm_dask.kernel import tile
+from kscm_dask.kernel.tile import Signatures
+from kscm_dask.model import Catalogue, Model, Space
+from kscm_dask.pipeline import divergence
+from kscm_dask.pipeline.adapt import Picture, embed, with_outside
+from kscm_dask.pipeline.divergence import Strips
+from kscm_dask.pipeline.images import Image, batched, batches
+from kscm_dask.pipeline.preflight import check_workers
+from kscm_dask.pipeline.runner import Runner, ensure
+from kscm_dask.pipeline.stored import gallery_of
+from kscm_storage.records import fingerprint
+from kscm_storage.workspace import Readable, Workspace
+
+T = TypeVar("T")
+
+BATCH = 256  # enough rows for the product with the gallery to run at the rate of BLAS
+WINDOW = 16  # batches in flight for each pair of cores
+
+
+@dataclass(frozen=True)
+class Shipped:
+    """A model as tasks get it: the gallery in strips, and all else in one piece."""
+
+    head: Readable[Model]
+    space: Readable[Space] | None
+    strips: Strips | None
+    outside: Outside
+
+    def signatures(self, pictures: Iterable[Picture]) -> tuple[Signatures, Floats]:
+        """With each image's typicality."""
+        assert self.space is not None
+        space = self.space.read()
+        adapted = embed(pictures, space.encoder, space.symmetry)
+        return tile.sign(adapted.vectors, space.metric), adapted.typicality
+
+
+@dataclass(frozen=True)
+class Verdict:
+    probabilities: Floats  # (classes,)
+    novelty: float
+    look: str
+
+
+@dataclass(frozen=True)
+class Neighbours:
+    rows: Ints  # of the catalogue, nearest first
+    divergences: Floats
+
+
+def ship(runner: Runner, model: Model, outside: Outside) -> Shipped:
+    gallery = model.gallery
+    head = runner.share(
+        replace(model, gallery=None, catalogue=Catalogue((), (), (), (), np.empty(0, np.int64)))
+    )
+    if gallery is None:
+        return Shipped(head, None, None, outside)
+    return Shipped(
+        head, runner.share(gallery.space), divergence.share_strips(runner, gallery.signatures), outside
+    )
+
+
+Work = Callable[[Iterator[Picture], Shipped], list[T]]
+
+
+def _apply(batch: list[Image], work: Work[T], shipped: Shipped) -> tuple[T | str, ...]:
+    """Each image's result, or the reason why it has none."""
+    framing = shipped.head.read().framing
+    errors: dict[int, str] = {}
+
+    def opened() -> Iterator[tuple[Image, Pixels]]:
+        for row, image in enumerate(batch):
+            try:
+                frame = image.frame(framing, keep=False)
+            except ImageError as error:
+                errors[row] = str(error)
+            else:
+                yield image.but(look=image.look or fingerprint(frame.pixels)), frame.working(framing.side)
+
+    pictures = with_outside(opened(), shipped.outside)
+    first = next(pictures, None)
+    results = iter([] if first is None else work(chain([first], pictures), shipped))
+    return tuple(errors[row] if row in errors else next(results) for row in range(len(batch)))
+
+
+def _apply_once(
+    batch: list[Image],
+    stage: str,
+    kind: Any,
+    work: Work[T],
+    options: object,
+    shipped: Shipped,
+    workspace: Workspace | None,
+) -> tuple[T | str, ...]:
+    hashed = [image.hashed() for image in batch]
+    compute = partial(_apply, hashed, work, shipped)
+    if workspace is None or kind is None:
+        return compute()
+    return ensure(workspace, stage, tuple[kind | str, ...], compute, hashed, options, shipped).read()
+
+
+def stream(
+    runner: Runner,
+    model: Model,
+    outside: Outside,
+    images: Iterable[Image],
+    stage: str,
+    work: Work[T],
+    kind: type[T] | None,
+    options: object = None,
+) -> Iterator[tuple[Image, T | str]]:
+    """Results of a `kind` are stored for resuming, under a key that includes the work's `options`."""
+    cores = sum(runner.client.nthreads().values()) if runner.client else runner.threads
+
+    def run(window: list[Image]) -> list[tuple[T | str, ...]]:
+        check_workers(runner, window)
+        jobs = batches(window, 64 if outside.names else BATCH) if len(window) > 8 else [window]
+        shipped = ship(runner, model, outside)
+        return runner.map(stage, _apply_once, jobs, stage, kind, work, options, shipped, runner.workspace)
+
+    for window in batched(images, BATCH * WINDOW * max(1, cores // 2)):
+        results = runner.persist(partial(run, window))
+        yield from zip(window, (result for batch in results for result in batch), strict=True)
+
+
+def classify(pictures: Iterator[Picture], shipped: Shipped) -> list[Verdict]:
+    model = shipped.head.read()
+    assert model.machine is not None and shipped.strips is not None
+    looks: list[str] = []
+
+    def noted() -> Iterator[Picture]:
+        for picture in pictures:
+            looks.append(picture[0].look)
+            yield picture
+
+    signatures, typicality = shipped.signatures(noted())
+    probabilities, novelty = model.machine.judge(divergence.against(signatures, shipped.strips), typicality)
+    return [Verdict(*each) for each in zip(probabilities, novelty.tolist(), looks, strict=True)]
+
+
+def predict(
+    runner: Runner, model: Model, outside: Outside, images: Iterable[Image]
+) -> Iterator[tuple[Image, Verdict | str]]:
+    """In the order given. A string is the reason why an image could not be read."""
+    if not model.classes:
+        raise KSCMError("a kernel store has no classes to predict; train a model")
+    return stream(runner, model, outside, images, "predict-images", classify, Verdict)
+
+
+def _search(k: int, pictures: Iterator[Picture], shipped: Shipped) -> list[Neighbours]:
+    assert shipped.strips is not None
+    found = divergence.nearest(shipped.signatures(pictures)[0], shipped.strips, k)
+    return [Neighbours(*each) for each in zip(*found, strict=True)]
+
+
+def similar(
+    runner: Runner, model: Model, outside: Outside, images: Iterable[Image], k: int
+) -> Iterator[tuple[Image, Neighbours | str]]:
+    rows = gallery_of(model, "searching").rows
+    for image, found in stream(
+        runner, model, outside, images, "search-images", partial(_search, k), Neighbours, k
+    ):
+        yield image, found if isinstance(found, str) else replace(found, rows=rows[found.rows])
+
+
+def is_rejected(novelty: float, rate: float) -> bool:
+    """About `rate` of the images that are like the training images get rejected too."""
+    return rate > 0 and novelty > 1 - rate

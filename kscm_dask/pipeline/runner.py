@@ -1,0 +1,183 @@
+"""Runs stages as Dask graphs: on the ambient client if there is one, and on threads otherwise."""
+
+import logging
+import sys
+import time
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+from kscm_dask.errors import KSCMError
+from kscm_dask.pipeline.process import code_version, one_thread, usable_cores
+from kscm_storage.faults import may_pass
+from kscm_storage.records import fingerprint
+from kscm_storage.workspace import DamagedWorkError, Held, Readable, Workspace
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+T = TypeVar("T")
+Progress = Callable[[str, int], Callable[[], None]]  # (stage, tasks) -> what to call as each task ends
+
+log = logging.getLogger("kscm")
+PAUSES = (0, 1, 2, 4, 8, 15, 30, 30)  # seconds before each new attempt at a job
+
+
+def ambient_client() -> "Client | None":
+    if "distributed" not in sys.modules:  # importing it takes most of a second
+        return None
+    from distributed import get_client
+
+    try:
+        return get_client()
+    except ValueError:
+        return None
+
+
+def _no_progress(_stage: str, _tasks: int) -> Callable[[], None]:
+    return lambda: None
+
+
+class Runner:
+    """Without a workspace, results stay in memory and nothing is resumed."""
+
+    def __init__(
+        self, workspace: Workspace | None, progress: Progress | None = None, threads: int | None = None
+    ):
+        self.workspace = workspace
+        self.progress = progress or _no_progress
+        self.threads = threads or usable_cores()
+        self.client = ambient_client()
+        self.checked = False  # whether the workers have passed the check at the start
+
+    def map(self, name: str, function: Callable[..., T], items: Sequence[Any], *shared: Any) -> list[T]:
+        """`function(item, *shared)` for each item, as the partitions of a bag."""
+        if self.client is None and len(items) <= 1:
+            return [_task(code_version(), function, item, shared)[0] for item in items]
+        from dask.bag import Bag
+
+        layer, graph = build_graph(name, function, items, shared)
+        return [result for (result,) in self._compute(name, Bag(graph, layer, len(items)))]
+
+    def stage(
+        self, name: str, kind: type[T], function: Callable[..., T], items: Sequence[Any], *shared: Any
+    ) -> list[Readable[T]]:
+        """Like `map`, but each result is stored under a hash of its arguments, and computed only once."""
+        return self.map(
+            name, _stored, items, self.workspace, name, kind, function, fingerprint(shared), shared
+        )
+
+    def tiles(self, name: str, function: Callable[..., T], items: Sequence[Any], *shared: Any) -> list[T]:
+        """Like `map`, as a Dask array with one block for each tile of a matrix."""
+        if self.client is None and len(items) <= 1:
+            return self.map(name, function, items, *shared)
+        from dask.array import Array
+
+        layer, graph = build_graph(name, function, items, shared, _block_task)
+        array = Array(graph, layer, chunks=((1,) * len(items),), meta=np.empty(0, object))
+        return [block[0] for block in self._compute(name, array)]
+
+    def remember(self, name: str, kind: type[T], compute: Callable[[], T], *depends_on: Any) -> T:
+        """A result of the driver, stored like those of tasks."""
+        return ensure(self.workspace, name, kind, compute, *depends_on).read()
+
+    def share(self, value: T) -> Readable[T]:
+        """A handle to a value that is too large for the graph."""
+        if self.client is None:
+            return Held(value)
+        return ensure(self.workspace, "shared", type(value), lambda: value, value)
+
+    def side_by_side(self, function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
+        """On the driver's own cores."""
+        with ThreadPoolExecutor(self.threads) as pool:
+            return list(pool.map(function, items))
+
+    @contextmanager
+    def step(self, name: str) -> Iterator[None]:
+        done = self.progress(name, 1)
+        yield
+        done()
+
+    def persist(self, job: Callable[[], T]) -> T:
+        """Run the job again after damage to the workspace or a network fault. Finished tasks are kept."""
+        for pause in (*PAUSES, None):
+            try:
+                with one_thread():
+                    return job()
+            except Exception as error:
+                if not (isinstance(error, DamagedWorkError) or may_pass(error)):
+                    raise
+                if pause is None:
+                    raise KSCMError(f"gave up after {len(PAUSES) + 1} attempts: {error}") from error
+                log.warning("%s; trying again", error)
+                time.sleep(pause)
+        raise AssertionError
+
+    def _compute(self, name: str, collection: Any) -> list[Any]:
+        graph, keys = dict(collection.__dask_graph__()), collection.__dask_keys__()
+        done = self.progress(name, len(keys))
+        if self.client is not None:
+            from kscm_dask.pipeline.cluster import compute_on
+
+            return compute_on(self.client, name, graph, keys, done)
+        from dask.threaded import get
+
+        callbacks = [(None, None, None, lambda key, *_: isinstance(key, tuple) and done(), None)]
+        pool = ThreadPoolExecutor(self.threads)
+        try:
+            return list(get(graph, keys, pool=pool, callbacks=callbacks))
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+
+
+def ensure(
+    workspace: Workspace | None, stage: str, kind: type[T], compute: Callable[[], T], *depends_on: Any
+) -> Readable[T]:
+    if workspace is None:
+        return Held(compute())
+    return workspace.ensure(stage, fingerprint(code_version(), depends_on), kind, compute)
+
+
+def _stored(
+    item: Any,
+    workspace: Workspace | None,
+    stage: str,
+    kind: type[T],
+    function: Callable[..., T],
+    shared_key: str,
+    shared: tuple[Any, ...],
+) -> Readable[T]:
+    return ensure(workspace, stage, kind, partial(function, item, *shared), item, shared_key)
+
+
+def _task(version: str, function: Callable[..., T], item: Any, shared: tuple[Any, ...]) -> list[T]:
+    if version != code_version():  # a worker may join after the check at the start
+        from distributed import get_worker
+
+        raise KSCMError(f"worker {get_worker().address} runs kscm {code_version()}, and we run {version}")
+    with one_thread():
+        return [function(item, *shared)]
+
+
+def _block_task(*arguments: Any) -> Any:
+    block = np.empty(1, object)
+    (block[0],) = _task(*arguments)
+    return block
+
+
+def build_graph(
+    name: str, function: Callable[..., Any], items: Sequence[Any], shared: tuple[Any, ...], run: Any = _task
+) -> tuple[str, dict[Any, Any]]:
+    """The dashboard shows `name`. Keys are new each time: reuse is the workspace's job, which checks it."""
+    from dask.task_spec import DataNode, Task, TaskRef
+
+    token = uuid.uuid4().hex
+    layer, common = f"{name}-{token}", f"arguments-{token}"
+    call = partial(run, code_version(), function)
+    tasks = {(layer, i): Task((layer, i), call, item, TaskRef(common)) for i, item in enumerate(items)}
+    return layer, {common: DataNode(common, shared), **tasks}

@@ -1,0 +1,58 @@
+"""A runner with its workspace, for the length of one call or command."""
+
+import getpass
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from kscm_dask.errors import KSCMError
+from kscm_dask.pipeline.images import forget_frames
+from kscm_dask.pipeline.runner import Progress, Runner, ambient_client
+from kscm_storage import locations
+from kscm_storage.workspace import Workspace, forget_cached
+
+
+@contextmanager
+def session(
+    work: str | None, stores: bool = True, progress: Progress | None = None, threads: int | None = None
+) -> Iterator[Runner]:
+    """Without `work` the workspace is temporary, or absent if nothing `stores` and no client needs one."""
+    try:
+        if work is not None:
+            if locations.is_folder(url := locations.locate(work)) is False:
+                raise KSCMError(f"{work} is a file; the workspace must be a folder")
+            yield Runner(Workspace(url), progress, threads)
+        elif stores or ambient_client() is not None:
+            with tempfile.TemporaryDirectory(prefix="kscm-", ignore_cleanup_errors=True) as folder:
+                yield Runner(Workspace(folder), progress, threads)
+        else:
+            yield Runner(None, progress, threads)
+    finally:
+        forget_cached()
+        forget_frames()
+
+
+@contextmanager
+def resumable_folder(job: str) -> Iterator[str]:
+    """A temporary workspace that outlives a failure, so that running the same `job` again resumes it."""
+    from filelock import FileLock, Timeout
+
+    user = os.getuid() if hasattr(os, "getuid") else getpass.getuser()
+    root = Path(tempfile.gettempdir(), f"kscm-{user}")
+    root.mkdir(mode=0o700, exist_ok=True)
+    lock = FileLock(root / f"{job}.lock")
+    if isinstance(user, str) or root.lstat().st_uid == user:  # anyone can make a folder of that name
+        with suppress(Timeout):
+            lock.acquire(blocking=False)
+    if not lock.is_locked:  # the same job is running, and will delete that folder when it ends
+        with tempfile.TemporaryDirectory(prefix="kscm-", ignore_cleanup_errors=True) as folder:
+            yield folder
+        return
+    try:
+        yield str(root / job)
+        shutil.rmtree(root / job, ignore_errors=True)
+    finally:
+        lock.release()

@@ -1,0 +1,216 @@
+"""Fitting the space in which images are compared: model size, symmetry, projection and cue weights."""
+
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from itertools import product
+
+import numpy as np
+
+from kscm_dask import splits
+from kscm_dask.arrays import Floats, Ints
+from kscm_dask.config import Settings, Symmetry
+from kscm_dask.encoder import Encoder
+from kscm_dask.features.framing import Framing
+from kscm_dask.features.outside import Outside
+from kscm_dask.kernel import tile, tuning, vectors
+from kscm_dask.kernel.projection import COPIES, quality_directions
+from kscm_dask.kernel.tile import Metric
+from kscm_dask.kernel.tuning import Choice, Freedom, Judge, Trial
+from kscm_dask.kernel.vectors import Vectors
+from kscm_dask.model import Space
+from kscm_dask.pipeline.adapt import Rows, Selection, adapt, adapt_degraded, describe_ahead, gather
+from kscm_dask.pipeline.divergence import Tile
+from kscm_dask.pipeline.images import Image
+from kscm_dask.pipeline.reference import SAMPLE, fit_encoder
+from kscm_dask.pipeline.runner import Runner
+
+log = logging.getLogger("kscm")
+
+TUNING_IMAGES = 1000  # or ten a class, up to three times as many
+OPEN_SIZES = ((4, 2), (2, 2), (4, 4))  # (states, Gaussians) to choose from; the first is the start
+OPEN_STEPS = (1, 3)
+
+
+@dataclass(frozen=True)
+class Job:
+    """The training images in content order, and how to treat them."""
+
+    runner: Runner
+    images: list[Image]
+    framing: Framing
+    settings: Settings
+    outside: Outside
+    reference: list[Image] | None = None  # other images for the reference model
+
+
+def _compare(job: tuple[Symmetry, int | None], sample: Selection) -> Tile:
+    """Among the sample, under one term of the local divergence or, for None, under the bound."""
+    rows = gather(sample, *job)
+    terms = rows.scales.shape[1]
+    signatures = tile.sign(rows, Metric(job[1] is None, (1.0,) * terms, (None,) * terms))
+    return Tile(tile.divergences(signatures, signatures))
+
+
+def _directions(term: int, originals: Selection, copies: Selection, symmetry: Symmetry) -> Vectors:
+    differences = gather(copies, symmetry, term).term(0) - gather(originals, symmetry, term).term(0)
+    return vectors.pack([quality_directions(differences)])
+
+
+def _along(job: tuple[int, Vectors], sample: Selection, symmetry: Symmetry) -> Floats:
+    term, directions = job
+    return gather(sample, symmetry, term).term(0) @ directions.term(0).T
+
+
+class _Sample:
+    """A bounded sample of the training images, on which candidates are cross-validated."""
+
+    def __init__(self, job: Job, labels: Ints, groups: Ints) -> None:
+        self.runner, self.bound = job.runner, job.settings.divergence == "bound"
+        most = int(np.clip(10 * (labels.max() + 1), TUNING_IMAGES, 3 * TUNING_IMAGES))
+        self.rows = splits.balanced_prefix(labels, groups, most)
+        self.judge = Judge(labels[self.rows], groups[self.rows], indefinite=self.bound)
+
+    def matrices(
+        self, selection: Selection, symmetries: Sequence[Symmetry], terms: int
+    ) -> list[list[Floats]]:
+        jobs = list(product(symmetries, [None] if self.bound else range(terms)))
+        found = [
+            piece.read().values
+            for piece in self.runner.stage("compare-sample", Tile, _compare, jobs, selection)
+        ]
+        return [
+            found[i : i + len(jobs) // len(symmetries)]
+            for i in range(0, len(jobs), len(jobs) // len(symmetries))
+        ]
+
+    def trials(self, candidates: Sequence[Sequence[Floats]], choice: Choice) -> list[Trial]:
+        return self.runner.side_by_side(lambda terms: self.judge(terms, choice), candidates)
+
+
+def _encoder(job: Job, settings: Settings) -> Encoder:
+    return fit_encoder(job.runner, job.reference or job.images, job.framing, settings, job.outside)
+
+
+def _sized(settings: Settings) -> list[Settings]:
+    """One candidate for each model size and number of EM steps that is open."""
+    sizes = dict.fromkeys((settings.states or s, settings.gaussians or g) for s, g in OPEN_SIZES)
+    steps = (settings.em_steps,) if settings.em_steps else OPEN_STEPS
+    return [replace(settings, states=s, gaussians=g, em_steps=n) for n in steps for s, g in sizes]
+
+
+def _choose_encoder(job: Job, sample: _Sample | None) -> Encoder:
+    candidates = _sized(job.settings)
+    if sample is None or len(candidates) == 1:
+        return _encoder(job, candidates[0])
+    symmetry = "mirror" if job.settings.symmetry == "auto" else job.settings.symmetry
+    images = [job.images[row] for row in sample.rows]
+    encoders, trials = [_encoder(job, settings) for settings in candidates], []
+    for encoder in encoders:
+        adapted = adapt(job.runner, images, job.framing, encoder, symmetry, job.outside)
+        (terms,) = sample.matrices(adapted.select(np.arange(len(images))), [symmetry], len(encoder.terms()))
+        start = Choice((1.0,) if sample.bound else _weights(job.settings, encoder))
+        trials.append(
+            tuning.search(
+                partial(sample.judge, terms), start, Freedom((), True, False), job.runner.side_by_side
+            )[1]
+        )
+    better = [i for i, trial in enumerate(trials) if trial.beats(trials[0])]
+    return encoders[min(better, key=lambda i: trials[i].losses.mean(), default=0)]
+
+
+def _weights(settings: Settings, encoder: Encoder) -> tuple[float, ...]:
+    starts = zip(encoder.terms(), encoder.starting_weights(), strict=True)
+    return tuple(settings.weights.get(name, start) for (name, _), start in starts)
+
+
+def _fit_directions(
+    job: Job, encoder: Encoder, adapted: Rows, originals: Ints, symmetry: Symmetry
+) -> tuple[Vectors | None, ...]:
+    """For the terms of the built-in cues, which come first. A network has learned its own robustness.
+
+    `originals` are the rows of `adapted` that hold the job's first images.
+    """
+    terms = [built_in for _, built_in in encoder.terms()]
+    if job.settings.projection == "off" or not any(terms):
+        return (None,) * len(terms)
+    built_in = replace(encoder, chains=encoder.chains[:1], summaries=())
+    copies = adapt_degraded(
+        job.runner, job.images[:COPIES], job.framing, built_in, symmetry, job.settings.seed
+    )
+    pairs = adapted.select(originals), copies.select(np.arange(len(copies)))
+    pieces = job.runner.stage("fit-projection", Vectors, _directions, range(sum(terms)), *pairs, symmetry)
+    return (*(piece.read() for piece in pieces), *(None,) * (len(terms) - sum(terms)))
+
+
+def _projected(
+    job: Job, terms: list[Floats], directions: Sequence[Vectors | None], sample: Selection, symmetry: Symmetry
+) -> list[Floats]:
+    jobs = [(term, each) for term, each in enumerate(directions) if each is not None]
+    projected = list(terms)
+    for term, along in enumerate(job.runner.map("project-sample", _along, jobs, sample, symmetry)):
+        own = 0.5 * np.vecdot(along, along)
+        projected[term] = terms[term] - (own[:, None] + own - along @ along.T)
+    return projected
+
+
+def prepare(job: Job) -> Job:
+    if job.reference is not None:
+        return replace(
+            job, reference=describe_ahead(job.runner, job.reference, job.framing, job.outside, SAMPLE)
+        )
+    return replace(job, images=describe_ahead(job.runner, job.images, job.framing, job.outside, SAMPLE))
+
+
+def fit_untuned(job: Job, images: list[Image]) -> tuple[Space, Rows]:
+    """Without labels, every choice keeps its starting value. The rows are those of `images`."""
+    job = prepare(job)
+    encoder = _choose_encoder(job, None)
+    symmetry = "mirror" if job.settings.symmetry == "auto" else job.settings.symmetry
+    described = {image.key: image.described for image in job.images[:SAMPLE]}
+    images = [image.but(described=described.get(image.key)) for image in images]
+    adapted = adapt(job.runner, images, job.framing, encoder, symmetry, job.outside)
+    row_of = {image.key: row for row, image in enumerate(images)}
+    originals = np.array([row_of[image.key] for image in job.images[:COPIES]])
+    directions = _fit_directions(job, encoder, adapted, originals, symmetry)
+    metric = Metric(encoder.divergence == "bound", _weights(job.settings, encoder), directions)
+    return Space(encoder, symmetry, metric), adapted
+
+
+def fit_tuned(job: Job, labels: Ints, groups: Ints) -> tuple[Space, Rows, Choice]:
+    job, settings, runner = prepare(job), job.settings, job.runner
+    sample = _Sample(job, labels, groups)
+    encoder = _choose_encoder(job, sample)
+    adapted = adapt(runner, job.images, job.framing, encoder, settings.symmetry, job.outside)
+    selection, weights = adapted.select(sample.rows), _weights(settings, encoder)
+    start = Choice((1.0,) if sample.bound else weights)
+
+    symmetries: list[Symmetry] = ["mirror", "none"] if settings.symmetry == "auto" else [settings.symmetry]
+    matrices = sample.matrices(selection, symmetries, len(weights))
+    trials = sample.trials(matrices, start)
+    chosen = int(trials[-1].clearly_beats(trials[0]))
+    symmetry, terms = symmetries[chosen], matrices[chosen]
+    if chosen:
+        log.info("left and right tell the classes apart, so images are not mirrored")
+
+    directions = _fit_directions(job, encoder, adapted, np.arange(len(adapted))[:COPIES], symmetry)
+    judge: Callable[[Choice], Trial] = cache(partial(sample.judge, terms))
+    if any(each is not None for each in directions):
+        robust = cache(partial(sample.judge, _projected(job, terms, directions, selection, symmetry)))
+        if settings.projection == "auto" and trials[chosen].clearly_beats(robust(start)):
+            log.info("image quality tells the classes apart, so it is not projected away")
+            directions = (None,) * len(directions)
+        else:
+            judge = robust
+
+    with runner.step("tune-kernel"):
+        # Weights are chosen at the starting γ and C, so that changing those computes no new tile.
+        open_terms = [t for t, (name, _) in enumerate(encoder.terms()) if name not in settings.weights]
+        free = Freedom(() if sample.bound else tuple(open_terms), False, False)
+        choice, _ = tuning.search(judge, start, free, runner.side_by_side)
+        choice = replace(choice, gamma=settings.gamma or choice.gamma, C=settings.C or choice.C)
+        free = Freedom((), settings.gamma is None, settings.C is None)
+        choice, _ = tuning.search(judge, choice, free, runner.side_by_side)
+    metric = Metric(sample.bound, weights if sample.bound else choice.weights, directions)
+    return Space(encoder, symmetry, metric), adapted, choice

@@ -1,0 +1,46 @@
+"""Frozen dataclasses of arrays and plain values, as bytes and as fingerprints. Nothing is pickled."""
+
+from typing import Any, TypeVar
+
+import msgspec
+import numpy as np
+import xxhash
+
+T = TypeVar("T")
+
+
+def digest(data: Any) -> str:
+    """128 bits, of anything that offers a contiguous buffer."""
+    return xxhash.xxh3_128_hexdigest(data)
+
+
+def as_bytes(array: np.ndarray) -> memoryview:
+    return np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
+
+
+def fingerprint(*values: object) -> str:
+    """Equal for equal content. An object that is not a record speaks through its `key`."""
+
+    def reduce(value: Any) -> object:
+        if isinstance(value, np.ndarray):
+            return value.dtype.str, value.shape, digest(as_bytes(value))
+        return value.item() if isinstance(value, np.generic) else value.key
+
+    return digest(msgspec.msgpack.encode(values, enc_hook=reduce))
+
+
+def encode(record: object) -> bytes:
+    def spell(array: Any) -> object:
+        return (
+            array.item() if isinstance(array, np.generic) else (array.dtype.str, array.shape, as_bytes(array))
+        )
+
+    return msgspec.msgpack.encode(record, enc_hook=spell)
+
+
+def decode(data: Any, kind: type[T]) -> T:
+    def build(_: type, spelled: Any) -> np.ndarray:
+        dtype, shape, content = spelled
+        return np.frombuffer(content, dtype).reshape(shape).copy()
+
+    return msgspec.msgpack.decode(data, type=kind, dec_hook=build)
