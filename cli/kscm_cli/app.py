@@ -11,7 +11,19 @@ from typing import Annotated, NoReturn
 import typer
 
 import kscm_dask
-from kscm_cli.commands import add, demo, evaluate, info, kernel, predict, train
+from kscm_cli.commands import (
+    add,
+    annotate,
+    audit,
+    demo,
+    evaluate,
+    explain,
+    info,
+    kernel,
+    predict,
+    similar,
+    train,
+)
 from kscm_cli.options import with_groups
 from kscm_cli.output import note, say
 from kscm_dask.errors import KSCMError, SettingsError
@@ -30,8 +42,12 @@ for command in (
     train.train,
     predict.predict,
     evaluate.evaluate,
-    add.add,
+    annotate.annotate,
     kernel.kernel,
+    similar.similar,
+    audit.audit,
+    explain.explain,
+    add.add,
     info.info,
 ):
     app.command()(with_groups(command))

@@ -107,7 +107,9 @@ class Learning:
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Show typer each field of a dataclass parameter as an option of its own."""
     parameters = inspect.signature(command).parameters.values()
-    groups = {each.name: each.annotation for each in parameters if dataclasses.is_dataclass(each.annotation)}
+    groups: dict[str, Any] = {
+        each.name: each.annotation for each in parameters if dataclasses.is_dataclass(each.annotation)
+    }
     flat = [each for each in parameters if each.name not in groups]
     flat += [field for group in groups.values() for field in inspect.signature(group).parameters.values()]
 

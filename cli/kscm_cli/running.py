@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from itertools import chain, islice
+from pathlib import Path
 from typing import Any
 
 from kscm_cli.progress import progress_bars
@@ -36,7 +37,7 @@ def running(values: dict[str, Any], inputs: Sequence[str], cluster: bool = True)
             log.info("dashboard: %s", stack.enter_context(connect(scheduler, workers)).dashboard_link)
             if work is None:
                 work = stack.enter_context(
-                    resumable_folder(digest(os.fsencode("\0".join([os.getcwd(), *inputs]))))
+                    resumable_folder(digest(os.fsencode("\0".join([str(Path.cwd()), *inputs]))))
                 )
         yield stack.enter_context(session(work, False, stack.enter_context(progress_bars()), workers))
 

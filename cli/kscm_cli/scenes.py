@@ -1,6 +1,7 @@
 """The demo's images: small landscapes, drawn with a mask that names what each pixel shows."""
 
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -35,7 +36,7 @@ def _noise(rng: np.random.Generator, tall: int, wide: int) -> Floats:
     return np.asarray(cv2.resize(coarse, (WIDTH, HEIGHT), interpolation=cv2.INTER_CUBIC), np.float32)
 
 
-def _outline(keyword: str, level: float, rng: np.random.Generator) -> np.ndarray:
+def _outline(keyword: str, level: float, rng: np.random.Generator) -> Any:
     rows, columns = np.mgrid[:HEIGHT, :WIDTH]
     top = HEIGHT * (level + rng.uniform(-0.08, 0.08))
     if keyword == "tree":

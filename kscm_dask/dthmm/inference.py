@@ -57,7 +57,8 @@ class EStep:
         """The statistics of the image and its mirror together and, if asked, of the image alone."""
         designs = _designs(features)
         own, mirror = self._both_views(designs, odd, features[0].shape[1:])
-        both, alone = [], []
+        both: list[Floats] = []
+        alone: list[Floats] = []
         for ours, theirs, rows, split in zip(
             own.responsibilities, mirror.responsibilities, designs, odd, strict=True
         ):
@@ -81,7 +82,8 @@ class EStep:
     def _both_views(
         self, designs: list[Floats], odd: Sequence[int], grid: tuple[int, ...]
     ) -> tuple[View, View]:
-        own, mirror = [], []
+        own: list[Floats] = []
+        mirror: list[Floats] = []
         for weights, rows, split in zip(self.coefficients, designs, odd, strict=True):
             own.append(weights[:, split:] @ rows[split:])
             mirror.append(weights[:, :split] @ rows[:split])

@@ -55,7 +55,7 @@ class KSCMClassifier(ImageClassifier):
         skip_unreadable: bool = False,
         work: str | os.PathLike[str] | None = None,
     ) -> None:
-        vars(self).update({name: value for name, value in locals().items() if name != "self"})
+        self.__dict__.update({name: value for name, value in locals().items() if name != "self"})
 
     def add(self, X: Any, y: Any = None, groups: Iterable[Any] | None = None) -> Self:
         """Learn more images or classes, under the same reference model and settings."""

@@ -29,7 +29,7 @@ class MultiScaleSHMM(ImageClassifier):
         skip_unreadable: bool = False,
         work: str | os.PathLike[str] | None = None,
     ) -> None:
-        vars(self).update({name: value for name, value in locals().items() if name != "self"})
+        self.__dict__.update({name: value for name, value in locals().items() if name != "self"})
 
     def _given(self) -> dict[str, Any]:
         return super()._given() | {"method": "shmm"}

@@ -28,7 +28,7 @@ def layout_shifts(adapted: Layout, reference: Layout) -> Floats:
     """(2, states²). Half a row's squared length approaches the KL of the joint frequencies of neighbours."""
 
     def roots(layout: Layout) -> Floats:
-        return np.sqrt(layout.usage[:, None] * np.stack([layout.horizontal, layout.vertical]))
+        return np.asarray(np.sqrt(layout.usage[:, None] * np.stack([layout.horizontal, layout.vertical])))
 
     return 2 * (roots(adapted) - roots(reference)).reshape(2, -1)
 

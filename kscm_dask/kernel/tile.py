@@ -53,8 +53,8 @@ def stack(parts: Sequence[Signatures]) -> Signatures:
 
 
 def sign(plain: Vectors, metric: Metric) -> Signatures:
-    weighted = replace(plain, scales=plain.scales * np.sqrt(np.float32(metric.weights)))
-    along = [np.empty((len(plain), 0), np.float32)]
+    weighted = replace(plain, scales=plain.scales * np.sqrt(np.array(metric.weights, np.float32)))
+    along: list[Floats] = [np.empty((len(plain), 0), np.float32)]
     own = np.zeros(len(plain))
     for term, directions in enumerate(metric.directions):
         if metric.weights[term] > 0:

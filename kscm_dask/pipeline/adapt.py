@@ -95,7 +95,9 @@ def describe_ahead(
 
 def embed(opened: Iterable[Picture], encoder: Encoder, symmetry: Symmetry) -> Adapted:
     embedder = Embedder(encoder, symmetry)
-    own, unmirrored, typicality = [], [], []
+    own: list[Vectors] = []
+    unmirrored: list[Vectors] = []
+    typicality = []
     for _, pixels, described in opened:
         embedding = embedder(pixels, described)
         for rows, terms in ((own, embedding.terms), (unmirrored, embedding.unmirrored)):
@@ -116,7 +118,9 @@ def _adapt(
 def _adapt_degraded(
     batch: list[Image], framing: Framing, encoder: Encoder, symmetry: Symmetry, seed: int
 ) -> Adapted:
-    copies = ((image, image.frame(framing).degraded(framing.side, image.rng(seed, 3)), {}) for image in batch)
+    copies: Iterator[Picture] = (
+        (image, image.frame(framing).degraded(framing.side, image.rng(seed, 3)), {}) for image in batch
+    )
     return embed(copies, encoder, symmetry)
 
 

@@ -1,7 +1,7 @@
 """Measuring a model on held-out images. In every split, everything is fitted again from its training part."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -124,37 +124,37 @@ def score(
     evaluation.model = model
 
 
-def folds(pool: Pool, count: int) -> list[Split]:
+def on_folds(runner: Runner, pool: Pool, plan: Plan, count: int) -> Evaluation:
+    pool = pool.in_content_order(plan.settings.seed)
     classes = pool.classes()
     labels, groups = pool.labels(classes), pool.groups()
-    check_classes(
-        classes, labels, groups, 2 * LEAST_A_CLASS if count == 2 else LEAST_A_CLASS + 1, least_classes=1
-    )
+    check_classes(classes, labels, groups, 2 * LEAST_A_CLASS if count == 2 else LEAST_A_CLASS + 1, 1)
     fold_of = splits.assign_folds(labels, groups, count)
-    return [(fold_of != fold, fold_of == fold) for fold in np.unique(fold_of)]
+    parts = [(fold_of != fold, fold_of == fold) for fold in np.unique(fold_of)]
+    return _cross_validate(runner, pool, plan, parts, f"{len(parts)} folds")
 
 
-def draws(pool: Pool, per_class: int, repeats: int, seed: int) -> list[Split]:
+def on_random_splits(runner: Runner, pool: Pool, plan: Plan, per_class: int, repeats: int) -> Evaluation:
+    pool = pool.in_content_order(seed := plan.settings.seed)
     classes = pool.classes()
     labels, groups = pool.labels(classes), pool.groups()
-    drawn = [
+    parts = [
         splits.draw_per_class(labels, groups, per_class, np.random.default_rng([seed, i]))
         for i in range(repeats)
     ]
-    for _, test in drawn:
+    for _, test in parts:
         if len(empty := np.setdiff1d(labels, labels[test])):
             raise KSCMError(
                 f"the class {classes[empty[0]]!r} has {np.sum(labels == empty[0])} images, so training on "
                 f"{per_class} of them, with their groups, leaves none to test"
             )
-    return drawn
+    return _cross_validate(runner, pool, plan, parts, f"{repeats} random splits with {per_class} a class")
 
 
-def cross_validate(
-    runner: Runner, pool: Pool, plan: Plan, parts: Sequence[Split], evaluation: Evaluation
-) -> Iterator[Pool]:
-    """Fills the evaluation, and yields each test part while `evaluation.model` is that split's."""
-    framing = pool.framing(plan.settings)
+def _cross_validate(
+    runner: Runner, pool: Pool, plan: Plan, parts: Sequence[Split], protocol: str
+) -> Evaluation:
+    evaluation, framing = Evaluation(protocol), pool.framing(plan.settings)
     # A network's output may be shared between splits only if no test image had a say in the framing.
     if len(parts) > 1 and all(pool.take(inside).framing(plan.settings) == framing for inside, _ in parts):
         pool = Pool(
@@ -164,12 +164,7 @@ def cross_validate(
         if len(parts) > 1:
             log.info("split %d of %d", number, len(parts))
         evaluation.model = None  # or two models would be in memory at once
-        score(
-            runner,
-            evaluation,
-            train(runner, pool.take(inside), plan),
-            plan.outside,
-            pool.take(outside).images,
-            False,
-        )
-        yield pool.take(outside)
+        model = train(runner, pool.take(inside), plan)
+        score(runner, evaluation, model, plan.outside, pool.take(outside).images, skip_unreadable=False)
+        del model
+    return evaluation

@@ -65,8 +65,12 @@ def fit_kernel(
         matrix = divergence.square(runner, strips)
         with runner.step("fit-svm"):
             machine, held_out = fit_exact(matrix, lesson, runner.side_by_side)
-        rows = np.arange(len(labels))
-        return Gallery(space, strips.joined(), rows, typicality, upper_triangle(matrix)), machine, held_out
+        everyone = np.arange(len(labels))
+        return (
+            Gallery(space, strips.joined(), everyone, typicality, upper_triangle(matrix)),
+            machine,
+            held_out,
+        )
     rows = splits.balanced_prefix(labels, groups, settings.landmarks)
     log.info(
         "%d images are over the exact SVM's limit of %d, so a linear SVM on %d landmark images takes its place",

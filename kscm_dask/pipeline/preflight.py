@@ -24,7 +24,7 @@ def _probe(url: str, workspace: Workspace | None, token: str) -> tuple[str, str,
         if url:
             locations.read_bytes(url, 1)
         doing = f"write to {workspace and workspace.url}"
-        mark = workspace and workspace.ensure("checks", uuid.uuid4().hex, str, lambda: token)
+        mark = workspace.ensure("checks", uuid.uuid4().hex, str, lambda: token) if workspace else None
     except Exception as error:
         return code_version(), f"cannot {doing}: {error}", None
     return code_version(), "", mark

@@ -24,7 +24,7 @@ class Plan:
     reference: Pool | None = None
 
     def job(self, runner: Runner, pool: Pool) -> Job:
-        reference = self.reference and self.reference.in_content_order(self.settings.seed).images
+        reference = self.reference.in_content_order(self.settings.seed).images if self.reference else None
         return Job(runner, pool.images, pool.framing(self.settings), self.settings, self.outside, reference)
 
 

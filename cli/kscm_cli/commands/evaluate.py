@@ -40,42 +40,44 @@ def evaluate(
         raise SettingsError("choose one of --model, --test, --train-per-class and --folds")
     if repeats and not train_per_class:
         raise SettingsError("--repeats goes with --train-per-class")
+    if report is not None:
+        from kscm_cli.report.pages import check_target
+
+        check_target(report)
     values = merge(run, features, learning)
     skip = values.get("skip_unreadable", False)
-    images = labelled_images(data)
-    if model is not None:
-        if given := [
-            name for name, value in (vars(features) | vars(learning)).items() if value and name != "masks"
-        ]:
-            raise SettingsError(
-                f"--{given[0].replace('_', '-')} is an option of training, and --model trains nothing"
-            )
-        trained, outside = open_model(model, values)
-        evaluation = pipeline.Evaluation(f"the model {model}")
-        with running(values, [model, *data], cluster=len(images) > FEW) as runner:
-            pipeline.score(runner, evaluation, trained, outside, images, skip)
+    images, test_images = labelled_images(data), test and labelled_images(test)
+    if model is None:
+        plan = plan_from(values)
     else:
-        plan, test_images = plan_from(values), test and labelled_images(test)
-        with running(values, data) as runner:
+        _refuse_training_options(vars(features) | vars(learning))
+        trained, outside = open_model(model, values)
+    with running(values, data, cluster=model is None or len(images) > FEW) as runner:
+        if model is not None:
+            evaluation = pipeline.Evaluation(f"the model {model}")
+            pipeline.score(runner, evaluation, trained, outside, images, skip)
+        else:
             pool, plan = check_images(runner, images, plan, values)
-            pool = pool.in_content_order(plan.settings.seed)
             if test_images:
                 evaluation = pipeline.Evaluation("the given split")
                 pipeline.score(runner, evaluation, train(runner, pool, plan), plan.outside, test_images, skip)
+            elif train_per_class:
+                evaluation = pipeline.on_random_splits(runner, pool, plan, train_per_class, repeats or 1)
             else:
-                if train_per_class:
-                    parts = pipeline.draws(pool, train_per_class, repeats or 1, plan.settings.seed)
-                    evaluation = pipeline.Evaluation(
-                        f"{len(parts)} random splits with {train_per_class} a class"
-                    )
-                else:
-                    parts = pipeline.folds(pool, folds or DEFAULT_FOLDS)
-                    evaluation = pipeline.Evaluation(f"{len(parts)} folds")
-                for _ in pipeline.cross_validate(runner, pool, plan, parts, evaluation):
-                    pass
+                evaluation = pipeline.on_folds(runner, pool, plan, folds or DEFAULT_FOLDS)
+        if report is not None:
+            from kscm_cli.report.evaluation import write_report
+
+            write_report(report, runner, evaluation)
     summary = evaluation.summary()
     warn_of_mismatch(summary)
     say_json(summary) if run.json else say_summary(summary)
+
+
+def _refuse_training_options(options: dict[str, Any]) -> None:
+    for name, value in options.items():
+        if value and name not in ("masks", "keywords"):
+            raise SettingsError(f"--{name.replace('_', '-')} is for training, and --model trains nothing")
 
 
 def warn_of_mismatch(summary: dict[str, Any]) -> None:
@@ -107,9 +109,7 @@ def say_summary(summary: dict[str, Any]) -> None:
     say_table(("class", "tested", "recall", "most often taken for"), rows)
     low, high = summary["balanced_accuracy_interval"]
     say(f"\nBalanced accuracy  {summary['balanced_accuracy']:.1%} (95% interval {low:.1%} to {high:.1%})")
-    say(
-        f"Accuracy           {summary['accuracy']:.1%} of {summary['predictions']} predictions, {summary['protocol']}"
-    )
+    say(f"Accuracy           {summary['accuracy']:.1%} of {summary['predictions']}; {summary['protocol']}")
     say(f"Calibration error  {summary['calibration_error']:.3f}")
     if "pixel_accuracy" in summary:
         say(f"Pixel accuracy     {summary['pixel_accuracy']:.1%}")
