@@ -1,0 +1,99 @@
+"""Block features for the spatial HMM: colour moments and Gabor energies, at any block size."""
+
+from collections.abc import Sequence
+from functools import cache
+
+import cv2
+import numpy as np
+
+from kscm_dask.arrays import Floats, Pixels
+from kscm_dask.features.grid import to_working_size
+
+BLOCK_SIZES = (32, 48, 64)
+_SIDE = 314  # √(384 × 256): the images of Wang and Ip, to which block sizes refer
+# Larger blocks overlap. Side by side they are too few to learn from, and their votes drag the others down.
+_LONGEST_STEP = 32
+_ORIENTATIONS = 4
+_OCTAVES = 4
+_NOISE = 0.002  # half a grey level: added before a logarithm, so that a flat block stays finite
+
+
+def block_features(pixels: Pixels, block_sizes: Sequence[int] = BLOCK_SIZES) -> list[Floats]:
+    """One float32 (rows, columns, dims) grid for each block size.
+
+    The 27 dims: 3 means, 3 log deviations and 3 skews of Luv, 4 octaves × 4 log energies, 2 of position.
+    """
+    luv = _to_paper_size(pixels)
+    height, width = luv.shape[:2]
+    colour = np.moveaxis(np.asarray(cv2.pyrDown(luv), dtype=np.float64), 2, 0).copy()
+    powers = np.concatenate([colour, colour * colour, colour * colour * colour])
+    octaves = _gabor_magnitudes(np.ascontiguousarray(luv[..., 0]))
+    grids = []
+    for size in block_sizes:
+        down, across = _block_spans(height, size), _block_spans(width, size)
+        mean, square, cube = np.split(_block_means(powers, down, across), 3)
+        deviation = np.sqrt(np.maximum(square - mean**2, 0))
+        skew = np.cbrt(cube - 3 * mean * square + 2 * mean**3)
+        energies = [np.log(_block_means(octave, down, across) + _NOISE) for octave in octaves]
+        planes = [mean, np.log(deviation + _NOISE), skew, *energies, _positions(len(down), len(across))]
+        grids.append(np.moveaxis(np.concatenate(planes, dtype=np.float32), 0, 2).copy())
+    return grids
+
+
+def _to_paper_size(pixels: Pixels) -> Floats:
+    """Luv / 255, at the paper's area and the image's own aspect."""
+    scaled = to_working_size(pixels, _SIDE)
+    rgb = cv2.cvtColor(scaled, cv2.COLOR_GRAY2RGB) if scaled.ndim == 2 else scaled
+    return np.divide(cv2.cvtColor(rgb, cv2.COLOR_RGB2Luv), 255, dtype=np.float32)
+
+
+def _positions(rows: int, columns: int) -> Floats:
+    """(2, rows, columns): how far down a block is, and how far from the middle, left and right alike."""
+    row, column = np.indices((rows, columns)) + 0.5
+    return np.array([row / rows, np.abs(column / columns - 0.5)])
+
+
+@cache
+def _gabor_filters() -> list[tuple[Floats, Floats]]:
+    """Even and odd 7×7 filters with a wavelength of 4 pixels, blind to a constant."""
+    y, x = np.mgrid[-3:4, -3:4]
+    window = np.exp(-(x * x + y * y) / (2 * 1.6**2))
+    window /= window.sum()
+    filters = []
+    for angle in np.arange(_ORIENTATIONS) * np.pi / _ORIENTATIONS:
+        wave = np.exp(0.5j * np.pi * (x * np.cos(angle) + y * np.sin(angle)))
+        gabor = window * (wave - (window * wave).sum())
+        filters.append((gabor.real.astype(np.float32), gabor.imag.astype(np.float32)))
+    return filters
+
+
+def _gabor_magnitudes(lightness: Floats) -> list[Floats]:
+    """(orientations, height, width) for each level of a Gaussian pyramid."""
+    octaves: list[Floats] = []
+    for _ in range(_OCTAVES):
+        responses = [[cv2.filter2D(lightness, -1, part) for part in pair] for pair in _gabor_filters()]
+        octaves.append(np.array([cv2.magnitude(even, odd) for even, odd in responses]))
+        lightness = np.asarray(cv2.pyrDown(lightness), dtype=np.float32)
+    return octaves
+
+
+def _block_spans(length: int, size: int) -> Floats:
+    """(blocks, 2): where each block starts and ends, as shares of a side. They reach both borders."""
+    blocks = max(1, round((length - size) / min(size, _LONGEST_STEP)) + 1)
+    extent = size / length if blocks > 1 else 1.0
+    starts = np.linspace(0, 1 - extent, blocks)
+    return np.column_stack([starts, starts + extent])
+
+
+def _block_means(planes: Floats, down: Floats, across: Floats) -> Floats:
+    """(planes, height, width) -> (planes, rows, columns)."""
+    _, height, width = planes.shape
+    return _shares(down, height).astype(planes.dtype) @ planes @ _shares(across, width).T.astype(planes.dtype)
+
+
+def _shares(spans: Floats, pixels: int) -> Floats:
+    """(blocks, pixels): each pixel's share of each block along one side."""
+    before = np.clip(spans[:, :, None] * pixels - np.arange(pixels), 0, 1)
+    covered = before[:, 1] - before[:, 0]
+    shares: Floats = covered / covered.sum(axis=1, keepdims=True)
+    return shares
