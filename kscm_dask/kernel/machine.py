@@ -10,11 +10,14 @@ from kscm_dask.arrays import Bools, Floats, Ints
 from kscm_dask.kernel.calibration import Calibration, calibrate
 from kscm_dask.kernel.novelty import Novelty, fit_novelty
 from kscm_dask.kernel.radial import kernel_width, make_definite, radial
+from kscm_dask.kernel.spread import ANCHORS, Spread, components_for, fit_spread
 from kscm_dask.kernel.svm import Mapper, fit_svm
 
 FOLDS = 5
 ENOUGH_HELD_OUT = 2000  # images, and
 ENOUGH_A_CLASS = 20  # of each class that has them: then further folds add time but no precision
+ENOUGH_DOUBTS = 4000  # held-out images, against which novelty is ranked
+STRAYING_SHARE = 0.8  # beside the top score, each in units of its own deviation
 
 
 @dataclass(frozen=True)
@@ -27,16 +30,21 @@ class Machine:
     intercepts: Floats
     calibration: Calibration
     novelty: Novelty
+    spread: Spread
+    straying_weight: float
 
     def scores(self, divergences: Floats) -> Floats:
-        return np.asarray(radial(divergences, self.width) @ self.coefficients.T + self.intercepts)
+        return self._scores(radial(divergences, self.width))
 
     def judge(self, divergences: Floats, typicality: Floats) -> tuple[Floats, Floats]:
         """Probabilities (images, classes) and novelty (images,)."""
-        scores = self.scores(divergences)
-        return self.calibration.probabilities(scores), self.novelty(
-            _doubts(self.calibration, scores), typicality
-        )
+        kernel = radial(divergences, self.width)
+        scores = self._scores(kernel)
+        doubts = _doubts(scores, self.spread.straying(kernel, scores.argmax(axis=1)), self.straying_weight)
+        return self.calibration.probabilities(scores), self.novelty(doubts, typicality)
+
+    def _scores(self, kernel: Floats) -> Floats:
+        return np.asarray(kernel @ self.coefficients.T + self.intercepts)
 
 
 @dataclass(frozen=True)
@@ -56,8 +64,22 @@ class Lesson:
         return int(self.labels.max()) + 1
 
 
-def _doubts(calibration: Calibration, scores: Floats) -> Floats:
-    return np.asarray(-calibration.logits(scores).max(axis=1))
+@dataclass(frozen=True)
+class _Fit:
+    """What the exact SVM and the one on landmarks each hand over."""
+
+    width: float
+    shift: float
+    coefficients: Floats
+    intercepts: Floats
+    stored: Ints  # the images that the coefficients belong to
+    among: Floats  # the kernel among those
+    rows: Callable[[Ints], Floats]  # the kernel between some images and those
+    held_out: Callable[[Bools], Floats]  # the scores of some images, from an SVM fitted to the others
+
+
+def _doubts(scores: Floats, straying: Floats, weight: float) -> Floats:
+    return np.asarray(weight * straying - scores.max(axis=1))
 
 
 def fit_exact(divergences: Floats, lesson: Lesson, mapper: Mapper) -> tuple[Machine, Floats]:
@@ -72,7 +94,8 @@ def fit_exact(divergences: Floats, lesson: Lesson, mapper: Mapper) -> tuple[Mach
         return np.asarray(kernel[np.ix_(out, ~out)] @ coefficients.T + intercepts)
 
     fitted = fit_svm(kernel, lesson.labels, lesson.classes, lesson.C, mapper)
-    return _finish(lesson, width, shift, fitted, held_out)
+    fit = _Fit(width, shift, *fitted, np.arange(len(kernel)), kernel, lambda rows: kernel[rows], held_out)
+    return _finish(lesson, fit, mapper)
 
 
 def fit_on_landmarks(divergences: Floats, landmarks: Ints, lesson: Lesson) -> tuple[Machine, Floats]:
@@ -84,36 +107,65 @@ def fit_on_landmarks(divergences: Floats, landmarks: Ints, lesson: Lesson) -> tu
     shift = make_definite(among) if lesson.indefinite else 0.0
     divergences *= np.float32(-1 / width)
     svm = LandmarkSVM(np.exp(divergences, out=divergences), among, lesson.C)
+
+    def held_out(out: Bools) -> Floats:
+        return svm.scores(out, *svm.fit(lesson.labels, lesson.classes, ~out))
+
     fitted = svm.fit(lesson.labels, lesson.classes, np.ones(len(divergences), bool))
-    return _finish(
-        lesson,
-        width,
-        shift,
-        fitted,
-        lambda out: svm.scores(out, *svm.fit(lesson.labels, lesson.classes, ~out)),
-    )
+    fit = _Fit(width, shift, *fitted, landmarks, among, lambda rows: svm.kernel[rows] + svm.centre, held_out)
+    return _finish(lesson, fit, map)
 
 
-def _finish(
-    lesson: Lesson,
-    width: float,
-    shift: float,
-    fitted: tuple[Floats, Floats],
-    held_out: Callable[[Bools], Floats],
-) -> tuple[Machine, Floats]:
+def _held_out_scores(lesson: Lesson, fit: _Fit, fold_of: Ints) -> Floats:
     labels = lesson.labels
     scores = np.full((len(labels), lesson.classes), np.nan)
-    fold_of = splits.assign_folds(labels, lesson.groups, FOLDS)
     wanted = np.minimum(np.bincount(labels), ENOUGH_A_CLASS)
     for fold in np.unique(fold_of):
-        scores[fold_of == fold] = held_out(fold_of == fold)
+        scores[fold_of == fold] = fit.held_out(fold_of == fold)
         scored = fold_of <= fold
         enough = scored.sum() >= ENOUGH_HELD_OUT and all(
             np.bincount(labels[scored], None, len(wanted)) >= wanted
         )
         if enough and not lesson.hold_out_all:
             break
-    calibration = calibrate(scores[scored], labels[scored])
-    novelty = fit_novelty(_doubts(calibration, scores[scored]), lesson.typicality)
-    machine = Machine(lesson.gamma, lesson.C, width, shift, *fitted, calibration, novelty)
+    return scores
+
+
+def _fit_spreads(
+    lesson: Lesson, fit: _Fit, fold_of: Ints, sample: Ints, top: Ints, mapper: Mapper
+) -> tuple[Spread, Floats]:
+    """A spread, and how far each image of the sample strays when its fold is held out.
+
+    The spread is one fold's own. Under one fitted to all images, new ones would stray less than these.
+    """
+    labels, stored_fold = lesson.labels[fit.stored], fold_of[fit.stored]
+    anchors = splits.balanced_prefix(labels, lesson.groups[fit.stored], ANCHORS)
+    straying = np.zeros(len(sample))
+
+    def without(fold: int) -> Spread:
+        kept = anchors[stored_fold[anchors] != fold]
+        spread = fit_spread(
+            fit.among, labels, kept if len(kept) else anchors, lesson.classes, components_for(len(anchors))
+        )
+        out = fold_of[sample] == fold
+        straying[out] = spread.straying(fit.rows(sample[out]), top[out])
+        return spread
+
+    first, *_ = mapper(without, np.unique(fold_of[sample]))
+    return first, straying
+
+
+def _finish(lesson: Lesson, fit: _Fit, mapper: Mapper) -> tuple[Machine, Floats]:
+    fold_of = splits.assign_folds(lesson.labels, lesson.groups, FOLDS)
+    scores = _held_out_scores(lesson, fit, fold_of)
+    scored = np.flatnonzero(~np.isnan(scores[:, 0]))
+    calibration = calibrate(scores[scored], lesson.labels[scored])
+    sample = scored[np.argsort(fold_of[scored], kind="stable")[:ENOUGH_DOUBTS]]
+    spread, straying = _fit_spreads(lesson, fit, fold_of, sample, scores[sample].argmax(axis=1), mapper)
+    weight = STRAYING_SHARE * float(scores[sample].max(axis=1).std() / (straying.std() + 1e-3))
+    novelty = fit_novelty(_doubts(scores[sample], straying, weight), lesson.typicality)
+    machine = Machine(
+        lesson.gamma, lesson.C, fit.width, fit.shift, fit.coefficients, fit.intercepts,
+        calibration, novelty, spread, weight,
+    )  # fmt: skip
     return machine, calibration.probabilities(scores)
