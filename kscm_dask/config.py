@@ -18,11 +18,15 @@ Symmetry = Literal["auto", "none", "mirror", "full"]
 Projection = Literal["auto", "on", "off"]
 Divergence = Literal["local", "bound"]
 Adaptation = Literal["map", "interpolate"]
+Loss = Literal["squared", "hinge"]
 Positive = Annotated[float, Meta(gt=0, le=1e9)]
 
-GRID_CUES = ("sift16", "sift32", "lbp", "colour", "sift", "moments")
+DEFAULT_CUES = ("opponent", "sift64", "lbp", "colour")
+GRID_CUES = (*DEFAULT_CUES, "sift16", "sift32", "sift", "moments")
+CHAIN_TERMS = ("layout", "joint")  # beside one term for each cue
 NETWORK_CUES = ("patches", "summary")
 LARGEST_SIDE = 256  # unless the user sets `side`
+SPATIAL_SIDE = 314  # √(384 × 256): the images of Wang and Ip, to which block sizes refer
 
 
 @dataclass(frozen=True)
@@ -37,14 +41,14 @@ class Settings:
     max_megapixels: Positive = 250.0
     side: Annotated[int, Meta(ge=16, le=2048)] | None = None
     # From an image to a model
-    cues: Annotated[tuple[str, ...], Meta(min_length=1)] = ("sift16", "sift32", "lbp", "colour")
+    cues: Annotated[tuple[str, ...], Meta(min_length=1)] = DEFAULT_CUES
     dimensions: Annotated[int, Meta(ge=1, le=256)] = 48
-    coordinates: Annotated[float, Meta(ge=0, le=10)] = 0.3
+    coordinates: Annotated[float, Meta(ge=0, le=10)] = 0.5
     states: Annotated[int, Meta(ge=1, le=64)] | None = 8
     gaussians: Annotated[int, Meta(ge=1, le=256)] | None = 16
     temper: Annotated[float, Meta(gt=0, le=1)] = 0.1
     adaptation: Adaptation = "map"
-    relevance: Positive = 32.0
+    relevance: Positive = 16.0
     em_steps: Annotated[int, Meta(ge=1, le=100)] | None = 1
     symmetry: Symmetry = "auto"
     backbone: str = "facebook/dinov2-small"
@@ -52,6 +56,7 @@ class Settings:
     divergence: Divergence = "local"
     projection: Projection = "auto"
     weights: dict[str, Annotated[float, Meta(ge=0, le=1e6)]] = field(default_factory=dict)
+    loss: Loss = "squared"
     gamma: Positive | None = None
     C: Positive | None = None
     exact_limit: Annotated[int, Meta(ge=1)] = 12_000
@@ -85,9 +90,11 @@ PRESETS: dict[str, dict[str, Any]] = {
         "symmetry": "none",
         "divergence": "bound",
         "projection": "off",
+        "loss": "hinge",
     },
-    "deep": {"cues": ("sift16", "sift32", "lbp", "colour", *NETWORK_CUES)},
+    "deep": {"cues": (*DEFAULT_CUES, *NETWORK_CUES)},
 }
+CLASS_MODEL_SIZES = {"states": 8, "gaussians": 4}  # every image is scored under every class's model
 NAMES = tuple(entry.name for entry in dataclasses.fields(Settings))
 
 
@@ -106,8 +113,9 @@ def make_settings(given: Mapping[str, Any], own_cues: Iterable[str] = ()) -> Set
     chosen = {name: value for name, value in given.items() if value is not None}
     if (preset := str(chosen.get("preset", "default"))) not in PRESETS:
         refuse_unknown("preset", preset, PRESETS)
+    sizes = CLASS_MODEL_SIZES if chosen.get("method") == "dthmm" else {}
     try:
-        settings = msgspec.convert(PRESETS[preset] | chosen, Settings, strict=False)
+        settings = msgspec.convert(PRESETS[preset] | sizes | chosen, Settings, strict=False)
     except msgspec.ValidationError as error:
         problem, _, where = str(error).partition(" - at `$.")
         raise SettingsError(f"setting {where.rstrip('`')}: {problem}") from error
@@ -123,14 +131,16 @@ def _check(settings: Settings, chosen: Mapping[str, Any], known_cues: tuple[str,
         if len(set(values := getattr(settings, name))) < len(values):
             raise SettingsError(f"{name} lists a value twice")
     for term in settings.weights:
-        if term not in (*settings.cues, "layout"):
-            refuse_unknown("weight", term, (*settings.cues, "layout"))
-    if not math.fsum(settings.weights.get(term, 1) for term in (*settings.cues, "layout")):
+        if term not in (*settings.cues, *CHAIN_TERMS):
+            refuse_unknown("weight", term, (*settings.cues, *CHAIN_TERMS))
+    if not math.fsum(settings.weights.get(term, 1) for term in (*settings.cues, *CHAIN_TERMS)):
         raise SettingsError("every weight is zero")
     if settings.divergence == "bound" and (settings.weights or settings.projection == "on"):
         raise SettingsError("weights and the projection need the local divergence")
     if "backbone" in chosen and not set(NETWORK_CUES) & set(settings.cues):
         raise SettingsError("a backbone needs the deep preset")
+    if settings.method != "shmm" and settings.kernel_votes:
+        raise SettingsError("kernel votes need the shmm method")
     if settings.method == "dthmm" and settings.outside_cues:
         raise SettingsError(f"the dthmm method takes only the built-in cues: {', '.join(GRID_CUES)}")
     if settings.method == "shmm" and settings.outside_cues and not settings.kernel_votes:

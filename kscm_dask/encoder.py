@@ -8,7 +8,7 @@ from functools import reduce as fold
 import numpy as np
 
 from kscm_dask.arrays import Floats, Pixels
-from kscm_dask.config import GRID_CUES, Adaptation, Divergence, Symmetry
+from kscm_dask.config import CHAIN_TERMS, GRID_CUES, Adaptation, Divergence, Symmetry
 from kscm_dask.dthmm import updates
 from kscm_dask.dthmm.inference import EStep
 from kscm_dask.dthmm.parameters import HMM
@@ -16,9 +16,12 @@ from kscm_dask.dthmm.statistics import Statistics
 from kscm_dask.features.cues import describe
 from kscm_dask.features.pca import Reduction, reduce
 from kscm_dask.kernel import factors
+from kscm_dask.kernel.joint import Joint, Moments, joint_term, mean_moments, second_moments
+from kscm_dask.kernel.novelty import measure_typicality
 
 Described = Mapping[str, Floats]  # the grids of the cues that are not built in, by name
 LAYOUT_WEIGHT = 0.05
+JOINT_WEIGHT = 0.5  # for each cue that it joins
 SUMMARY_WEIGHT = 0.3
 
 
@@ -45,6 +48,12 @@ class Chain:
     lens: Lens
     model: HMM
     relevance: float
+    joint: Joint | None  # the bound has no such term
+
+    def moments(self, views: Sequence[list[Floats]]) -> Moments | None:
+        if self.joint is None:
+            return None
+        return mean_moments([second_moments(view, self.lens.reductions) for view in views])
 
 
 @dataclass(frozen=True)
@@ -65,35 +74,39 @@ class Encoder:
     divergence: Divergence
 
     def terms(self) -> list[tuple[str, bool]]:
-        """Each term's name, and whether it comes from the built-in cues. Every chain has a `layout`."""
+        """Each term's name, and whether it comes from the built-in cues."""
         if self.divergence == "bound":
             return [("f", False), ("g", False)]
         named = [
-            (name, chain.lens.built_in) for chain in self.chains for name in (*chain.lens.cues, "layout")
+            (name, chain.lens.built_in) for chain in self.chains for name in (*chain.lens.cues, *CHAIN_TERMS)
         ]
         return named + [(summary.cue, False) for summary in self.summaries]
 
     def term_titles(self) -> list[str]:
-        """Distinct names: the layout of an outside cue's chain is called after that cue."""
-        terms = self.terms()
-        return [
-            f"{terms[i - 1][0]} layout" if name == "layout" and not built_in else name
-            for i, (name, built_in) in enumerate(terms)
-        ]
+        """Distinct names: the layout and joint terms of an outside cue's chain are called after that cue."""
+        titles, cue = [], ""
+        for name, built_in in self.terms():
+            cue = cue if name in CHAIN_TERMS else name
+            titles.append(name if built_in or name == cue else f"{cue} {name}")
+        return titles
 
     def starting_weights(self) -> tuple[float, ...]:
         """Beside a network's patches, the built-in cues together count as much as one cue."""
         names = [name for name, _ in self.terms()]
-        share = 1 / max(1, sum(name in GRID_CUES for name in names)) if "patches" in names else 1.0
-        special = {"layout": LAYOUT_WEIGHT, "summary": SUMMARY_WEIGHT}
-        return tuple(special.get(name, 1.0) * (share if built_in else 1) for name, built_in in self.terms())
+        cues = sum(name in GRID_CUES for name in names)
+        own = {"layout": LAYOUT_WEIGHT, "joint": JOINT_WEIGHT * cues}
+        other = {"layout": LAYOUT_WEIGHT, "joint": JOINT_WEIGHT, "summary": SUMMARY_WEIGHT}
+        share = 1 / max(1, cues * (1 + JOINT_WEIGHT)) if "patches" in names else 1.0
+        return tuple(
+            share * own.get(name, 1) if built_in else other.get(name, 1.0) for name, built_in in self.terms()
+        )
 
 
 @dataclass(frozen=True)
 class Embedding:
     terms: list[Floats]
     unmirrored: list[Floats] | None  # under symmetry "auto", the same without the mirror image
-    typicality: float  # the log-likelihood of a block under the first reference model
+    typicality: Floats  # see `measure_typicality`; the likelihood is that of the first reference model
 
 
 class Embedder:
@@ -105,18 +118,19 @@ class Embedder:
 
     def __call__(self, pixels: Pixels, described: Described) -> Embedding:
         """`pixels` are at the working size."""
-        models, unmirrored, typicalities = [], [], []
+        models, unmirrored, moments, typicalities = [], [], [], []
         for chain, step in zip(self.encoder.chains, self.steps, strict=True):
             symmetry = self.symmetry if chain.lens.built_in else "none"
             views = [chain.lens.features(turned, described) for turned in turns(pixels, symmetry)]
             seen, alone = observe(chain, step, views, symmetry)
             models.append(self.adapt(chain, views, seen, "mirror" if symmetry == "auto" else symmetry))
             unmirrored.append(models[-1] if alone is None else self.adapt(chain, views, alone, "none"))
+            moments.append(chain.moments(views))
             typicalities.append(seen.log_likelihood / seen.blocks / self.encoder.temper)
         return Embedding(
-            self.terms(models, described),
-            self.terms(unmirrored, described) if self.symmetry == "auto" else None,
-            typicalities[0] if typicalities else 0.0,
+            self.terms(models, moments, described),
+            self.terms(unmirrored, moments, described) if self.symmetry == "auto" else None,
+            measure_typicality(typicalities[0] if typicalities else 0.0, pixels),
         )
 
     def adapt(self, chain: Chain, views: Sequence[list[Floats]], seen: Statistics, symmetry: Symmetry) -> HMM:
@@ -130,16 +144,25 @@ class Embedder:
                 model = updates.adapt_by_interpolation(chain.model, model, seen)
         return model
 
-    def terms(self, models: Sequence[HMM], described: Described) -> list[Floats]:
-        pairs = [(model, chain.model) for model, chain in zip(models, self.encoder.chains, strict=True)]
+    def terms(
+        self, models: Sequence[HMM], moments: Sequence[Moments | None], described: Described
+    ) -> list[Floats]:
+        """`models` and `moments` have an entry for each chain."""
+        chains = self.encoder.chains
         summaries = [
             factors.damp((described[summary.cue] - summary.centre).reshape(1, -1))
             for summary in self.encoder.summaries
         ]
-        if self.encoder.divergence == "local":
-            return [term for pair in pairs for term in factors.local_terms(*pair)] + summaries
-        sides = [factors.bound_factors(*pair) for pair in pairs] + [(z, -z) for z in summaries]
-        return [np.concatenate(side) for side in zip(*sides, strict=True)]
+        if self.encoder.divergence == "bound":
+            sides = [
+                factors.bound_factors(model, chain.model) for model, chain in zip(models, chains, strict=True)
+            ]
+            return [np.concatenate(side) for side in zip(*sides, *((z, -z) for z in summaries), strict=True)]
+        terms = []
+        for model, seen, chain in zip(models, moments, chains, strict=True):
+            assert seen is not None and chain.joint is not None
+            terms += [*factors.local_terms(model, chain.model), joint_term(seen, chain.joint)]
+        return terms + summaries
 
 
 def turns(pixels: Pixels, symmetry: Symmetry) -> list[Pixels]:

@@ -5,11 +5,15 @@ from typing import Literal
 
 from kscm_dask.arrays import Floats, Ints
 from kscm_dask.config import Settings, Symmetry
-from kscm_dask.encoder import Encoder
+from kscm_dask.dthmm.parameters import HMM
+from kscm_dask.encoder import Chain, Encoder
 from kscm_dask.features.framing import Framing
 from kscm_dask.features.outside import Backbone
 from kscm_dask.kernel.machine import Machine
 from kscm_dask.kernel.tile import Metric, Signatures
+from kscm_dask.shmm.classes import SHMM
+from kscm_dask.shmm.keywords import Annotator
+from kscm_dask.shmm.voting import Voting
 
 
 @dataclass(frozen=True)
@@ -44,7 +48,28 @@ class Gallery:
 
 
 @dataclass(frozen=True)
+class SpatialModels:
+    classes: tuple[tuple[SHMM, ...], ...]  # [block size][class]
+    regions: SHMM  # of all images, at the smallest block size
+
+
+@dataclass(frozen=True)
+class TreeModels:
+    chain: Chain  # the reference model, with the cues that the others share
+    classes: tuple[HMM, ...]
+
+
+@dataclass(frozen=True)
+class Keywords:
+    names: tuple[str, ...]  # by index; "" for an index that has none
+    cues: tuple[str, ...]
+    annotator: Annotator
+
+
+@dataclass(frozen=True)
 class Model:
+    """The method decides which parts there are. A kernel store's has a gallery and no classes."""
+
     settings: Settings
     classes: tuple[str, ...]
     framing: Framing
@@ -52,4 +77,8 @@ class Model:
     backbone: Backbone | None = None
     gallery: Gallery | None = None
     machine: Machine | None = None
+    spatial: SpatialModels | None = None
+    trees: TreeModels | None = None
+    voting: Voting | None = None  # over the spatial or the tree models, and the machine if there is one
+    keywords: Keywords | None = None
     label_type: Literal["str", "int", "float", "bool"] = "str"  # what Python callers gave, and get back

@@ -45,7 +45,9 @@ def assign_folds(labels: Ints, groups: Ints, folds: int) -> Ints:
     return fold_of
 
 
-def draw_per_class(labels: Ints, groups: Ints, count: int, rng: np.random.Generator) -> tuple[Bools, Bools]:
+def draw_per_class(
+    labels: Ints, groups: Ints, count: int | Ints, rng: np.random.Generator
+) -> tuple[Bools, Bools]:
     """Training and test masks, with `count` training images a class. The surplus of a group is in neither."""
     train, test = np.zeros(len(labels), bool), np.ones(len(labels), bool)
     needed = np.full(labels.max() + 1, count)

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from kscm_dask.config import Adaptation, Divergence, Method, Preset, Projection, Symmetry
+from kscm_dask.config import GRID_CUES, Adaptation, Divergence, Loss, Method, Preset, Projection, Symmetry
 
 Data = Annotated[
     list[str], Argument(metavar="DATA...", help="Folders of class folders, or CSV lists with path and label.")
@@ -68,12 +68,10 @@ class Features:
     reference: Annotated[
         list[str] | None, learning("Fit the reference model to these images.", metavar="INPUT")
     ] = None
-    cues: Annotated[
-        str | None, kernel("Any of sift16, sift32, lbp, colour, sift, moments.", metavar="A,B")
-    ] = None
-    weights: Annotated[
-        str | None, kernel("Fix the weights of some cues, or of layout.", metavar="A=1,B=2")
-    ] = None
+    cues: Annotated[str | None, kernel(f"Any of {', '.join(GRID_CUES)}.", metavar="A,B")] = None
+    weights: Annotated[str | None, kernel("Fix the weights of cues, layout or joint.", metavar="A=1,B=2")] = (
+        None
+    )
     projection: Annotated[Projection | None, kernel("Ignore image quality; auto by default.")] = None
     divergence: Annotated[Divergence | None, kernel("The form of the KL divergence.")] = None
     adaptation: Annotated[Adaptation | None, kernel("Relevance MAP, or the paper's equation 24.")] = None
@@ -85,6 +83,7 @@ class Features:
 @dataclass(frozen=True)
 class Learning:
     method: Annotated[Method | None, learning("The kind of classifier; kernel by default.")] = None
+    loss: Annotated[Loss | None, kernel("The SVM's loss; squared by default.")] = None
     gamma: Annotated[float | None, kernel("Fix the kernel's inverse width.")] = None
     C: Annotated[float | None, kernel("Fix the SVM's penalty.", "--C", "-C")] = None
     exact_limit: Annotated[int | None, kernel("Use landmarks above this many images; 12000 by default.")] = (

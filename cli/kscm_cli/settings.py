@@ -9,7 +9,7 @@ from kscm_dask.errors import KSCMError, SettingsError
 from kscm_storage import locations
 
 _LISTS = ("cues", "bands", "block_sizes")
-_WORDS = ("method", "preset", "symmetry", "projection", "divergence", "adaptation", "cues", "device")
+_WORDS = ("method", "preset", "symmetry", "projection", "divergence", "adaptation", "loss", "cues", "device")
 _PLACES = ("work", "masks", "keywords", "reference")
 _OF_THE_RUN: dict[str, type] = {
     "workers": int,

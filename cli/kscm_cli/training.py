@@ -1,41 +1,60 @@
 """What the commands that learn from images share."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from kscm_cli.output import say, say_json
 from kscm_cli.running import input_images
 from kscm_cli.settings import settings_from
+from kscm_dask.errors import SettingsError
 from kscm_dask.model import Model
 from kscm_dask.pipeline.about import describe_model
 from kscm_dask.pipeline.images import Image
+from kscm_dask.pipeline.keywords import Masks
 from kscm_dask.pipeline.runner import Runner
 from kscm_dask.pipeline.survey import Pool, readable
 from kscm_dask.pipeline.train import Plan, outside_for
 from kscm_storage import model_file
+from kscm_storage.masks import match_masks, read_keywords
 
 
-def plan_from(values: dict[str, Any]) -> Plan:
-    """Everything that can be checked before a cluster starts."""
+def plan_from(values: dict[str, Any], images: Sequence[Image] = ()) -> Plan:
+    """Everything that can be checked before a cluster starts. Masks are looked up for the `images`."""
     settings = settings_from(values)
-    return Plan(settings, outside_for(settings, (), values.get("device", "cpu")))
+    masks = masks_from(values, images) if images else None
+    return Plan(settings, outside_for(settings, (), values.get("device", "cpu")), masks=masks)
+
+
+def masks_from(values: dict[str, Any], images: Sequence[Image], known: tuple[str, ...] = ()) -> Masks | None:
+    """`known` are a model's keywords, which serve unless a file names others."""
+    if ("masks" in values) != ("keywords" in values or bool(known and "masks" in values)):
+        raise SettingsError("--masks and --keywords go together")
+    if "masks" not in values:
+        return None
+    keywords = read_keywords(values["keywords"]) if "keywords" in values else known
+    return Masks(keywords, match_masks(values["masks"], [image.source for image in images]))
 
 
 def check_images(
     runner: Runner, images: list[Image], plan: Plan, values: dict[str, Any]
 ) -> tuple[Pool, Plan]:
     """The readable images, and the plan with its reference images."""
-    skip = values.get("skip_unreadable", False)
-    pool = readable(runner, images, plan.settings, skip)
-    if "reference" in values:
-        plan = replace(
-            plan, reference=readable(runner, input_images(values["reference"]), plan.settings, skip)
-        )
-    return pool, plan
+    pool = readable(runner, images, plan.settings, values.get("skip_unreadable", False))
+    return pool, with_reference(runner, plan, values)
 
 
-def save_and_say(runner: Runner, model: Model, output: str, as_json: bool) -> None:
-    runner.persist(lambda: model_file.save(model, output))
+def with_reference(runner: Runner, plan: Plan, values: dict[str, Any]) -> Plan:
+    if "reference" not in values:
+        return plan
+    images = input_images(values["reference"])
+    return replace(
+        plan, reference=readable(runner, images, plan.settings, values.get("skip_unreadable", False))
+    )
+
+
+def save_and_say(model: Model, output: str, as_json: bool) -> None:
+    model_file.save(model, output)
     if as_json:
         say_json({"model": output} | describe_model(model))
     else:

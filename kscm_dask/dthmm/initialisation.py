@@ -10,7 +10,7 @@ from kscm_dask.dthmm.parameters import HMM, Layout, Mixture
 LLOYD_STEPS = 8
 
 
-def _k_means(points: Floats, count: int, rng: np.random.Generator) -> tuple[Floats, Ints]:
+def k_means(points: Floats, count: int, rng: np.random.Generator) -> tuple[Floats, Ints]:
     """Centres and assignments. Flat images repeat one point, so empty clusters must be harmless."""
     centres = points[rng.choice(len(points), count, replace=len(points) < count)]
     for _ in range(LLOYD_STEPS):
@@ -23,13 +23,13 @@ def _k_means(points: Floats, count: int, rng: np.random.Generator) -> tuple[Floa
 
 def initial_model(blocks: Sequence[Floats], states: int, gaussians: int, rng: np.random.Generator) -> HMM:
     """`blocks` holds (count, dims) for each cue. Transitions start uniform."""
-    _, state_of = _k_means(np.concatenate(blocks, axis=1), states, rng)
+    _, state_of = k_means(np.concatenate(blocks, axis=1), states, rng)
     mixtures = []
     for cue in blocks:
         means, variances = np.empty((2, states, gaussians, cue.shape[1]), np.float32)
         for q in range(states):
             points = cue[state_of == q] if np.any(state_of == q) else cue
-            means[q], nearest = _k_means(points, gaussians, rng)
+            means[q], nearest = k_means(points, gaussians, rng)
             variances[q] = np.mean((points - means[q, nearest]) ** 2, axis=0) + 0.02 * cue.var(axis=0) + 1e-5
         mixtures.append(Mixture(np.full((states, gaussians), 1 / gaussians, np.float32), means, variances))
     uniform = np.full((states, states), 1 / states, np.float32)

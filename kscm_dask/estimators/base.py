@@ -95,7 +95,7 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def novelty(self, X: Any) -> Floats:
         """In [0, 1]. Rejecting images above 1 − r rejects about a share r of the familiar ones."""
-        return np.array([verdict.novelty for verdict in self._verdicts(X)])
+        return np.array([verdict.novelty for verdict in self._verdicts(X)], float)
 
     def info(self) -> dict[str, Any]:
         """The classes, the settings and all that was chosen by cross-validation."""

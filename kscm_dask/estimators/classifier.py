@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from kscm_dask.arrays import Floats
-from kscm_dask.config import Adaptation, Divergence, Preset, Projection, Symmetry
+from kscm_dask.config import Adaptation, Divergence, Loss, Preset, Projection, Symmetry
 from kscm_dask.estimators.base import ImageClassifier, each_result
 from kscm_dask.estimators.validation import as_images, as_labelled
 from kscm_dask.features.cues import Cue
@@ -31,6 +31,7 @@ class KSCMClassifier(ImageClassifier):
         method: Literal["kernel", "dthmm"] = "kernel",
         cues: Sequence[str | Cue] | None = None,
         weights: Mapping[str, float] | None = None,
+        loss: Loss | None = None,
         gamma: float | None = None,
         C: float | None = None,
         symmetry: Symmetry | None = None,

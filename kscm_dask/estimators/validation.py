@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from kscm_dask.config import GRID_CUES, NETWORK_CUES, Settings, make_settings
+from kscm_dask.config import CHAIN_TERMS, GRID_CUES, NETWORK_CUES, Settings, make_settings
 from kscm_dask.errors import KSCMError, SettingsError
 from kscm_dask.features.cues import Cue
 from kscm_dask.pipeline.images import Image
@@ -92,7 +92,7 @@ def as_settings(given: dict[str, Any]) -> tuple[Settings, list[Cue]]:
     for cue in own:
         if not callable(cue) or not isinstance(getattr(cue, "name", None), str):
             raise SettingsError(f"the cue {cue!r} must be callable, and have a name")
-        if cue.name in (*GRID_CUES, *NETWORK_CUES, "layout"):
+        if cue.name in (*GRID_CUES, *NETWORK_CUES, *CHAIN_TERMS):
             raise SettingsError(f"the name {cue.name!r} belongs to a built-in cue")
     plain["cues"] = cues and [cue if isinstance(cue, str) else cue.name for cue in cues]
     return make_settings(plain, [cue.name for cue in own]), own

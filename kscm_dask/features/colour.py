@@ -9,7 +9,7 @@ import numpy as np
 from kscm_dask.arrays import Floats, Pixels, compiled
 from kscm_dask.features.grid import CELL, gather, mirrored_window
 
-MIRROR = mirrored_window(4, list(range(6)))
+MIRROR = mirrored_window(2, list(range(6)))
 MOMENTS_MIRROR = tuple(range(9))
 _SCALE = np.array([1, 3, 3], np.float32) / 255  # u and v span about a third of L's range
 _NEUTRAL = np.array([0, 96, 136], np.float32)  # where OpenCV's 8-bit Luv puts black
@@ -63,7 +63,13 @@ def _mean_and_spread(luv: Pixels, neutral: Floats, scale: Floats) -> Floats:
 
 
 def colour_cells(luv: Pixels) -> Floats:
-    return gather(_mean_and_spread(luv, _NEUTRAL, _SCALE), 2, 4, 1)
+    """The 2 × 2 cells of the block itself. Wider windows blur the colours of small things together."""
+    return gather(_mean_and_spread(luv, _NEUTRAL, _SCALE), 2, 2, 0, 1)
+
+
+def chroma(luv: Pixels) -> Floats | None:
+    """u and v as (2, height, width), or None for a grey image."""
+    return None if luv.shape[2] == 1 else np.multiply(cv2.split(luv)[1:], _SCALE[1], dtype=np.float32)
 
 
 def colour_moments(luv: Pixels) -> Floats:
@@ -71,7 +77,7 @@ def colour_moments(luv: Pixels) -> Floats:
     height, width, bands = luv.shape
     values = np.zeros((height, width, 3), np.float32)
     values[..., :bands] = (luv - _NEUTRAL[:bands]) * _SCALE[:bands]
-    windows = gather(values, 2 * CELL, 4 * CELL, CELL)
+    windows = gather(values, 2 * CELL, 4 * CELL, CELL, 1)
     windows = np.ascontiguousarray(windows.reshape(*windows.shape[:2], -1, 3).swapaxes(2, 3))
     mean = windows.mean(axis=3)
     windows -= mean[..., None]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Protocol
 
 from kscm_dask.arrays import Floats, Pixels
@@ -25,15 +26,10 @@ class _Planes:
 
     # Not cached_property, which before Python 3.12 holds one lock for all instances.
     def __init__(self, pixels: Pixels) -> None:
-        self.pixels = pixels
-        self.grey = to_grey(pixels)
-        self._cells: Floats | None = None
-
-    @property
-    def cells(self) -> Floats:
-        if self._cells is None:
-            self._cells = sift.orientation_cells(self.grey)
-        return self._cells
+        self.grey = grey = to_grey(pixels)
+        self.cells = cells = cache(lambda: sift.orientation_cells(grey))
+        self.coarse = cache(lambda: sift.coarser(cells()))
+        self.luv = cache(lambda: colour.to_luv(pixels))
 
 
 @dataclass(frozen=True)
@@ -43,14 +39,16 @@ class BuiltIn:
 
 
 BUILT_IN = {
-    "sift16": BuiltIn(lambda image: sift.root_sift(image.cells, 2), sift.MIRROR),
-    "sift32": BuiltIn(lambda image: sift.root_sift(sift.coarser(image.cells), 1), sift.MIRROR),
-    "lbp": BuiltIn(lambda image: lbp.local_binary_patterns(image.grey), lbp.MIRROR),
-    "colour": BuiltIn(lambda image: colour.colour_cells(colour.to_luv(image.pixels)), colour.MIRROR),
-    "sift": BuiltIn(lambda image: sift.plain_sift(image.grey), sift.MIRROR),
-    "moments": BuiltIn(
-        lambda image: colour.colour_moments(colour.to_luv(image.pixels)), colour.MOMENTS_MIRROR
+    "sift16": BuiltIn(lambda image: sift.root_sift(image.cells(), 2), sift.MIRROR),
+    "sift32": BuiltIn(lambda image: sift.root_sift(image.coarse(), 1), sift.MIRROR),
+    "sift64": BuiltIn(lambda image: sift.wide_sift(image.coarse()), sift.MIRROR),
+    "opponent": BuiltIn(
+        lambda image: sift.opponent_sift(image.coarse(), colour.chroma(image.luv())), sift.OPPONENT_MIRROR
     ),
+    "lbp": BuiltIn(lambda image: lbp.local_binary_patterns(image.grey), lbp.MIRROR),
+    "colour": BuiltIn(lambda image: colour.colour_cells(image.luv()), colour.MIRROR),
+    "sift": BuiltIn(lambda image: sift.plain_sift(image.grey), sift.MIRROR),
+    "moments": BuiltIn(lambda image: colour.colour_moments(image.luv()), colour.MOMENTS_MIRROR),
 }
 
 

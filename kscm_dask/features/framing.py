@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kscm_dask.arrays import Pixels
-from kscm_dask.config import LARGEST_SIDE, Settings
+from kscm_dask.config import LARGEST_SIDE, SPATIAL_SIDE, Settings
 from kscm_dask.features.decode import Reading, Survey, decode, fit_ranges
 from kscm_dask.features.degrade import degrade
 from kscm_dask.features.grid import resize, working_shape
@@ -42,7 +42,7 @@ class Frame:
 
 def first_framing(settings: Settings) -> Framing:
     """Good enough to check the images, from which `fit_framing` then learns the rest."""
-    cap = settings.side or LARGEST_SIDE
+    cap = settings.side or (SPATIAL_SIDE if settings.method == "shmm" else LARGEST_SIDE)
     return Framing(Reading(settings.bands, settings.max_megapixels), cap, cap)
 
 

@@ -7,10 +7,10 @@ import cv2
 import numpy as np
 
 from kscm_dask.arrays import Floats, Pixels
+from kscm_dask.config import SPATIAL_SIDE
 from kscm_dask.features.grid import to_working_size
 
 BLOCK_SIZES = (32, 48, 64)
-_SIDE = 314  # √(384 × 256): the images of Wang and Ip, to which block sizes refer
 # Larger blocks overlap. Side by side they are too few to learn from, and their votes drag the others down.
 _LONGEST_STEP = 32
 _ORIENTATIONS = 4
@@ -42,7 +42,7 @@ def block_features(pixels: Pixels, block_sizes: Sequence[int] = BLOCK_SIZES) -> 
 
 def _to_paper_size(pixels: Pixels) -> Floats:
     """Luv / 255, at the paper's area and the image's own aspect."""
-    scaled = to_working_size(pixels, _SIDE)
+    scaled = to_working_size(pixels, SPATIAL_SIDE)
     rgb = cv2.cvtColor(scaled, cv2.COLOR_GRAY2RGB) if scaled.ndim == 2 else scaled
     return np.divide(cv2.cvtColor(rgb, cv2.COLOR_RGB2Luv), 255, dtype=np.float32)
 

@@ -44,16 +44,18 @@ def to_grey(pixels: Pixels) -> Floats:
 
 
 @compiled
-def gather(cells: Floats, stride: int, size: int, margin: int) -> Floats:
-    """Join each size × size window of cells into one descriptor.
+def gather(cells: Floats, stride: int, size: int, margin: int, step: int) -> Floats:
+    """Join each window of size × size cells, `step` apart, into one descriptor.
 
     Windows are `stride` cells apart and start `margin` cells outside the grid, where indices clamp.
     """
     height, width, channels = cells.shape
-    rows = (height + 2 * margin - size) // stride + 1
-    columns = (width + 2 * margin - size) // stride + 1
-    run = size * channels
-    blocks = np.empty((rows, columns, size * run), np.float32)
+    span = step * (size - 1) + 1
+    rows = (height + 2 * margin - span) // stride + 1
+    columns = (width + 2 * margin - span) // stride + 1
+    runs = 1 if step == 1 else size  # adjacent cells are copied as one run
+    run = size * channels // runs
+    blocks = np.empty((rows, columns, size * size * channels), np.float32)
     line = np.empty((width + 2 * margin) * channels, np.float32)
     flat = cells.reshape(height, width * channels)
     for y in range(-margin, height + margin):
@@ -65,13 +67,14 @@ def gather(cells: Floats, stride: int, size: int, margin: int) -> Floats:
             line[k] = source[k % channels]
             inside[width * channels + k] = source[(width - 1) * channels + k % channels]
         for down in range(size):
-            row, remainder = divmod(y + margin - down, stride)
+            row, remainder = divmod(y + margin - step * down, stride)
             if remainder == 0 and 0 <= row < rows:
                 for column in range(columns):
-                    window = line[column * stride * channels :]
-                    target = blocks[row, column, down * run :]
-                    for k in range(run):
-                        target[k] = window[k]
+                    for across in range(runs):
+                        window = line[(column * stride + across * step) * channels :]
+                        target = blocks[row, column, (down * runs + across) * run :]
+                        for k in range(run):
+                            target[k] = window[k]
     return blocks
 
 

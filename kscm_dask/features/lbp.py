@@ -56,4 +56,4 @@ def _root_shares(padded: Floats, bin_of: Ints) -> Floats:
 def local_binary_patterns(grey: Floats) -> Floats:
     smooth = cv2.GaussianBlur(grey, (3, 3), 0.4)
     padded = np.asarray(cv2.copyMakeBorder(smooth, 1, 1, 1, 1, cv2.BORDER_REPLICATE), np.float32)
-    return gather(_root_shares(padded, _BIN_OF), 1, 2, 0)
+    return gather(_root_shares(padded, _BIN_OF), 1, 2, 0, 1)

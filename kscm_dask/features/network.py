@@ -32,9 +32,7 @@ def identify(name: str) -> Backbone:
     folder = _folder(name)
     files = sorted(folder.glob("model*.safetensors"))
     if not files:
-        raise KSCMError(
-            f"the backbone {name} has no model.safetensors; other formats can run code, so we load none"
-        )
+        raise KSCMError(f"the backbone {name} has no model.safetensors; other formats can run code")
     weights = hashlib.sha256()
     for path in files:
         with path.open("rb") as file:

@@ -7,6 +7,7 @@ from kscm_dask.arrays import Floats, compiled
 from kscm_dask.features.grid import CELL, gather, mirrored_window
 
 MIRROR = mirrored_window(4, [(4 - k) % 8 for k in range(8)])
+OPPONENT_MIRROR = mirrored_window(2, [8 * plane + (4 - k) % 8 for plane in range(3) for k in range(8)])
 CONTRAST_FLOOR = 0.015  # keeps the noise of a flat block from being scaled up to unit length
 
 
@@ -116,11 +117,27 @@ def _normalise(blocks: Floats, floor: float) -> Floats:
 
 def root_sift(cells: Floats, stride: int) -> Floats:
     """√(h / (Σh + floor)) over 4 × 4 cells. The roots are taken on the cells, which are fewer."""
-    return _normalise(gather(np.sqrt(cells), stride, 4, 1), CONTRAST_FLOOR)
+    return _normalise(gather(np.sqrt(cells), stride, 4, 1, 1), CONTRAST_FLOOR)
+
+
+def wide_sift(coarse: Floats) -> Floats:
+    """The same on 64 × 64 pixels, from the cells of `coarser`."""
+    taps = np.array([1, 3, 3, 1], np.float32) / 8
+    cells = cv2.sepFilter2D(coarse, -1, taps, taps, anchor=(1, 1), borderType=cv2.BORDER_REPLICATE)[:-1, :-1]
+    return _normalise(gather(np.sqrt(cells), 1, 4, 3, 2), CONTRAST_FLOOR)
+
+
+def opponent_sift(coarse: Floats, chroma: Floats | None) -> Floats:
+    """2 × 2 cells of 8 pixels, of grey and of both planes of `chroma`, normalised together."""
+    cells = np.zeros((*coarse.shape[:2], 24), np.float32)
+    cells[..., :8] = coarse
+    if chroma is not None:
+        cells[..., 8:16], cells[..., 16:] = (coarser(orientation_cells(plane)) for plane in chroma)
+    return _normalise(gather(np.sqrt(cells), 1, 2, 0, 1), CONTRAST_FLOOR / 2)
 
 
 def plain_sift(grey: Floats) -> Floats:
     """Lowe's descriptor on 16 × 16 pixels: smoothed, unit length, clipped at 0.2, unit length again."""
     smooth = np.asarray(cv2.GaussianBlur(grey, (0, 0), 1.0), np.float32)
-    unit = _normalise(gather(orientation_cells(smooth), 2, 4, 1), 1e-8)
+    unit = _normalise(gather(orientation_cells(smooth), 2, 4, 1, 1), 1e-8)
     return _normalise(np.minimum(unit, np.float32(0.2)), 1e-8)

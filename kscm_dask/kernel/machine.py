@@ -1,17 +1,19 @@
 """The fitted classifier on top of the divergences: SVM, probabilities and novelty."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from kscm_dask import splits
 from kscm_dask.arrays import Bools, Floats, Ints
 from kscm_dask.kernel.calibration import Calibration, calibrate
+from kscm_dask.kernel.least_squares import LandmarkSVM, Mapper, fit_least_squares
 from kscm_dask.kernel.novelty import Novelty, fit_novelty
 from kscm_dask.kernel.radial import kernel_width, make_definite, radial
 from kscm_dask.kernel.spread import ANCHORS, Spread, components_for, fit_spread
-from kscm_dask.kernel.svm import Mapper, fit_svm
+from kscm_dask.kernel.svm import fit_svm
 
 FOLDS = 5
 ENOUGH_HELD_OUT = 2000  # images, and
@@ -58,6 +60,7 @@ class Lesson:
     C: float
     indefinite: bool
     hold_out_all: bool = False  # for callers that need held-out probabilities of every image
+    hinge: bool = False
 
     @property
     def classes(self) -> int:
@@ -88,32 +91,38 @@ def fit_exact(divergences: Floats, lesson: Lesson, mapper: Mapper) -> tuple[Mach
     kernel = radial(divergences, width)
     shift = make_definite(kernel) if lesson.indefinite else 0.0
 
-    def held_out(out: Bools) -> Floats:
-        inner = kernel[np.ix_(~out, ~out)]
-        coefficients, intercepts = fit_svm(inner, lesson.labels[~out], lesson.classes, lesson.C, mapper)
-        return np.asarray(kernel[np.ix_(out, ~out)] @ coefficients.T + intercepts)
-
-    fitted = fit_svm(kernel, lesson.labels, lesson.classes, lesson.C, mapper)
+    if lesson.hinge:
+        fitted = fit_svm(kernel, lesson.labels, lesson.classes, lesson.C, mapper)
+        held_out: Callable[[Bools], Floats] = partial(_refit_without, kernel, lesson, mapper)
+    else:
+        coefficients, intercepts, scores = fit_least_squares(kernel, lesson.labels, lesson.groups, lesson.C)
+        fitted, held_out, lesson = (
+            (coefficients, intercepts),
+            scores.__getitem__,
+            replace(lesson, hold_out_all=True),
+        )
     fit = _Fit(width, shift, *fitted, np.arange(len(kernel)), kernel, lambda rows: kernel[rows], held_out)
     return _finish(lesson, fit, mapper)
 
 
-def fit_on_landmarks(divergences: Floats, landmarks: Ints, lesson: Lesson) -> tuple[Machine, Floats]:
-    """Like `fit_exact`, from float32 (images, landmarks), which it overwrites."""
-    from kscm_dask.kernel.nystrom import LandmarkSVM
+def _refit_without(kernel: Floats, lesson: Lesson, mapper: Mapper, out: Bools) -> Floats:
+    inner = kernel[np.ix_(~out, ~out)]
+    coefficients, intercepts = fit_svm(inner, lesson.labels[~out], lesson.classes, lesson.C, mapper)
+    return np.asarray(kernel[np.ix_(out, ~out)] @ coefficients.T + intercepts)
 
+
+def fit_on_landmarks(
+    divergences: Floats, landmarks: Ints, lesson: Lesson, mapper: Mapper
+) -> tuple[Machine, Floats]:
+    """Like `fit_exact`, from float32 (images, landmarks), which it overwrites. The loss is always squared."""
     width = kernel_width(divergences, lesson.gamma)
     among = radial(divergences[landmarks], width)
     shift = make_definite(among) if lesson.indefinite else 0.0
     divergences *= np.float32(-1 / width)
-    svm = LandmarkSVM(np.exp(divergences, out=divergences), among, lesson.C)
-
-    def held_out(out: Bools) -> Floats:
-        return svm.scores(out, *svm.fit(lesson.labels, lesson.classes, ~out))
-
-    fitted = svm.fit(lesson.labels, lesson.classes, np.ones(len(divergences), bool))
-    fit = _Fit(width, shift, *fitted, landmarks, among, lambda rows: svm.kernel[rows] + svm.centre, held_out)
-    return _finish(lesson, fit, map)
+    kernel = np.exp(divergences, out=divergences)
+    svm = LandmarkSVM(kernel, among, lesson.labels, lesson.C, mapper)
+    fit = _Fit(width, shift, *svm.fit(), landmarks, among, lambda rows: kernel[rows], svm.held_out)
+    return _finish(lesson, fit, mapper)
 
 
 def _held_out_scores(lesson: Lesson, fit: _Fit, fold_of: Ints) -> Floats:

@@ -1,13 +1,9 @@
-"""The one-vs-rest SVM on a precomputed kernel."""
-
-from collections.abc import Callable, Iterable
-from typing import Any
+"""The one-vs-rest SVM with the hinge loss, on a precomputed kernel."""
 
 import numpy as np
 
 from kscm_dask.arrays import Floats, Ints
-
-Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
+from kscm_dask.kernel.least_squares import Mapper
 
 
 def fit_svm(kernel: Floats, labels: Ints, classes: int, C: float, mapper: Mapper) -> tuple[Floats, Floats]:

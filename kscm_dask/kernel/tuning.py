@@ -4,14 +4,14 @@ Candidates are judged by a least-squares SVM, whose leave-one-group-out scores h
 costs one Cholesky factorisation, where the hinge loss would cost a fit for every class and fold.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-import scipy.linalg
 
 from kscm_dask.arrays import Floats, Ints
 from kscm_dask.kernel.calibration import balancing_weights, calibrate, log_softmax
+from kscm_dask.kernel.least_squares import Mapper, fit_least_squares
 from kscm_dask.kernel.radial import kernel_width, make_definite, radial
 
 STARTING_GAMMA = 0.5
@@ -19,8 +19,6 @@ STARTING_C = 100.0
 STANDARD_ERRORS = 2.0  # a gain must exceed this many of its own, paired by image
 LEAST_GAIN = 0.01  # nats of log loss an image
 CLEAR_HARM = 0.02  # balanced accuracy that the mirror or the projection must cost before it goes
-
-Mapper = Callable[[Callable[["Choice"], "Trial"], Iterable["Choice"]], Iterable["Trial"]]
 
 
 @dataclass(frozen=True)
@@ -49,20 +47,6 @@ def _above_noise(gains: Floats, least: float) -> bool:
     return bool(gains.mean() > max(least, STANDARD_ERRORS * gains.std() / np.sqrt(len(gains))))
 
 
-def held_out_scores(kernel: Floats, labels: Ints, groups: Ints, C: float) -> Floats:
-    """(images, classes): each image's scores from a least-squares SVM fitted without its group."""
-    targets = 2.0 * np.eye(labels.max() + 1)[labels] - 1
-    system = kernel + 1  # the constant stands for the intercept
-    system[np.diag_indices_from(system)] += max(0.5 / C, 1e-3)
-    inverse_root = scipy.linalg.lapack.dtrtri(np.linalg.cholesky(system).T, overwrite_c=True)[0]
-    alphas = inverse_root @ (inverse_root.T @ targets)
-    residuals = alphas / np.vecdot(inverse_root, inverse_root)[:, None]
-    for group in np.flatnonzero(np.bincount(groups) > 1):
-        rows = inverse_root[members := np.flatnonzero(groups == group)]
-        residuals[members] = np.linalg.solve(rows @ rows.T, alphas[members])
-    return np.asarray(targets - residuals)
-
-
 @dataclass(frozen=True)
 class Judge:
     labels: Ints
@@ -77,11 +61,7 @@ class Judge:
         kernel = radial(divergences, kernel_width(divergences, choice.gamma))
         if self.indefinite:
             make_definite(kernel)
-        try:
-            scores = held_out_scores(kernel, self.labels, self.groups, choice.C)
-        except np.linalg.LinAlgError:  # near copies can leave rounding above the ridge
-            make_definite(kernel)
-            scores = held_out_scores(kernel, self.labels, self.groups, choice.C)
+        scores = fit_least_squares(kernel, self.labels, self.groups, choice.C)[2]
         logs = log_softmax(calibrate(scores, self.labels).logits(scores))
         weights = balancing_weights(self.labels)
         losses = -logs[np.arange(len(logs)), self.labels]

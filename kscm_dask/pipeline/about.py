@@ -38,6 +38,13 @@ def describe_model(model: Model) -> dict[str, Any]:
             )
     if (machine := model.machine) is not None:
         fitted |= {"gamma": machine.gamma, "C": machine.C, "diagonal_shift": round(machine.shift, 4)}
+    if model.keywords is not None:
+        fitted["keywords"] = list(model.keywords.names)
+    if (voting := model.voting) is not None:  # P(class | vote), with classes in their order
+        fitted["accuracy_tables"] = {
+            voter: {vote: row.round(3).tolist() for vote, row in zip(model.classes, table, strict=True)}
+            for voter, table in zip(voting.voters, voting.combiner.tables, strict=True)
+        }
     return {
         "kind": "model",
         "images": len(model.catalogue.names),

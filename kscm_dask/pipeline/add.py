@@ -24,9 +24,9 @@ log = logging.getLogger("kscm")
 
 def check_extensible(model: Model) -> Gallery:
     gallery = model.gallery
-    if model.settings.method != "kernel" or gallery is None or gallery.pairs is None:
+    if model.machine is None or model.voting is not None or gallery is None or gallery.pairs is None:
         raise KSCMError(
-            "only a full model of the kernel method with the exact SVM can be added to; train again on all the images"
+            "only a full model of the kernel method, without landmarks, can be added to; train again"
         )
     return gallery
 
@@ -60,6 +60,8 @@ def add(runner: Runner, model: Model, outside: Outside, pool: Pool, label_type: 
     names, urls, looks, user_groups, named = zip(*(entries[i] for i in order), strict=True)
     sorted_classes, labels = np.unique(np.array(named, object), return_inverse=True)
     classes, catalogue = tuple(sorted_classes), Catalogue(names, urls, looks, user_groups, labels)
+    if model.keywords is not None and classes != model.classes:
+        raise KSCMError("each class has its own model of keywords, so the classes cannot change; train again")
     groups = splits.join_groups(user_groups, looks)
     warn_of_conflicts(catalogue, classes)
     check_classes(classes, labels, groups, LEAST_A_CLASS)
@@ -78,7 +80,15 @@ def add(runner: Runner, model: Model, outside: Outside, pool: Pool, label_type: 
     signatures = tile.stack([gallery.signatures, strips.joined()]).take(rows)
     typicality = np.concatenate([gallery.typicality, typicality_of(adapted)])[rows]
     with runner.step("fit-svm"):
-        lesson = Lesson(labels, groups, typicality, machine.gamma, machine.C, space.metric.bound)
+        lesson = Lesson(
+            labels,
+            groups,
+            typicality,
+            machine.gamma,
+            machine.C,
+            space.metric.bound,
+            hinge=model.settings.loss == "hinge",
+        )
         machine, _ = fit_exact(matrix, lesson, runner.side_by_side)
     gallery = Gallery(space, signatures, np.arange(count), typicality, upper_triangle(matrix))
     if label_type != model.label_type and not set(classes) <= set(model.classes):

@@ -11,7 +11,7 @@ from kscm_dask.pipeline import divergence
 from kscm_dask.pipeline.adapt import adapt
 from kscm_dask.pipeline.divergence import Strips
 from kscm_dask.pipeline.kernel_method import BASE_MEMORY, typicality_of, vector_bytes
-from kscm_dask.pipeline.preflight import check_room
+from kscm_dask.pipeline.preflight import check_room, check_workers
 from kscm_dask.pipeline.runner import Runner
 from kscm_dask.pipeline.space import fit_untuned
 from kscm_dask.pipeline.stored import gallery_of
@@ -30,7 +30,7 @@ class Embedded:
 
 
 def embed_all(runner: Runner, pool: Pool, plan: Plan) -> Embedded:
-    """Rows are in the pool's own order. The space is fitted in content order, so it does not depend on that."""
+    """Rows are in the pool's own order. The space, fitted in content order, does not depend on that."""
     vectors = len(pool.images) * vector_bytes(plan.settings)
     check_room(runner, BASE_MEMORY + 2 * vectors, 2 * vectors)
     job = plan.job(runner, pool.in_content_order(plan.settings.seed))
@@ -79,6 +79,7 @@ def _write_neighbours(strip: int, strips: Strips, store: MatrixStore, k: int) ->
 
 
 def write_store(runner: Runner, pool: Pool, plan: Plan, store: MatrixStore, top_k: int | None) -> None:
+    check_workers(runner, pool.images, store.url)
     count = len(pool.images)
     top_k = top_k and max(1, min(top_k, count - 1))
     check_disk(

@@ -13,7 +13,9 @@ from kscm_dask.errors import KSCMError
 from kscm_dask.features.outside import Outside
 from kscm_dask.model import Model
 from kscm_dask.pipeline.adapt import describe_ahead
+from kscm_dask.pipeline.annotate import count_right_pixels
 from kscm_dask.pipeline.images import Image
+from kscm_dask.pipeline.keywords import Masks
 from kscm_dask.pipeline.predict import predict
 from kscm_dask.pipeline.runner import Runner
 from kscm_dask.pipeline.survey import Pool, check_classes, report_unreadable
@@ -32,8 +34,9 @@ class Outcome:
     look: str
     predicted: str
     probability: float
-    novelty: float
+    novelty: float | None
     split: int
+    votes: tuple[str, ...] = ()
 
 
 @dataclass
@@ -44,6 +47,8 @@ class Evaluation:
     leaks: list[tuple[str, str]] = field(
         default_factory=list
     )  # a test image, and what it shares with training
+    pixels: Ints | None = None  # with masks: (2, keywords), those that are right and all labelled ones
+    keywords: tuple[str, ...] = ()
 
     def classes(self) -> list[str]:
         """The model's and the test images', matched by name."""
@@ -86,7 +91,25 @@ class Evaluation:
             "classes_not_in_model": [name for name in tested if name not in self.model.classes],
             "classes_not_tested": [name for name in classes if name not in tested],
             "leaks": [{"path": path, "shares": shares} for path, shares in self.leaks],
+            **self._voters(truth),
+            **self._pixels(),
         }
+
+    def _voters(self, truth: Ints) -> dict[str, Any]:
+        if self.model is None or self.model.voting is None:
+            return {}
+        right = np.array([[vote == each.source.label for vote in each.votes] for each in self.outcomes])
+        alone = (metrics.balanced_accuracy(truth, column) for column in right.T)
+        return {"voters": dict(zip(self.model.voting.voters, alone, strict=True))}
+
+    def _pixels(self) -> dict[str, Any]:
+        if self.pixels is None:
+            return {}
+        right, labelled = self.pixels
+        if not labelled.any():
+            raise KSCMError("no test image has a mask with a labelled pixel")
+        recalls = {name: float(right[i] / labelled[i]) for i, name in enumerate(self.keywords) if labelled[i]}
+        return {"pixel_accuracy": float(right.sum() / labelled.sum()), "per_keyword": recalls}
 
 
 def score(
@@ -96,6 +119,7 @@ def score(
     outside: Outside,
     images: Sequence[Image],
     skip_unreadable: bool,
+    masks: Masks | None = None,
 ) -> None:
     """Add one split's predictions."""
     split = evaluation.outcomes[-1].split + 1 if evaluation.outcomes else 0
@@ -109,10 +133,11 @@ def score(
         if isinstance(verdict, str):
             unreadable.append((source.name, verdict))
             continue
+        votes = tuple(model.classes[vote] for vote in verdict.votes)
         best = int(verdict.probabilities.argmax())
         probability = float(verdict.probabilities[best])
         evaluation.outcomes.append(
-            Outcome(source, verdict.look, model.classes[best], probability, verdict.novelty, split)
+            Outcome(source, verdict.look, model.classes[best], probability, verdict.novelty, split, votes)
         )
         if verdict.look in trained_on:
             evaluation.leaks.append((source.name, f"the picture {trained_on[verdict.look]}"))
@@ -121,6 +146,10 @@ def score(
     report_unreadable(unreadable, skip_unreadable)
     if len(unreadable) == len(images):
         raise KSCMError("no test image can be read")
+    if masks is not None:
+        counts = count_right_pixels(runner, model, outside, images, masks)
+        evaluation.pixels = counts if evaluation.pixels is None else evaluation.pixels + counts
+        evaluation.keywords = masks.keywords
     evaluation.model = model
 
 
@@ -165,6 +194,6 @@ def _cross_validate(
             log.info("split %d of %d", number, len(parts))
         evaluation.model = None  # or two models would be in memory at once
         model = train(runner, pool.take(inside), plan)
-        score(runner, evaluation, model, plan.outside, pool.take(outside).images, skip_unreadable=False)
+        score(runner, evaluation, model, plan.outside, pool.take(outside).images, False, plan.masks)
         del model
     return evaluation

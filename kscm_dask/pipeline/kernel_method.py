@@ -22,7 +22,8 @@ BASE_MEMORY = 1.2e9  # libraries, caches and the tuning sample
 def vector_bytes(settings: Settings) -> int:
     """An upper bound on one stored vector."""
     gaussians = (settings.states or OPEN_SIZES[-1][0]) * (settings.gaussians or OPEN_SIZES[-1][1])
-    values = len(settings.grid_cues) * gaussians * (settings.dimensions + 2)
+    features = len(settings.grid_cues) * (settings.dimensions + 2)
+    values = gaussians * features + features**2 // 6
     values += (
         len(settings.outside_cues)
         * OUTSIDE_SHAPE.states
@@ -36,11 +37,11 @@ def estimate(settings: Settings, images: int) -> tuple[float, float]:
     """Bytes of the driver's memory and of the workspace."""
     vector = vector_bytes(settings)
     stored = images * vector * (3 if settings.symmetry == "auto" else 2) + 7e5 * min(images, 300)
-    if images <= settings.exact_limit:  # the divergences, their triangle, the kernel in float64 and a fold's
-        return BASE_MEMORY + 2 * images * vector + 20 * images**2, stored + 2 * images**2
+    if images <= settings.exact_limit:  # the divergences, their triangle, and two matrices in float64
+        return BASE_MEMORY + 2 * images * vector + 22 * images**2, stored + 2 * images**2
     landmarks = min(images, settings.landmarks)
     matrix = 4 * images * landmarks
-    return BASE_MEMORY + 2 * landmarks * vector + matrix + 40 * landmarks**2 + 2000 * images, stored + matrix
+    return BASE_MEMORY + 2 * landmarks * vector + matrix + 80 * landmarks**2 + 2000 * images, stored + matrix
 
 
 def upper_triangle(matrix: Floats) -> Floats:
@@ -60,7 +61,10 @@ def fit_kernel(
     space, adapted, choice = fit_tuned(job, labels, groups)
     strips = divergence.sign(runner, adapted, space)
     typicality = typicality_of(adapted)
-    lesson = Lesson(labels, groups, typicality, choice.gamma, choice.C, space.metric.bound, hold_out_all)
+    hinge = settings.loss == "hinge"
+    lesson = Lesson(
+        labels, groups, typicality, choice.gamma, choice.C, space.metric.bound, hold_out_all, hinge
+    )
     if len(labels) <= settings.exact_limit:
         matrix = divergence.square(runner, strips)
         with runner.step("fit-svm"):
@@ -72,12 +76,9 @@ def fit_kernel(
             held_out,
         )
     rows = splits.balanced_prefix(labels, groups, settings.landmarks)
-    log.info(
-        "%d images are over the exact SVM's limit of %d, so a linear SVM on %d landmark images takes its place",
-        len(labels), settings.exact_limit, len(rows),
-    )  # fmt: skip
+    log.info("over %d images: using a linear SVM on %d landmark images", settings.exact_limit, len(rows))
     landmarks = divergence.sign(runner, adapted, space, rows)
     matrix = divergence.rectangle(runner, strips, landmarks)
     with runner.step("fit-svm"):
-        machine, held_out = fit_on_landmarks(matrix, rows, lesson)
+        machine, held_out = fit_on_landmarks(matrix, rows, lesson, runner.side_by_side)
     return Gallery(space, landmarks.joined(), rows, typicality, None), machine, held_out

@@ -1,5 +1,6 @@
 """Applying a model to any number of images, a window at a time, in constant memory."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -9,6 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from kscm_dask.arrays import Floats, Ints, Pixels
+from kscm_dask.dthmm.inference import EStep
 from kscm_dask.errors import ImageError, KSCMError
 from kscm_dask.features.outside import Outside
 from kscm_dask.kernel import tile
@@ -17,10 +19,13 @@ from kscm_dask.model import Catalogue, Model, Space
 from kscm_dask.pipeline import divergence
 from kscm_dask.pipeline.adapt import Picture, embed, with_outside
 from kscm_dask.pipeline.divergence import Strips
+from kscm_dask.pipeline.dthmm_method import score_image
 from kscm_dask.pipeline.images import Image, batched, batches
 from kscm_dask.pipeline.preflight import check_workers
 from kscm_dask.pipeline.runner import Runner, ensure
+from kscm_dask.pipeline.shmm_method import blocks_of, kernel_votes, score_blocks
 from kscm_dask.pipeline.stored import gallery_of
+from kscm_dask.shmm.combiner import votes
 from kscm_storage.records import fingerprint
 from kscm_storage.workspace import Readable, Workspace
 
@@ -50,8 +55,9 @@ class Shipped:
 @dataclass(frozen=True)
 class Verdict:
     probabilities: Floats  # (classes,)
-    novelty: float
+    novelty: float | None  # a model of one class has no measure of it
     look: str
+    votes: tuple[int, ...] = ()  # the class that each voter would answer alone
 
 
 @dataclass(frozen=True)
@@ -135,19 +141,44 @@ def stream(
         yield from zip(window, (result for batch in results for result in batch), strict=True)
 
 
+def _scorer(model: Model) -> Callable[[Pixels], tuple[Floats, Floats]] | None:
+    """For the methods with a model for each class: an image's scores and typicality."""
+    if (spatial := model.spatial) is not None:
+        return lambda pixels: score_blocks(blocks_of(pixels, model.settings.block_sizes), spatial.classes)
+    if (trees := model.trees) is not None:
+        steps = [EStep(each, model.settings.temper) for each in trees.classes]
+        return partial(score_image, lens=trees.chain.lens, steps=steps)
+    return None
+
+
 def classify(pictures: Iterator[Picture], shipped: Shipped) -> list[Verdict]:
     model = shipped.head.read()
-    assert model.machine is not None and shipped.strips is not None
-    looks: list[str] = []
+    scorer, looks, scored = _scorer(model), [], []
 
-    def noted() -> Iterator[Picture]:
-        for picture in pictures:
-            looks.append(picture[0].look)
-            yield picture
+    def noted() -> Iterator[Picture]:  # one pass serves all parts, so that no pixels pile up
+        for image, pixels, described in pictures:
+            looks.append(image.look)
+            if scorer is not None:
+                scored.append(scorer(pixels))
+            yield image, pixels, described
 
-    signatures, typicality = shipped.signatures(noted())
-    probabilities, novelty = model.machine.judge(divergence.against(signatures, shipped.strips), typicality)
-    return [Verdict(*each) for each in zip(probabilities, novelty.tolist(), looks, strict=True)]
+    if model.machine is None or shipped.strips is None:
+        deque(noted(), maxlen=0)
+    else:
+        signatures, typicality = shipped.signatures(noted())
+        probabilities, novelty = model.machine.judge(
+            divergence.against(signatures, shipped.strips), typicality
+        )
+        if model.voting is None:
+            return [Verdict(*each) for each in zip(probabilities, novelty.tolist(), looks, strict=True)]
+    if model.voting is None:
+        return [Verdict(np.ones(1), None, look) for look in looks]
+    scores, typicality = (np.stack(side) for side in zip(*scored, strict=True))
+    if model.machine is not None:
+        scores = np.hstack([scores, kernel_votes(probabilities)])
+    probabilities, novelty = model.voting.judge(scores, typicality)
+    ballots = map(tuple, votes(model.voting.combiner, scores).tolist())
+    return [Verdict(*each) for each in zip(probabilities, novelty.tolist(), looks, ballots, strict=True)]
 
 
 def predict(
@@ -175,6 +206,6 @@ def similar(
         yield image, found if isinstance(found, str) else replace(found, rows=rows[found.rows])
 
 
-def is_rejected(novelty: float, rate: float) -> bool:
+def is_rejected(novelty: float | None, rate: float) -> bool:
     """About `rate` of the images that are like the training images get rejected too."""
-    return rate > 0 and novelty > 1 - rate
+    return rate > 0 and novelty is not None and novelty > 1 - rate

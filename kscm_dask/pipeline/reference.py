@@ -20,18 +20,25 @@ from kscm_dask.features.cues import BUILT_IN, describe
 from kscm_dask.features.framing import Framing
 from kscm_dask.features.outside import Outside
 from kscm_dask.features.pca import Scatter, fit_reduction
+from kscm_dask.kernel.joint import Moments, fit_joint, second_moments
 from kscm_dask.pipeline.adapt import pictures
 from kscm_dask.pipeline.images import Image, batches
 from kscm_dask.pipeline.runner import Runner
 from kscm_storage.workspace import Readable
 
 SAMPLE = 300  # images
-EM_STEPS = 8
+EM_STEPS = 4
 EM_BLOCKS = 150_000  # over a thousand for each Gaussian; beyond that, an image gives a band of its rows
 PCA_BLOCKS = 256  # of each image
 K_MEANS_BLOCKS = 16_000
 
-Grids = tuple[tuple[Floats, ...], ...]  # [image][cue] -> (dims, rows, columns)
+
+@dataclass(frozen=True)
+class Sampled:
+    """A batch of the sample."""
+
+    grids: tuple[tuple[Floats, ...], ...]  # [image][cue] -> (dims, rows, columns)
+    moments: tuple[Moments, ...]  # of each whole image
 
 
 @dataclass(frozen=True)
@@ -87,22 +94,23 @@ def _scatters(
     return total
 
 
-def _features(batch: list[Image], variety: Variety, lens: Lens, outside: Outside, blocks: int) -> Grids:
-    grids = []
+def _features(batch: list[Image], variety: Variety, lens: Lens, outside: Outside, blocks: int) -> Sampled:
+    grids, moments = [], []
     for image, clean, described in pictures(batch, variety.framing, Outside() if lens.built_in else outside):
         features = lens.features(variety.apply(image, clean) if lens.built_in else clean, described)
+        moments.append(second_moments(features, lens.reductions))
         _, rows, columns = features[0].shape
         bands = max(1, min(round(rows * columns / blocks), rows // 2))
         band = image.rng(variety.seed, 2).integers(bands)
         grids.append(
             tuple(cue[:, band * rows // bands : (band + 1) * rows // bands].copy() for cue in features)
         )
-    return tuple(grids)
+    return Sampled(tuple(grids), tuple(moments))
 
 
-def _start(seed: int, sample: Sequence[Readable[Grids]], states: int, gaussians: int) -> HMM:
+def _start(seed: int, sample: Sequence[Readable[Sampled]], states: int, gaussians: int) -> HMM:
     rng = np.random.default_rng(seed)
-    grids = [image for piece in sample for image in piece.read()]
+    grids = [image for piece in sample for image in piece.read().grids]
     picks = [rng.permutation(image[0][0].size)[: -(-K_MEANS_BLOCKS // len(grids))] for image in grids]
     blocks = [
         np.concatenate([grid.reshape(len(grid), -1).T[pick] for grid, pick in zip(cue, picks, strict=True)])
@@ -111,11 +119,13 @@ def _start(seed: int, sample: Sequence[Readable[Grids]], states: int, gaussians:
     return initial_model(blocks, states, gaussians, rng)
 
 
-def e_step(piece: Readable[Grids], model: HMM, temper: float) -> Statistics:
-    return fold(operator.add, map(EStep(model, temper), piece.read()))
+def e_step(piece: Readable[Sampled], model: HMM, temper: float) -> Statistics:
+    return fold(operator.add, map(EStep(model, temper), piece.read().grids))
 
 
-def fit_hmm(runner: Runner, sample: Sequence[Readable[Grids]], shape: Shape, temper: float, seed: int) -> HMM:
+def fit_hmm(
+    runner: Runner, sample: Sequence[Readable[Sampled]], shape: Shape, temper: float, seed: int
+) -> HMM:
     def improve(model: HMM) -> HMM:  # statistics are added in the order of the batches, wherever they ran
         return maximise(model, fold(operator.add, runner.map("fit-reference", e_step, sample, model, temper)))
 
@@ -156,10 +166,10 @@ def fit_lenses(
 
 def extract(
     runner: Runner, sample: list[Image], variety: Variety, lens: Lens, outside: Outside
-) -> list[Readable[Grids]]:
+) -> list[Readable[Sampled]]:
     blocks = EM_BLOCKS // len(sample)
     return runner.stage(
-        "extract-sample", Grids, _features, batches(sample, 40), variety, lens, outside, blocks
+        "extract-sample", Sampled, _features, batches(sample, 40), variety, lens, outside, blocks
     )
 
 
@@ -175,9 +185,10 @@ def fit_encoder(
     for lens in lenses:
         shape = own_shape if lens.built_in else OUTSIDE_SHAPE
         features = extract(runner, sample, Variety.of(settings, framing), lens, outside)
-        chains.append(
-            Chain(lens, fit_hmm(runner, features, shape, settings.temper, settings.seed), shape.relevance)
-        )
+        model = fit_hmm(runner, features, shape, settings.temper, settings.seed)
+        moments = [each for piece in features for each in piece.read().moments]
+        joint = fit_joint(moments) if settings.divergence == "local" else None
+        chains.append(Chain(lens, model, shape.relevance, joint))
     return Encoder(
         tuple(chains),
         tuple(summaries),

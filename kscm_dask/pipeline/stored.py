@@ -33,7 +33,5 @@ def outside_of(
 
 def gallery_of(model: Model, doing: str) -> Gallery:
     if model.gallery is None:
-        raise KSCMError(
-            f"{doing} needs the training images' models, and this model holds none; train with the kernel method"
-        )
+        raise KSCMError(f"{doing} needs the training images' models, which only a full kernel model holds")
     return model.gallery

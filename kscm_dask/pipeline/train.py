@@ -1,14 +1,19 @@
 """From readable, labelled images to a model, by any method."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
+from kscm_dask.arrays import Ints
 from kscm_dask.config import NETWORK_CUES, Settings
 from kscm_dask.features.cues import Cue
 from kscm_dask.features.outside import Outside
 from kscm_dask.model import Model
+from kscm_dask.pipeline.dthmm_method import fit_trees
 from kscm_dask.pipeline.kernel_method import fit_kernel
+from kscm_dask.pipeline.keywords import Masks, check_masks, fit_keywords
 from kscm_dask.pipeline.runner import Runner
+from kscm_dask.pipeline.shmm_method import fit_spatial
 from kscm_dask.pipeline.space import Job
 from kscm_dask.pipeline.survey import Pool, check_classes, warn_of_conflicts
 
@@ -22,6 +27,7 @@ class Plan:
     settings: Settings
     outside: Outside
     reference: Pool | None = None
+    masks: Masks | None = None
 
     def job(self, runner: Runner, pool: Pool) -> Job:
         reference = self.reference.in_content_order(self.settings.seed).images if self.reference else None
@@ -43,7 +49,29 @@ def train(runner: Runner, pool: Pool, plan: Plan) -> Model:
     classes = pool.classes()
     catalogue, groups = pool.catalogue(classes), pool.groups()
     warn_of_conflicts(catalogue, classes)
-    check_classes(classes, catalogue.labels, groups, LEAST_A_CLASS)
+    if plan.masks is None or len(classes) > 1:
+        check_classes(classes, catalogue.labels, groups, LEAST_A_CLASS)
     job = plan.job(runner, pool)
-    gallery, machine, _ = runner.persist(lambda: fit_kernel(job, catalogue.labels, groups))
-    return Model(settings, classes, job.framing, catalogue, plan.outside.backbone, gallery, machine)
+    files = check_masks(job, pool, plan.masks) if plan.masks else {}
+    model = Model(settings, classes, job.framing, catalogue, plan.outside.backbone)
+    if len(classes) > 1:
+        model = runner.persist(partial(_fit_classifier, job, model, groups))
+    if plan.masks is not None:
+        mirror = (model.gallery.space if model.gallery else settings).symmetry != "none"
+        fit = partial(fit_keywords, job, files, catalogue.labels, plan.masks.keywords, mirror)
+        model = replace(model, keywords=runner.persist(fit))
+    return model
+
+
+def _fit_classifier(job: Job, model: Model, groups: Ints) -> Model:
+    settings, labels, held_out = model.settings, model.catalogue.labels, None
+    if settings.method == "dthmm":
+        trees, voting = fit_trees(job, labels, groups)
+        return replace(model, trees=trees, voting=voting)
+    if settings.method == "kernel" or settings.kernel_votes:
+        gallery, machine, held_out = fit_kernel(job, labels, groups, hold_out_all=settings.kernel_votes)
+        model = replace(model, gallery=gallery, machine=machine)
+    if settings.method == "shmm":
+        spatial, voting = fit_spatial(job, labels, groups, held_out)
+        model = replace(model, spatial=spatial, voting=voting)
+    return model

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kscm_dask.arrays import Floats, Ints
-from kscm_dask.dthmm.initialisation import _k_means
+from kscm_dask.arrays import Floats
+from kscm_dask.dthmm.initialisation import k_means
 from kscm_dask.shmm.gaussians import Gaussians, Pooled, fit_gaussians, flatten, log_densities
 from kscm_dask.shmm.recursions import decode, log_likelihood, smooth
 from kscm_dask.shmm.transitions import Transitions, count_transitions, fit_transitions
@@ -30,7 +30,7 @@ def fit_class(
     random = np.random.default_rng(seed)
     grids = _subsample(grids, random)
     blocks = flatten(grids).astype(np.float64)
-    _, clusters = _k_means((blocks - pooled.mean) / np.sqrt(np.diag(pooled.covariance)), states, random)
+    _, clusters = k_means((blocks - pooled.mean) / np.sqrt(np.diag(pooled.covariance)), states, random)
     ends = np.cumsum([grid.shape[0] * grid.shape[1] for grid in grids])
     counts = np.zeros((states + 1, states + 1, states))
     for grid, labels in zip(grids, np.split(clusters, ends[:-1]), strict=True):
@@ -53,9 +53,10 @@ def score_classes(models: Sequence[SHMM], grid: Floats) -> Floats:
     return np.asarray(np.divide(totals, grid.shape[0] * grid.shape[1]))
 
 
-def regions(model: SHMM, grid: Floats) -> Ints:
-    """(rows, columns): the state of each block."""
-    return decode(model.transitions, log_densities(model.emissions, grid))
+def regions(model: SHMM, grid: Floats) -> Floats:
+    """(rows, columns, states): 1 for the decoded state of each block."""
+    states = decode(model.transitions, log_densities(model.emissions, grid))
+    return np.eye(len(model.transitions.initial), dtype=np.float32)[states]
 
 
 def _subsample(grids: Sequence[Floats], random: np.random.Generator) -> Sequence[Floats]:

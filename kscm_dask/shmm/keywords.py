@@ -15,7 +15,6 @@ from kscm_dask.shmm.recursions import smooth
 from kscm_dask.shmm.transitions import Transitions, normalise
 
 Mask = NDArray[np.uint8]  # (height, width): a keyword's index, or UNLABELLED
-UNLABELLED = 255
 
 _MOST_CLASSES = 3
 _LEAST_CLASS_PROBABILITY = 0.02

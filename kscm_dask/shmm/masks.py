@@ -8,9 +8,10 @@ import numpy as np
 
 from kscm_dask.arrays import Floats, Ints, Pixels
 from kscm_dask.errors import KSCMError
+from kscm_dask.features.masks import UNLABELLED
 from kscm_dask.features.pca import Reduction, Scatter, fit_reduction
 from kscm_dask.shmm.context import block_shape, in_context
-from kscm_dask.shmm.keywords import UNLABELLED, Annotator, Mask
+from kscm_dask.shmm.keywords import Annotator, Mask
 from kscm_dask.shmm.network import fit_network
 from kscm_dask.shmm.transitions import Transitions, count_transitions, fit_transitions, normalise
 from kscm_dask.splits import balanced_prefix

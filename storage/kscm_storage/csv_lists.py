@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
@@ -9,6 +10,7 @@ from typing import NamedTuple
 from kscm_storage.errors import KSCMError
 from kscm_storage.file_names import as_label
 
+_ESCAPED = re.compile(r"^'(?=[=+\-@])")  # how a label that starts like a formula is kept as text
 _COLUMNS = ("path", "label", "group")
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 50  # lines
@@ -50,7 +52,7 @@ def read_rows(content: bytes, name: str, labelled: bool) -> Iterator[Row]:
             raise KSCMError(f"{where}: the path is empty")
         if labelled and not label:
             raise KSCMError(f"{where}: {path} has no label")
-        yield Row(path, as_label(label) or None, as_label(group) or None)
+        yield Row(path, as_label(_ESCAPED.sub("", label)) or None, as_label(group) or None)
 
 
 def _text(content: bytes, name: str) -> str:

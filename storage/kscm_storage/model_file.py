@@ -76,7 +76,7 @@ def _read(group: zarr.Group, typed: str, kind: type[T]) -> T:
         raise KSCMError(f"{typed} is not a kscm model")
     if attributes["version"] > VERSION:
         raise KSCMError(
-            f"{typed} has format version {attributes['version']}, and this kscm reads up to {VERSION}; upgrade kscm"
+            f"{typed} has the format {attributes['version']}, and we read up to {VERSION}; upgrade kscm"
         )
 
     def build(_: type, about: Any) -> np.ndarray:

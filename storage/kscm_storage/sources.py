@@ -11,7 +11,7 @@ from kscm_storage.errors import KSCMError
 from kscm_storage.file_names import as_label, is_image, is_list, is_litter, printable
 from kscm_storage.locations import read_bytes
 
-__all__ = ["Listing", "Source", "iter_inputs", "list_labelled", "read_bytes"]
+__all__ = ["Listing", "Source", "iter_inputs", "list_labelled", "read_bytes", "split_folders"]
 
 _TRAINING_SPLITS = frozenset({"train", "training"})
 _SPLITS = _TRAINING_SPLITS | {"test", "testing", "val", "valid", "validation"}
@@ -140,12 +140,24 @@ def _class_folders(root: _Folder, ignored: list[str]) -> list[Source]:
     return sources
 
 
-def _refuse_splits(root: _Folder, folders: list[_Folder]) -> None:
+def split_folders(typed: str) -> list[str]:
+    """The folders such as train/ and test/, if this is a data set's root; otherwise none."""
+    root = _Folder(_locate(typed), typed)
+    found = locations.entries(root.url) if locations.is_folder(root.url) else []
+    folders = [root.child(name) for name, is_folder in found if is_folder and not is_litter(name)]
+    return [split.typed for split in _splits_among(folders)]
+
+
+def _splits_among(folders: list[_Folder]) -> list[_Folder]:
     """A class may be called train, beside bus and car, and one may be called valid, beside invalid."""
     splits = [folder for folder in folders if _split_name(folder) in _SPLITS]
-    if not splits:
-        return
     if len(splits) == 1 and len(folders) > 1 and list(filter(_could_hold_classes, folders)) != splits:
+        return []
+    return splits
+
+
+def _refuse_splits(root: _Folder, folders: list[_Folder]) -> None:
+    if not (splits := _splits_among(folders)):
         return
     training = next((folder for folder in splits if _split_name(folder) in _TRAINING_SPLITS), splits[0])
     names = ", ".join(printable(split.relative) for split in splits)

@@ -19,6 +19,4 @@ def add(model: ModelPath, data: Data, output: ModelOutput, run: Run) -> None:
     images = labelled_images(data)
     with running(values, [model, *data], cluster=len(images) > FEW) as runner:
         pool = readable(runner, images, old.settings, values.get("skip_unreadable", False))
-        save_and_say(
-            runner, runner.persist(lambda: pipeline.add(runner, old, outside, pool)), output, run.json
-        )
+        save_and_say(runner.persist(lambda: pipeline.add(runner, old, outside, pool)), output, run.json)

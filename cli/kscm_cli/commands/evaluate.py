@@ -32,7 +32,7 @@ def evaluate(
     """Measure accuracy on held-out images."""
     from kscm_cli.running import FEW, labelled_images, open_model, running
     from kscm_cli.settings import merge
-    from kscm_cli.training import check_images, plan_from
+    from kscm_cli.training import check_images, masks_from, plan_from
     from kscm_dask.pipeline import evaluate as pipeline
     from kscm_dask.pipeline.train import train
 
@@ -48,30 +48,36 @@ def evaluate(
     skip = values.get("skip_unreadable", False)
     images, test_images = labelled_images(data), test and labelled_images(test)
     if model is None:
-        plan = plan_from(values)
+        plan = plan_from(values, [*images, *(test_images or ())])
     else:
         _refuse_training_options(vars(features) | vars(learning))
         trained, outside = open_model(model, values)
+        if "masks" in values and trained.keywords is None:
+            raise SettingsError(f"{model} was trained without masks, so it has no keywords to test")
+        masks = masks_from(values, images, trained.keywords.names if trained.keywords else ())
     with running(values, data, cluster=model is None or len(images) > FEW) as runner:
         if model is not None:
             evaluation = pipeline.Evaluation(f"the model {model}")
-            pipeline.score(runner, evaluation, trained, outside, images, skip)
+            pipeline.score(runner, evaluation, trained, outside, images, skip, masks)
         else:
             pool, plan = check_images(runner, images, plan, values)
             if test_images:
                 evaluation = pipeline.Evaluation("the given split")
-                pipeline.score(runner, evaluation, train(runner, pool, plan), plan.outside, test_images, skip)
+                trained = train(runner, pool, plan)
+                pipeline.score(runner, evaluation, trained, plan.outside, test_images, skip, plan.masks)
             elif train_per_class:
                 evaluation = pipeline.on_random_splits(runner, pool, plan, train_per_class, repeats or 1)
             else:
                 evaluation = pipeline.on_folds(runner, pool, plan, folds or DEFAULT_FOLDS)
         if report is not None:
-            from kscm_cli.report.evaluation import write_report
+            from kscm_cli.report.evaluation import say_contributions, write_report
 
-            write_report(report, runner, evaluation)
+            contributions = write_report(report, runner, evaluation)
     summary = evaluation.summary()
     warn_of_mismatch(summary)
     say_json(summary) if run.json else say_summary(summary)
+    if report is not None and not run.json:
+        say_contributions(contributions)
 
 
 def _refuse_training_options(options: dict[str, Any]) -> None:
@@ -88,9 +94,7 @@ def warn_of_mismatch(summary: dict[str, Any]) -> None:
     if untested := summary["classes_not_tested"]:
         note(f"warning: no test image is of these classes: {', '.join(untested)}")
     if leaks := summary["leaks"]:
-        note(
-            f"warning: {len(leaks)} test images share a picture or a group with training, which flatters the result"
-        )
+        note(f"warning: {len(leaks)} test images share a picture or a group with the training images")
         for leak in leaks[:5]:
             note(f"  {leak['path']} shares {leak['shares']}")
 
@@ -111,5 +115,7 @@ def say_summary(summary: dict[str, Any]) -> None:
     say(f"\nBalanced accuracy  {summary['balanced_accuracy']:.1%} (95% interval {low:.1%} to {high:.1%})")
     say(f"Accuracy           {summary['accuracy']:.1%} of {summary['predictions']}; {summary['protocol']}")
     say(f"Calibration error  {summary['calibration_error']:.3f}")
+    if len(voters := summary.get("voters", {})) > 1:
+        say("Each voter alone   " + ", ".join(f"{name} {alone:.1%}" for name, alone in voters.items()))
     if "pixel_accuracy" in summary:
         say(f"Pixel accuracy     {summary['pixel_accuracy']:.1%}")

@@ -59,7 +59,8 @@ def predict(
             counts["rejected"] += (rejected := pipeline.is_rejected(verdict.novelty, reject))
             label = UNKNOWN if rejected else trained.classes[verdict.probabilities.argmax()]
             probability = round(float(verdict.probabilities.max()), 4)
-            yield row | {"label": label, "probability": probability, "novelty": round(verdict.novelty, 4)}
+            novelty = verdict.novelty and round(verdict.novelty, 4)
+            yield row | {"label": label, "probability": probability, "novelty": novelty}
 
     with applying(values, inputs) as (runner, images), _destination(output) as stream:
         write = _write_json if run.json and output is None else _write_csv
@@ -69,9 +70,7 @@ def predict(
             f"Wrote {output}: {counts['images']} images."
         )
     if counts["unreadable"]:
-        note(
-            f"{counts['unreadable']} of {counts['images']} images could not be read; the error column says why"
-        )
+        note(f"{counts['unreadable']} of the images could not be read; the error column says why")
         raise Exit(0 if values.get("skip_unreadable") else 1)
 
 

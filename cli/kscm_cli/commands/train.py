@@ -12,9 +12,9 @@ def train(data: Data, output: ModelOutput, features: Features, learning: Learnin
     from kscm_storage import model_file
 
     values = merge(run, features, learning)
-    plan = plan_from(values)
     model_file.check_target(output)
     images = labelled_images(data)
+    plan = plan_from(values, images)
     with running(values, data) as runner:
         model = pipeline.train(runner, *check_images(runner, images, plan, values))
-        save_and_say(runner, model, output, run.json)
+        save_and_say(model, output, run.json)

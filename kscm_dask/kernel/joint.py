@@ -1,0 +1,78 @@
+"""The `joint` term: how the cues vary together, which the HMM's independent mixtures (equation 4) cannot say.
+
+An image's blocks get one full-covariance Gaussian over all cues, as a matrix of second moments with a
+constant feature that carries the mean. Its Cholesky factor plays the part that σ does in one dimension.
+Moments between odd and even features cancel under the mirror, which leaves two smaller matrices.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from kscm_dask.arrays import Floats, compiled
+from kscm_dask.features.pca import Reduction
+from kscm_dask.kernel.factors import damp
+
+CONSTANT = 0.3
+PRIOR_SHARE = 0.05  # of the reference moments, which keeps those of a flat image definite
+
+Moments = tuple[Floats, Floats]  # of the odd features, and of the even ones
+
+
+@dataclass(frozen=True)
+class Joint:
+    prior: Moments
+    centre: Floats
+    scale: Floats
+
+
+def second_moments(features: Sequence[Floats], reductions: Sequence[Reduction]) -> Moments:
+    """`features` are (dims, rows, columns) for each cue. The coordinates that all share enter once."""
+    flat = [cue.reshape(len(cue), -1) for cue in features]
+    placed, blocks = int(reductions[0].coordinates > 0), flat[0].shape[1]
+    odd = [flat[0][:placed]]
+    even = [np.full((1, blocks), CONSTANT, np.float32), flat[0][len(flat[0]) - placed :]]
+    for cue, reduction in zip(flat, reductions, strict=True):
+        odd.append(cue[placed : reduction.odd])
+        even.append(cue[reduction.odd : len(cue) - placed])
+    first, second = (rows @ rows.T / np.float32(blocks) for rows in map(np.concatenate, (odd, even)))
+    return first, second
+
+
+@compiled
+def _packed_cholesky(moments: Floats, prior: Floats) -> Floats:
+    """The lower triangle, row by row. LAPACK's set-up would take longer than this at such sizes."""
+    size = len(moments)
+    packed = np.empty(size * (size + 1) // 2, np.float32)
+    for i in range(size):
+        row = packed[i * (i + 1) // 2 :]
+        for j in range(i + 1):
+            other = packed[j * (j + 1) // 2 :]
+            rest = moments[i, j] + np.float32(PRIOR_SHARE) * prior[i, j]
+            for k in range(j):
+                rest -= row[k] * other[k]
+            row[j] = rest / other[j] if j < i else np.sqrt(max(rest, np.float32(0)) + np.float32(1e-6))
+    return packed
+
+
+def _factors(moments: Moments, prior: Moments) -> Floats:
+    return np.concatenate([_packed_cholesky(*pair) for pair in zip(moments, prior, strict=True)])
+
+
+def mean_moments(several: Sequence[Moments]) -> Moments:
+    odd, even = (sum(side[1:], side[0]) / np.float32(len(side)) for side in zip(*several, strict=True))
+    return odd, even
+
+
+def fit_joint(sample: Sequence[Moments]) -> Joint:
+    """Entries are centred and half standardised: in full, the noise of the quiet ones would dominate."""
+    prior = mean_moments(sample)
+    factors = np.stack([_factors(moments, prior) for moments in sample])
+    deviation = factors.std(axis=0)
+    scale = (deviation + 0.1 * deviation.mean() + 1e-9) ** -0.5
+    return Joint(prior, factors.mean(axis=0), scale.astype(np.float32))
+
+
+def joint_term(moments: Moments, joint: Joint) -> Floats:
+    return damp(((_factors(moments, joint.prior) - joint.centre) * joint.scale)[None])

@@ -1,0 +1,116 @@
+"""What each block of an image shows: a keyword or, for a model trained without masks, a numbered region."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from kscm_dask.arrays import Floats, Ints, Pixels
+from kscm_dask.dthmm.inference import EStep
+from kscm_dask.errors import KSCMError
+from kscm_dask.features.decode import survey
+from kscm_dask.features.gabor import block_features
+from kscm_dask.features.masks import UNLABELLED
+from kscm_dask.features.outside import Outside
+from kscm_dask.model import Model
+from kscm_dask.pipeline.adapt import Picture
+from kscm_dask.pipeline.images import Image, batched
+from kscm_dask.pipeline.keywords import MaskFile, Masks, grids_of
+from kscm_dask.pipeline.predict import Shipped, Verdict, classify, stream
+from kscm_dask.pipeline.runner import Runner
+from kscm_dask.shmm.classes import regions
+from kscm_dask.shmm.context import block_shape
+from kscm_dask.shmm.keywords import block_posteriors, paint
+
+HELD = 64  # pictures that a task keeps between classifying and annotating them
+
+
+@dataclass(frozen=True)
+class Annotation:
+    verdict: Verdict
+    posteriors: Floats  # (rows, columns, states), of the states that win some block
+    indices: Ints  # the keyword or region of each of those
+    size: tuple[int, int]  # of the upright image
+
+    def mask(self, size: tuple[int, int] | None = None) -> Pixels:
+        return paint(self.posteriors, self.indices, size or self.size)
+
+
+def region_count(model: Model) -> int:
+    if model.spatial is not None:
+        return len(model.spatial.regions.transitions.initial)
+    chains = (
+        model.gallery.space.encoder.chains if model.gallery else [model.trees.chain] if model.trees else []
+    )
+    if not chains:
+        raise KSCMError(
+            "the model has no cue with a grid of blocks, so it cannot annotate; train it with --masks"
+        )
+    return len(chains[0].model.layout.initial)
+
+
+def _regions(picture: Picture, shipped: Shipped) -> Floats:
+    """The states of a model that all classes share, so that a number means the same in every image."""
+    model, (_, pixels, described) = shipped.head.read(), picture
+    if model.spatial is not None:
+        return regions(model.spatial.regions, block_features(pixels, [min(model.settings.block_sizes)])[0])
+    chain = shipped.space.read().encoder.chains[0] if shipped.space else model.trees and model.trees.chain
+    assert chain is not None
+    states = (
+        EStep(chain.model, model.settings.temper)
+        .view(chain.lens.features(pixels, described))
+        .posterior.states
+    )
+    return np.dstack([cv2.GaussianBlur(plane, (0, 0), 0.8) for plane in states])
+
+
+def _annotate(pictures: Iterator[Picture], shipped: Shipped) -> list[Annotation]:
+    model, annotations = shipped.head.read(), []
+    for group in batched(pictures, HELD):
+        for picture, verdict in zip(group, classify(iter(group), shipped), strict=True):
+            image, pixels, described = picture
+            if (keywords := model.keywords) is None:
+                posteriors = _regions(picture, shipped)
+                indices: Ints = np.arange(posteriors.shape[2])
+            else:
+                grids, shape = grids_of(pixels, described, keywords.cues), block_shape(*pixels.shape[:2])
+                posteriors = block_posteriors(keywords.annotator, grids, verdict.probabilities, shape)
+                indices = keywords.annotator.keywords
+            won, seen = np.unique(posteriors.argmax(axis=2)), survey(image.data(), model.framing.reading)
+            kept = posteriors[..., won].astype(np.float32)
+            annotations.append(Annotation(verdict, kept, indices[won], (seen.height, seen.width)))
+    return annotations
+
+
+def annotate(
+    runner: Runner, model: Model, outside: Outside, images: Iterable[Image]
+) -> Iterator[tuple[Image, Annotation | str]]:
+    return stream(runner, model, outside, images, "annotate-images", _annotate, Annotation)
+
+
+def count_right_pixels(
+    runner: Runner, model: Model, outside: Outside, images: Iterable[Image], masks: Masks
+) -> Ints:
+    """(2, keywords): the labelled pixels that are right, and all labelled ones."""
+    counts = np.zeros((2, len(masks.keywords)), np.int64)
+    assert model.keywords is not None
+    # Keywords are matched by name, in case the test masks number them in another way.
+    renumbered = np.array(
+        [
+            masks.keywords.index(name) if name in masks.keywords else UNLABELLED
+            for name in model.keywords.names
+        ]
+    )
+    first = np.array([masks.keywords.index(name) for name in masks.keywords])
+    for image, annotation in annotate(
+        runner, model, outside, (i for i in images if i.source.url in masks.of_image)
+    ):
+        if not isinstance(annotation, str):
+            truth = MaskFile(masks.of_image[image.source.url], annotation.size).read(masks.keywords)
+            labelled = truth != UNLABELLED
+            found, wanted = renumbered[annotation.mask()[labelled]], first[truth[labelled]]
+            counts += [
+                np.bincount(each, minlength=counts.shape[1]) for each in (wanted[found == wanted], wanted)
+            ]
+    return counts
