@@ -11,6 +11,7 @@ from typing import Annotated, NoReturn
 import typer
 
 import kscm_dask
+from kscm_cli import stopping
 from kscm_cli.commands import (
     add,
     annotate,
@@ -27,8 +28,9 @@ from kscm_cli.commands import (
 from kscm_cli.options import with_groups
 from kscm_cli.output import note, say
 from kscm_dask.errors import KSCMError, SettingsError
+from kscm_storage.faults import is_remote
 
-FAILED, WRONG_USAGE, INTERRUPTED = 1, 2, 130
+FAILED, WRONG_USAGE = 1, 2
 
 app = typer.Typer(
     help="Learn to classify images from a folder of labelled pictures, on a CPU.",
@@ -75,17 +77,19 @@ def _run() -> int:
     verbose = "--verbose" in sys.argv
     if not verbose:
         warnings.simplefilter("ignore")
+        logging.getLogger().addHandler(logging.NullHandler())  # Dask then adds none for its tracebacks
+        os.environ.setdefault("PYTHONWARNINGS", "ignore")  # for the workers' processes
         os.environ.setdefault("DASK_LOGGING__DISTRIBUTED", "critical")
     try:
         app(prog_name="kscm")
     except SystemExit as stop:
-        if stop.code == INTERRUPTED:
-            note("Stopped. Run the same command again to go on from here.")
         return int(stop.code or 0)
     except Exception as error:
+        if stopping.asked.is_set():  # a library has made another error of it
+            return FAILED
         if verbose:
             traceback.print_exc()
-        expected = isinstance(error, KSCMError | OSError)
+        expected = isinstance(error, KSCMError | OSError) or is_remote(error)
         note(
             f"error: {error}"
             if expected
@@ -104,11 +108,10 @@ def main() -> NoReturn:
     logger.propagate = False
     # Imports make half a million lasting objects, which the default threshold would scan over and over.
     gc.set_threshold(200_000)
-    status = _run()
+    stopping.listen()
     try:
+        status = _run()
         sys.stdout.flush()
-        sys.stderr.flush()
-    except OSError:
-        status = status or FAILED
-    # Every result is written by now. Unloading the libraries would take another half second.
-    os._exit(status)
+    except (OSError, KeyboardInterrupt):
+        status = FAILED
+    stopping.leave(status)

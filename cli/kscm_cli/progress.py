@@ -70,7 +70,5 @@ def _logged() -> Iterator[Start]:
         total += tasks
         return advance
 
-    try:
-        yield start
-    finally:
-        show()
+    yield start
+    show()

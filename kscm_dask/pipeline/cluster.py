@@ -1,25 +1,34 @@
 """Starting or joining a Dask cluster, and running one graph on it."""
 
 import logging
+import signal
 import warnings
 from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
+from multiprocessing import resource_tracker
 from typing import Any
 
 import dask
 from distributed import Client, KilledWorker, LocalCluster, as_completed
+from distributed.client import ClosedClientError
+from distributed.comm.core import CommClosedError
 
 from kscm_dask.errors import KSCMError
+from kscm_dask.pipeline.dashboard import serve_on_first_visit
 from kscm_dask.pipeline.process import usable_cores
 
 THREADS_A_PROCESS = 4  # about a sixth of a task holds the GIL, so more threads would wait for it
-CONNECT_SECONDS = 30
+MESSAGE_SECONDS = 0.001  # Dask gathers messages for up to 10 ms, which adds up over many short stages
 
 # The profiler samples every thread's stack a hundred times a second, with the GIL held.
 _LOCAL = {
     "distributed.worker.profile.enabled": False,
     "distributed.admin.system-monitor.gil.enabled": False,
     "distributed.admin.large-graph-warning-threshold": "1GB",
+    # With it, glibc hands every image's work arrays back to the system.
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
 }
 
 
@@ -32,17 +41,25 @@ def connect(scheduler: str | None = None, workers: int | None = None) -> Iterato
     """
     if scheduler is not None:
         try:
-            client = Client(scheduler, timeout=CONNECT_SECONDS)
+            client = Client(scheduler)
         except (OSError, ValueError, TypeError) as error:
-            raise KSCMError(f"cannot reach the scheduler at {scheduler}: {error}") from error
+            raise KSCMError(
+                f"cannot reach the scheduler at {scheduler}: {error.__cause__ or error}"
+            ) from error
         with client:
-            yield client
+            try:
+                yield client
+            except (CancelledError, CommClosedError, ClosedClientError) as error:
+                raise KSCMError("the scheduler stopped or restarted; run the same command again") from error
         return
     with (
         dask.config.set(_LOCAL),
         _local_cluster(workers or usable_cores()) as cluster,
         Client(cluster) as client,
     ):
+        serve_on_first_visit(cluster.scheduler)
+        for stream in (client.scheduler_comm, *cluster.scheduler.stream_comms.values()):
+            stream.interval = MESSAGE_SECONDS
         yield client
 
 
@@ -50,7 +67,8 @@ def _local_cluster(threads: int) -> LocalCluster:
     processes = -(-threads // THREADS_A_PROCESS)
     while threads % processes:
         processes += 1
-    return LocalCluster(
+    start: Callable[[], LocalCluster] = partial(
+        LocalCluster,
         n_workers=processes,
         threads_per_worker=threads // processes,
         processes=processes > 1,
@@ -59,7 +77,14 @@ def _local_cluster(threads: int) -> LocalCluster:
         dashboard_address="127.0.0.1:0",
         memory_limit=None,  # results live in the workspace, so pausing a worker could free nothing
         silence_logs=logging.CRITICAL,
+        scheduler_kwargs={"dashboard": False},
     )
+    if processes == 1 or not hasattr(signal, "pthread_sigmask"):
+        return start()
+    # A terminal sends Ctrl-C to the workers too. They inherit this thread's mask, and leave it to us.
+    resource_tracker.ensure_running()  # starting it would lift the mask
+    with ThreadPoolExecutor(1, "start", signal.pthread_sigmask, (signal.SIG_BLOCK, {signal.SIGINT})) as pool:
+        return pool.submit(start).result()
 
 
 def compute_on(
@@ -76,8 +101,8 @@ def compute_on(
         return list(client.gather(futures))
     except KilledWorker as error:
         raise KSCMError(
-            f"a task of the stage {stage} was running on every one of {error.allowed_failures + 1} workers that "
-            "died; give the workers more memory, or lower --max-megapixels"
+            f"a task of the stage {stage} was running on every one of {error.allowed_failures + 1} workers "
+            "that died; give the workers more memory, or lower --max-megapixels"
         ) from error
     finally:
         for future in futures:

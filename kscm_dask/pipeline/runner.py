@@ -2,7 +2,6 @@
 
 import logging
 import sys
-import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -14,7 +13,6 @@ import numpy as np
 
 from kscm_dask.errors import KSCMError
 from kscm_dask.pipeline.process import code_version, one_thread, usable_cores
-from kscm_storage.faults import may_pass
 from kscm_storage.records import fingerprint
 from kscm_storage.workspace import DamagedWorkError, Held, Readable, Workspace
 
@@ -25,7 +23,7 @@ T = TypeVar("T")
 Progress = Callable[[str, int], Callable[[], None]]  # (stage, tasks) -> what to call as each task ends
 
 log = logging.getLogger("kscm")
-PAUSES = (0, 1, 2, 4, 8, 15, 30, 30)  # seconds before each new attempt at a job
+REPAIRS = 5  # one mends all the damage that there is by then
 
 
 def ambient_client() -> "Client | None":
@@ -53,15 +51,16 @@ class Runner:
         self.progress = progress or _no_progress
         self.threads = threads or usable_cores()
         self.client = ambient_client()
-        self.checked = False  # whether the workers have passed the check at the start
+        self.admit: Callable[[], None] | None = None  # what a worker must pass before it runs a task
+        self.marks: dict[str, str] = {}  # for each folder that workers must share, a file that we left there
 
     def map(self, name: str, function: Callable[..., T], items: Sequence[Any], *shared: Any) -> list[T]:
         """`function(item, *shared)` for each item, as the partitions of a bag."""
         if self.client is None and len(items) <= 1:
-            return [_task(code_version(), function, item, shared)[0] for item in items]
+            return [_task(code_version(), None, function, item, shared)[0] for item in items]
         from dask.bag import Bag
 
-        layer, graph = build_graph(name, function, items, shared)
+        layer, graph = build_graph(name, function, items, shared, admit=self.admit)
         return [result for (result,) in self._compute(name, Bag(graph, layer, len(items)))]
 
     def stage(
@@ -78,7 +77,7 @@ class Runner:
             return self.map(name, function, items, *shared)
         from dask.array import Array
 
-        layer, graph = build_graph(name, function, items, shared, _block_task)
+        layer, graph = build_graph(name, function, items, shared, _block_task, self.admit)
         array = Array(graph, layer, chunks=((1,) * len(items),), meta=np.empty(0, object))
         return [block[0] for block in self._compute(name, array)]
 
@@ -94,7 +93,7 @@ class Runner:
 
     def side_by_side(self, function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
         """On the driver's own cores."""
-        with ThreadPoolExecutor(self.threads) as pool:
+        with self._pool() as pool:
             return list(pool.map(function, items))
 
     @contextmanager
@@ -104,19 +103,14 @@ class Runner:
         done()
 
     def persist(self, job: Callable[[], T]) -> T:
-        """Run the job again after damage to the workspace or a network fault. Finished tasks are kept."""
-        for pause in (*PAUSES, None):
-            try:
-                with one_thread():
+        """Run the job again after damage to the workspace. Only the damaged results are computed anew."""
+        with one_thread():
+            for _ in range(REPAIRS):
+                try:
                     return job()
-            except Exception as error:
-                if not (isinstance(error, DamagedWorkError) or may_pass(error)):
-                    raise
-                if pause is None:
-                    raise KSCMError(f"gave up after {len(PAUSES) + 1} attempts: {error}") from error
-                log.warning("%s; trying again", error)
-                time.sleep(pause)
-        raise AssertionError
+                except DamagedWorkError as error:
+                    log.warning("%s; computing it again", error)
+            return job()
 
     def _compute(self, name: str, collection: Any) -> list[Any]:
         graph, keys = dict(collection.__dask_graph__()), collection.__dask_keys__()
@@ -128,9 +122,15 @@ class Runner:
         from dask.threaded import get
 
         callbacks = [(None, None, None, lambda key, *_: isinstance(key, tuple) and done(), None)]
+        with self._pool() as pool:
+            return list(get(graph, keys, pool=pool, callbacks=callbacks))
+
+    @contextmanager
+    def _pool(self) -> Iterator[ThreadPoolExecutor]:
+        """After an error or Ctrl-C, the tasks under way are not waited for."""
         pool = ThreadPoolExecutor(self.threads)
         try:
-            return list(get(graph, keys, pool=pool, callbacks=callbacks))
+            yield pool
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
 
@@ -155,11 +155,19 @@ def _stored(
     return ensure(workspace, stage, kind, partial(function, item, *shared), item, shared_key)
 
 
-def _task(version: str, function: Callable[..., T], item: Any, shared: tuple[Any, ...]) -> list[T]:
+def _task(
+    version: str,
+    admit: Callable[[], None] | None,
+    function: Callable[..., T],
+    item: Any,
+    shared: tuple[Any, ...],
+) -> list[T]:
     if version != code_version():  # a worker may join after the check at the start
         from distributed import get_worker
 
         raise KSCMError(f"worker {get_worker().address} runs kscm {code_version()}, and we run {version}")
+    if admit is not None:
+        admit()
     with one_thread():
         return [function(item, *shared)]
 
@@ -171,13 +179,21 @@ def _block_task(*arguments: Any) -> Any:
 
 
 def build_graph(
-    name: str, function: Callable[..., Any], items: Sequence[Any], shared: tuple[Any, ...], run: Any = _task
+    name: str,
+    function: Callable[..., Any],
+    items: Sequence[Any],
+    shared: tuple[Any, ...],
+    run: Any = _task,
+    admit: Callable[[], None] | None = None,
 ) -> tuple[str, dict[Any, Any]]:
     """The dashboard shows `name`. Keys are new each time: reuse is the workspace's job, which checks it."""
     from dask.task_spec import DataNode, Task, TaskRef
+    from dask.utils import key_split
 
+    if key_split(name) != name:  # Dask drops numbers, and words such as "degraded" that it takes for hashes
+        name = name.replace("-", "_")
     token = uuid.uuid4().hex
     layer, common = f"{name}-{token}", f"arguments-{token}"
-    call = partial(run, code_version(), function)
+    call = partial(run, code_version(), admit, function)
     tasks = {(layer, i): Task((layer, i), call, item, TaskRef(common)) for i, item in enumerate(items)}
     return layer, {common: DataNode(common, shared), **tasks}

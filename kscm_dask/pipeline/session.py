@@ -5,13 +5,13 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from kscm_dask.errors import KSCMError
 from kscm_dask.pipeline.images import forget_frames
 from kscm_dask.pipeline.runner import Progress, Runner, ambient_client
-from kscm_storage import locations
+from kscm_storage import locations, outputs
 from kscm_storage.workspace import Workspace, forget_cached
 
 
@@ -20,19 +20,27 @@ def session(
     work: str | None, stores: bool = True, progress: Progress | None = None, threads: int | None = None
 ) -> Iterator[Runner]:
     """Without `work` the workspace is temporary, or absent if nothing `stores` and no client needs one."""
-    try:
+    with ExitStack() as stack:
+        stack.callback(forget_cached)
+        stack.callback(forget_frames)
+        workspace = None
         if work is not None:
             if locations.is_folder(url := locations.locate(work)) is False:
                 raise KSCMError(f"{work} is a file; the workspace must be a folder")
-            yield Runner(Workspace(url), progress, threads)
+            workspace = Workspace(url)
+            outputs.check_reach(work, workspace.url)
         elif stores or ambient_client() is not None:
-            with tempfile.TemporaryDirectory(prefix="kscm-", ignore_cleanup_errors=True) as folder:
-                yield Runner(Workspace(folder), progress, threads)
-        else:
-            yield Runner(None, progress, threads)
-    finally:
-        forget_cached()
-        forget_frames()
+            workspace = Workspace(stack.enter_context(_temporary_folder()))
+        runner = Runner(workspace, progress, threads)
+        try:
+            yield runner
+        finally:
+            for mark in runner.marks.values():
+                outputs.remove_mark(mark)
+
+
+def _temporary_folder() -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(prefix="kscm-", ignore_cleanup_errors=True)
 
 
 @contextmanager
@@ -48,7 +56,7 @@ def resumable_folder(job: str) -> Iterator[str]:
         with suppress(Timeout):
             lock.acquire(blocking=False)
     if not lock.is_locked:  # the same job is running, and will delete that folder when it ends
-        with tempfile.TemporaryDirectory(prefix="kscm-", ignore_cleanup_errors=True) as folder:
+        with _temporary_folder() as folder:
             yield folder
         return
     try:

@@ -8,11 +8,14 @@ import os
 import posixpath
 import re
 import stat
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from kscm_storage.errors import KSCMError
+from kscm_storage.faults import patiently
+
+T = TypeVar("T")
 
 _URL = re.compile(r"(?:[a-zA-Z][\w+.-]+::)*[a-zA-Z][\w+.-]+://")
 _PASSWORD = re.compile(r"://[^/@]*:[^/]*@")
@@ -85,15 +88,16 @@ def resolve(folder: str, path: str) -> str:
 
 
 def is_folder(location: str) -> bool | None:
-    """None if nothing is there, or we may not look."""
+    """None if nothing is there, or it lies in a local folder that we may not enter."""
     try:
         if not is_url(location):
             return stat.S_ISDIR(Path(location).stat().st_mode)
         if location.startswith(("http://", "https://")):  # HTTP has no way to ask
             return location.endswith("/")
-        filesystem, path = open_filesystem(location)
-        return bool(filesystem.info(path)["type"] == "directory")
+        return remotely(location, _is_remote_folder)
     except OSError as error:
+        if isinstance(error, PermissionError) and is_url(location):
+            raise KSCMError(f"{location}: permission denied; check the credentials") from None
         _cause(error)
         return None
 
@@ -104,13 +108,9 @@ def entries(folder: str) -> list[Entry]:
         if not is_url(folder):
             with os.scandir(folder) as found:
                 return sorted(Entry(entry.name, _leads_to_folder(entry)) for entry in found)
-        filesystem, path = open_filesystem(folder)
-        filesystem.invalidate_cache(path)
-        listed = {item["name"].rstrip("/"): item["type"] for item in filesystem.ls(path, detail=True)}
+        return remotely(folder, _remote_entries)
     except OSError as error:
         raise KSCMError(f"{folder}: {_cause(error)}") from error
-    listed.pop(path.rstrip("/"), None)  # the empty object that marks a folder in S3
-    return sorted(Entry(posixpath.basename(name), kind == "directory") for name, kind in listed.items())
 
 
 def identity(folder: str) -> Hashable:
@@ -122,8 +122,7 @@ def read_bytes(url: str, limit: int = -1) -> bytes:
     """The file's content, or its first `limit` bytes. A KSCMError gives the cause without the name."""
     try:
         if is_url(url):
-            filesystem, path = open_filesystem(url)
-            return bytes(filesystem.cat_file(path, **({} if limit < 0 else {"start": 0, "end": limit})))
+            return remotely(url, lambda filesystem, path: _remote_bytes(filesystem, path, limit))
         if "\0" in url:
             raise FileNotFoundError
         with open(url, "rb", buffering=0, opener=lambda path, _: os.open(path, _READ_FLAGS)) as file:
@@ -135,6 +134,32 @@ def read_bytes(url: str, limit: int = -1) -> bytes:
     except Exception as error:
         if getattr(error, "status", None) in (401, 403):  # as fsspec's HTTP client reports it
             raise KSCMError(_CAUSES[PermissionError]) from error
+        raise
+
+
+def remotely(url: str, operation: Callable[[Any, str], T]) -> T:
+    """`operation(filesystem, path)`, again and again during an outage."""
+    return patiently(url, lambda: operation(*open_filesystem(url)))
+
+
+def _is_remote_folder(filesystem: Any, path: str) -> bool:
+    filesystem.invalidate_cache(path)  # other processes write there too
+    return bool(filesystem.info(path)["type"] == "directory")
+
+
+def _remote_entries(filesystem: Any, path: str) -> list[Entry]:
+    filesystem.invalidate_cache(path)
+    listed = {item["name"].rstrip("/"): item["type"] for item in filesystem.ls(path, detail=True)}
+    listed.pop(path.rstrip("/"), None)  # the empty object that marks a folder in S3
+    return sorted(Entry(posixpath.basename(name), kind == "directory") for name, kind in listed.items())
+
+
+def _remote_bytes(filesystem: Any, path: str, limit: int) -> bytes:
+    try:
+        return bytes(filesystem.cat_file(path, **({} if limit < 0 else {"start": 0, "end": limit})))
+    except OSError as error:
+        if error.errno == errno.EINVAL and not filesystem.size(path):  # S3 gives no range of an empty file
+            return b""
         raise
 
 

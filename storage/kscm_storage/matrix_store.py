@@ -1,20 +1,38 @@
 """The store that `kscm kernel` writes: plain zarr arrays, which Dask or NumPy opens."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import numpy as np
 import zarr
 from zarr.codecs import Crc32cCodec
 
-from kscm_storage import locations
+from kscm_storage import locations, outputs
 from kscm_storage.errors import KSCMError
+from kscm_storage.faults import minding_space, patiently
 from kscm_storage.stores import open_store
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 FORMAT = "kscm-kernel"
 VERSION = 1
 GALLERY = "gallery.kscm"
 _ARRAYS = ("divergence", "neighbours", "paths")
+
+
+def _guarded(
+    method: "Callable[Concatenate[MatrixStore, P], T]",
+) -> "Callable[Concatenate[MatrixStore, P], T]":
+    """Against an outage and a full disk. The method must be safe to run twice."""
+
+    @wraps(method)
+    def guarded(store: "MatrixStore", /, *arguments: P.args, **named: P.kwargs) -> T:
+        with minding_space(store.typed):
+            return patiently(store.url, lambda: method(store, *arguments, **named))
+
+    return guarded
 
 
 class MatrixStore:
@@ -25,6 +43,7 @@ class MatrixStore:
     def gallery(self) -> str:
         return locations.join(self.url, GALLERY)
 
+    @_guarded
     def attributes(self) -> dict[str, Any] | None:
         """None unless this is one of our stores."""
         if not locations.is_folder(self.url):
@@ -37,16 +56,22 @@ class MatrixStore:
 
     def check_target(self) -> None:
         is_folder = locations.is_folder(self.url)
-        if is_folder is False or (is_folder and locations.entries(self.url) and self.attributes() is None):
+        held = locations.entries(self.url) if is_folder else []
+        in_use = any(not entry.name.endswith(outputs.SCRAP) for entry in held)
+        if is_folder is False or (in_use and self.attributes() is None):
             raise KSCMError(
                 f"{self.typed} exists and is not a kscm kernel store; choose a new or empty folder"
             )
+        outputs.check_reach(self.typed, self.url)
 
+    @_guarded
     def prepare(self, key: str, paths: Sequence[str], tile: int, top_k: int | None) -> None:
         """Keep the tiles that were written for the same key; otherwise replace our own arrays."""
         self.check_target()
         group = zarr.open_group(open_store(self.url), mode="a", attributes={"format": FORMAT}, zarr_format=3)
-        resuming = group.attrs.get("key") == key
+        resuming = group.attrs.get("key") == key and all(
+            self._opens(name) for name in _ARRAYS if top_k or name != "neighbours"
+        )
         group.attrs.put(
             {"format": FORMAT, "version": VERSION, "complete": False, "key": key if resuming else ""}
         )
@@ -63,16 +88,18 @@ class MatrixStore:
             group.attrs["key"] = key
         self._array("paths")[:] = np.array(paths, np.dtypes.StringDType())
 
-    def finish(self, **attributes: Any) -> None:
+    @_guarded
+    def finish(self, /, **attributes: Any) -> None:
         zarr.open_group(open_store(self.url), mode="r+").attrs.update({"complete": True, **attributes})
 
+    @_guarded
     def progress(self) -> dict[str, int]:
-        try:
-            array = self._array("divergence")
-        except FileNotFoundError:
+        if not self._opens("divergence"):
             return {}
+        array = self._array("divergence")
         return {"tiles": array.nchunks, "tiles_written": array.nchunks_initialized}
 
+    @_guarded
     def read(self, name: str, rows: slice, columns: slice = slice(None)) -> np.ndarray | None:
         """None if any of the block is unwritten or damaged."""
         try:
@@ -81,8 +108,16 @@ class MatrixStore:
             return None
         return block if (block >= 0).all() else None  # both fill values fail this
 
+    @_guarded
     def write(self, name: str, rows: slice, columns: slice, block: np.ndarray) -> None:
         self._array(name)[rows, columns] = block
+
+    def _opens(self, name: str) -> bool:
+        try:
+            self._array(name)
+        except (FileNotFoundError, ValueError, KeyError, TypeError):
+            return False
+        return True
 
     def _array(self, name: str) -> zarr.Array[Any]:
         return zarr.open_array(open_store(self.url), path=name, mode="r+", zarr_format=3)

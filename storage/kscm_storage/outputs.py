@@ -1,17 +1,20 @@
-"""Writing result files: whole or not at all, and never over a file that is not ours."""
+"""Writing files: whole or not at all, and never a result over a file that is not ours."""
 
 import os
 import shutil
 import tempfile
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from kscm_storage import locations
 from kscm_storage.errors import KSCMError
+from kscm_storage.faults import minding_space
 
 HEAD_BYTES = 1024
+SCRAP = ".partial"  # ends the name of every short-lived file, ours or zarr's
 
 
 def check_writable(typed: str, what: str, is_ours: Callable[[bytes], bool]) -> None:
@@ -27,10 +30,32 @@ def check_writable(typed: str, what: str, is_ours: Callable[[bytes], bool]) -> N
             raise KSCMError(f"{typed}: {error}") from error
         if head and not is_ours(head):
             raise KSCMError(f"{typed} exists and is not a kscm {what}; choose another name or remove it")
-    if not locations.is_url(url):
-        parent = next(folder for folder in Path(url).parents if folder.exists())
-        if not parent.is_dir() or not os.access(parent, os.W_OK):
-            raise KSCMError(f"cannot write {typed}: {parent} is not a folder that we may write to")
+    check_reach(typed, locations.split(url)[0])
+
+
+def check_reach(typed: str, folder: str) -> None:
+    """We may write in the folder, or make it."""
+    if locations.is_url(folder):
+        remove_mark(leave_mark(folder))
+        return
+    parent = next(path for path in (Path(folder), *Path(folder).parents) if path.exists())
+    if not parent.is_dir() or not os.access(parent, os.W_OK):
+        raise KSCMError(f"cannot write {typed}: {parent} is not a folder that we may write to")
+
+
+def leave_mark(folder: str) -> str:
+    """An empty file under a new name, which shows that we can write there, and to others, where."""
+    write_bytes(mark := locations.join(folder, _scrap_name()), b"")
+    return mark
+
+
+def remove_mark(mark: str) -> None:
+    with suppress(Exception):  # an empty file is no reason to fail, or to wait for a store
+        if locations.is_url(mark):
+            filesystem, path = locations.open_filesystem(mark)
+            filesystem.rm_file(path)
+        else:
+            Path(mark).unlink()
 
 
 @contextmanager
@@ -38,26 +63,29 @@ def replacing(typed: str) -> Iterator[Path]:
     """A local file to fill. It becomes the target once the block ends without an error."""
     url = locations.locate(typed)
     if locations.is_url(url):
-        with tempfile.TemporaryDirectory() as folder:
+        with minding_space(tempfile.gettempdir()), tempfile.TemporaryDirectory() as folder:
             yield (draft := Path(folder, "draft"))
-            filesystem, path = locations.open_filesystem(url)
-            filesystem.put_file(str(draft), path)
+            _upload(url, lambda filesystem, path: filesystem.put_file(str(draft), path))
         return
     target = Path(url).resolve()
-    target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
-        yield draft
-        if target.exists():
-            shutil.copymode(target, draft)
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
+    draft = target.with_name(_scrap_name())
+    with minding_space(typed):
+        target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield draft
+            with suppress(FileNotFoundError):
+                shutil.copymode(target, draft)
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
 
 
 def write_bytes(typed: str, data: bytes) -> None:
-    with replacing(typed) as draft:
-        draft.write_bytes(data)
+    if locations.is_url(url := locations.locate(typed)):
+        _upload(url, lambda filesystem, path: filesystem.pipe_file(path, data))
+    else:
+        with replacing(typed) as draft:
+            draft.write_bytes(data)
 
 
 @contextmanager
@@ -66,6 +94,24 @@ def local_copy(url: str) -> Iterator[Path]:
         yield Path(url)
         return
     with tempfile.TemporaryDirectory() as folder:
-        filesystem, path = locations.open_filesystem(url)
-        filesystem.get_file(path, str(copy := Path(folder, "copy")))
+        copy = Path(folder, "copy")
+        with minding_space(folder):
+            locations.remotely(url, lambda filesystem, path: filesystem.get_file(path, str(copy)))
         yield copy
+
+
+def _scrap_name() -> str:
+    return f".{uuid.uuid4().hex}{SCRAP}"
+
+
+def _upload(url: str, put: Callable[[Any, str], object]) -> None:
+    def upload(filesystem: Any, path: str) -> None:
+        if not filesystem.async_impl:  # object stores have no folders, and would make a mistyped bucket
+            filesystem.makedirs(path.rpartition("/")[0], exist_ok=True)
+        put(filesystem, path)
+
+    try:
+        locations.remotely(url, upload)
+    except (FileNotFoundError, PermissionError, NotImplementedError) as error:
+        cause = str(error) or "such URLs can only be read"
+        raise KSCMError(f"cannot write to {locations.split(url)[0]}: {cause}") from None

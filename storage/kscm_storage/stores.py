@@ -1,7 +1,10 @@
 """zarr stores for paths and URLs. Credentials come from each process's environment, never from us."""
 
+import os
 import shutil
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from zarr.abc.store import Store
 from zarr.storage import FsspecStore, LocalStore
@@ -19,11 +22,19 @@ def open_store(url: str, read_only: bool = False) -> Store:
 
 def file_sizes(url: str) -> dict[str, int]:
     """Of every file below a folder, by its path."""
-    if not locations.is_url(url):
-        return {path.as_posix(): path.stat().st_size for path in Path(url).rglob("*") if path.is_file()}
-    filesystem, path = locations.open_filesystem(url)
-    filesystem.invalidate_cache()
-    return dict(filesystem.du(path, total=False))
+
+    def remote(filesystem: Any, path: str) -> dict[str, int]:
+        filesystem.invalidate_cache()
+        return {name: about["size"] for name, about in filesystem.find(path, detail=True).items()}
+
+    if locations.is_url(url):
+        return locations.remotely(url, remote)
+    sizes = {}
+    for folder, _, names in os.walk(url):
+        for path in (Path(folder, name) for name in names):
+            with suppress(FileNotFoundError):  # a running job has renamed its draft
+                sizes[path.as_posix()] = path.stat().st_size
+    return sizes
 
 
 def check_disk(url: str, needed: float, alternative: str) -> None:

@@ -1,34 +1,34 @@
 """The workspace: every task's result as one zarr array, under a hash of all that it depends on.
 
-An array has a single chunk, written last and atomically, so its presence marks the task as done. A
-checksum guards it. Two tasks that write the same array write the same bytes.
+An array has a single chunk of bytes: the record, then its digest. The chunk is written last and
+atomically, so a whole one marks the task as done. Two tasks that write the same array write the same bytes.
+
+The two files are written directly. zarr's API would send every thread's bytes through one event loop,
+and ask an object store several questions about metadata for each.
 """
 
+import json
 import threading
 from collections import Counter
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any, Generic, Protocol, TypeVar
 
-import numpy as np
-import zarr
 from cachetools import LRUCache
-from zarr.codecs import Crc32cCodec
 
-from kscm_storage import locations, records
+from kscm_storage import locations, outputs, records
 from kscm_storage.errors import KSCMError
-from kscm_storage.stores import file_sizes, open_store
+from kscm_storage.stores import file_sizes
 
 T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
 
 FOLDER = "kscm-workspace"  # all that we write lies below it, whatever else the user's folder holds
+CHUNK = "c.0"
 CACHE_BYTES = 400 * 2**20
+DIGEST_BYTES = len(records.digest(b""))
 
 _recent: LRUCache[str, tuple[Any, int]] = LRUCache(CACHE_BYTES, getsizeof=lambda entry: entry[1])
 _lock = threading.Lock()
-# What zarr and msgspec raise for metadata or a chunk that is missing, cut short or altered.
-_DAMAGE = (FileNotFoundError, ValueError, TypeError, KeyError, AttributeError, OverflowError)
 
 
 class DamagedWorkError(KSCMError):
@@ -67,11 +67,11 @@ class Piece(Generic[T]):
             cached = _recent.get(self.key)
         if cached is not None:
             return cached[0]  # type: ignore[no-any-return]
-        data = _load(self.url)
-        if data is None or records.digest(data) != self.key:
+        found = _load(self.url)
+        if found is None or found[1] != self.key:
             raise DamagedWorkError(f"{self.url} is missing or damaged")
-        value = records.decode(data, self.kind)
-        _remember(self.key, value, len(data))
+        value = records.decode(found[0], self.kind)
+        _remember(self.key, value, len(found[0]))
         return value
 
 
@@ -82,12 +82,12 @@ class Workspace:
     def ensure(self, stage: str, key: str, kind: type[T], compute: Callable[[], T]) -> Piece[T]:
         """The stored result if it is whole; otherwise compute and store it."""
         url = locations.join(self.url, f"{stage}/{key}")
-        if (data := _load(url)) is not None:
-            return Piece(url, kind, records.digest(data))
+        if (found := _load(url)) is not None:
+            return Piece(url, kind, found[1])
         value = compute()
         encoded = records.encode(value)
-        _store(url, np.frombuffer(encoded, np.uint8))
         piece = Piece(url, kind, records.digest(encoded))
+        _store(url, encoded + piece.key.encode())
         _remember(piece.key, value, len(encoded))
         return piece
 
@@ -99,8 +99,8 @@ class Workspace:
         tasks: Counter[str] = Counter()
         sizes: Counter[str] = Counter()
         for path, size in file_sizes(self.url).items():
-            *_, stage, _, name = path.split("/")
-            if name == "c.0":
+            if path.endswith(f"/{CHUNK}"):
+                stage = path.split("/")[-3]
                 tasks[stage] += 1
                 sizes[stage] += size
         return {stage: {"tasks": tasks[stage], "bytes": sizes[stage]} for stage in sorted(tasks)}
@@ -117,34 +117,27 @@ def _remember(key: str, value: object, size: int) -> None:
             _recent[key] = value, size
 
 
-def _load(url: str) -> np.ndarray | None:
-    if not locations.is_url(url) and not locations.is_folder(url):
-        return None
+def _load(url: str) -> tuple[memoryview, str] | None:
+    """The record and its digest, unless the chunk is missing, cut short or altered."""
     try:
-        data = np.asarray(zarr.open_array(open_store(url, read_only=True), mode="r", zarr_format=3)[:])
-    except _DAMAGE:
+        chunk = memoryview(locations.read_bytes(locations.join(url, CHUNK)))
+    except KSCMError:
         return None
-    return data if data[:1].any() else None  # a missing chunk reads as zeros, and no record starts with one
+    record = chunk[:-DIGEST_BYTES]
+    digest = records.digest(record)
+    return (record, digest) if chunk[-DIGEST_BYTES:] == digest.encode() else None
 
 
-def _store(url: str, data: np.ndarray) -> None:
-    def create(overwrite: bool) -> zarr.Array[Any]:
-        return zarr.create_array(
-            open_store(url),
-            shape=data.shape,
-            chunks=data.shape,
-            dtype=np.uint8,
-            compressors=Crc32cCodec(),
-            chunk_key_encoding={"name": "default", "separator": "."},
-            overwrite=overwrite,
-            config={"write_empty_chunks": True},
-        )
-
-    try:
-        create(overwrite=False)[:] = data
-    except _DAMAGE:
-        # Something is there. Another run may be writing it too, so delete it only if writing fails.
-        with suppress(*_DAMAGE):
-            zarr.open_array(open_store(url), mode="r+", zarr_format=3)[:] = data
-        if not np.array_equal(_load(url), data):  # type: ignore[arg-type]
-            create(overwrite=True)[:] = data
+def _store(url: str, chunk: bytes) -> None:
+    metadata = {
+        "zarr_format": 3,
+        "node_type": "array",
+        "shape": [len(chunk)],
+        "data_type": "uint8",
+        "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": [len(chunk)]}},
+        "chunk_key_encoding": {"name": "default", "configuration": {"separator": "."}},
+        "fill_value": 0,
+        "codecs": [{"name": "bytes"}],
+    }
+    outputs.write_bytes(locations.join(url, "zarr.json"), json.dumps(metadata).encode())
+    outputs.write_bytes(locations.join(url, CHUNK), chunk)
