@@ -1,0 +1,3 @@
+# Sourced by the scripts beside it: where the system tests' programs and image are kept between runs.
+parts=${KSCM_PARTS:-${XDG_CACHE_HOME:-$HOME/.cache}/kscm-parts}
+export PATH=$PWD/.venv/bin:$parts/programs/bin:$PATH KSCM_IMAGE=$parts/image
