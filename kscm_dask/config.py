@@ -5,7 +5,7 @@ import difflib
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal, NoReturn
+from typing import Annotated, Any, Literal, NoReturn, get_args, get_origin
 
 import msgspec
 from msgspec import Meta
@@ -111,11 +111,15 @@ def make_settings(given: Mapping[str, Any], own_cues: Iterable[str] = ()) -> Set
         if name not in NAMES:
             refuse_unknown("setting", name, NAMES)
     chosen = {name: value for name, value in given.items() if value is not None}
-    if (preset := str(chosen.get("preset", "default"))) not in PRESETS:
-        refuse_unknown("preset", preset, PRESETS)
+    for entry in dataclasses.fields(Settings):
+        if get_origin(entry.type) is Literal and chosen.get(entry.name, entry.default) not in get_args(
+            entry.type
+        ):
+            refuse_unknown(entry.name, str(chosen[entry.name]), get_args(entry.type))
+    preset = PRESETS[chosen.get("preset", "default")]
     sizes = CLASS_MODEL_SIZES if chosen.get("method") == "dthmm" else {}
     try:
-        settings = msgspec.convert(PRESETS[preset] | sizes | chosen, Settings, strict=False)
+        settings = msgspec.convert(preset | sizes | chosen, Settings, strict=False)
     except msgspec.ValidationError as error:
         problem, _, where = str(error).partition(" - at `$.")
         raise SettingsError(f"setting {where.rstrip('`')}: {problem}") from error

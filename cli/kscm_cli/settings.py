@@ -57,8 +57,9 @@ def _read(typed: str) -> dict[str, Any]:
 
 def _entries(table: dict[str, Any]) -> list[tuple[str, Any]]:
     """Settings may stand at the top, or under the heading [kscm]."""
-    nested = [entry for key, value in table.items() if key.lower() == "kscm" for entry in dict(value).items()]
-    return [(key, value) for key, value in table.items() if key.lower() != "kscm"] + nested
+    nested = {key: value for key, value in table.items() if key.lower() == "kscm" and isinstance(value, dict)}
+    top = [(key, value) for key, value in table.items() if key not in nested]
+    return top + [entry for inner in nested.values() for entry in inner.items()]
 
 
 def _name(key: str) -> str:

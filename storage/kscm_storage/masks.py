@@ -61,9 +61,16 @@ def match_masks(typed: str, images: Sequence[Source]) -> dict[str, Source]:
         if ending := max((each for each in endings if each in by_path), key=len, default=None):
             found[image.url] = by_path[ending]
     taken = {mask.url for masks in found.values() for mask in masks}
-    by_name = defaultdict(list)
+    mirrors = any("/" in masks[0].relative for masks in found.values())
+    by_name: dict[str, list[Source]] = defaultdict(list)
     for path, masks in by_path.items():
-        by_name[path[-1]] += [mask for mask in masks if mask.url not in taken]
+        by_name[path[-1]] += masks
+    # Where the masks' folders mirror the images', a repeated name belongs to images that were not passed.
+    by_name = {
+        name: masks
+        for name, masks in by_name.items()
+        if not mirrors or (len(masks) == 1 and masks[0].url not in taken)
+    }
     matched, owners = {}, dict[str, Source]()
     for image in images:
         masks = found.get(image.url) or by_name.get(_parts(image.relative)[-1], [])

@@ -9,7 +9,8 @@ from scipy.special import log_softmax
 
 from kscm_dask.errors import KSCMError
 from kscm_dask.shmm import masks
-from kscm_dask.shmm.keywords import UNLABELLED, annotate, paint
+from kscm_dask.features.masks import UNLABELLED
+from kscm_dask.shmm.keywords import annotate, paint
 from kscm_dask.shmm.masks import block_shares, fit_annotator
 from kscm_dask.shmm.network import Network, gradients
 from tests.naive import shmm

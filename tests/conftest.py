@@ -1,0 +1,16 @@
+import pytest
+from hypothesis import settings
+
+from kscm_cli import scenes
+
+# No deadline, as the first example pays for compilation.
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory):
+    """The demo's folder of images. Tests must not change it."""
+    folder = tmp_path_factory.mktemp("demo")
+    scenes.write_set(folder)
+    return folder

@@ -1,0 +1,112 @@
+"""The cues, pixel by pixel and block by block."""
+
+import cv2
+import numpy as np
+
+
+def orientation_cells(grey):
+    padded = np.pad(grey.astype(float), 1, "edge")
+    across, down = (padded[1:-1, 2:] - padded[1:-1, :-2]) / 2, (padded[2:, 1:-1] - padded[:-2, 1:-1]) / 2
+    angle = np.arctan2(down, across) / (np.pi / 4)
+    apart = np.abs((angle[..., None] - np.arange(8) + 4) % 8 - 4)
+    planes = np.hypot(across, down)[..., None] * np.maximum(0, 1 - apart)
+    planes = np.pad(planes, ((2, 2), (2, 2), (0, 0)), "edge")
+    triangle = (1 - np.abs(np.arange(8) - 3.5) / 4) / 4
+    cells = np.zeros((grey.shape[0] // 4, grey.shape[1] // 4, 8))
+    for i, j in np.ndindex(cells.shape[:2]):
+        cells[i, j] = np.einsum("y,x,yxk", triangle, triangle, planes[4 * i : 4 * i + 8, 4 * j : 4 * j + 8])
+    return cells
+
+
+def window(cells, rows, columns):
+    rows, columns = np.clip(rows, 0, len(cells) - 1), np.clip(columns, 0, cells.shape[1] - 1)
+    return cells[np.ix_(rows, columns)]
+
+
+def smoothed(cells, shape, first):
+    """Weights 1, 3, 3, 1 on the four cells from first(i) on."""
+    taps, four = np.array([1, 3, 3, 1]) / 8, np.arange(4)
+    return per_block(
+        shape, lambda i, j: np.einsum("y,x,yxk", taps, taps, window(cells, first(i) + four, first(j) + four))
+    )
+
+
+def per_block(shape, describe):
+    return np.array([[np.ravel(describe(i, j)) for j in range(shape[1])] for i in range(shape[0])])
+
+
+def rooted(histograms, floor):
+    return np.sqrt(histograms / (histograms.sum(axis=2, keepdims=True) + floor))
+
+
+def grey_of(pixels):
+    return (pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)) / 255
+
+
+def luv_of(pixels):
+    luv = cv2.cvtColor(pixels, cv2.COLOR_RGB2Luv).astype(float)
+    return (luv - [0, 96, 136]) * [1, 3, 3] / 255
+
+
+def blocks_in(pixels):
+    return pixels.shape[0] // 8, pixels.shape[1] // 8
+
+
+def coarse_cells(plane):
+    rows, columns = blocks_in(plane)
+    return smoothed(orientation_cells(plane), (rows + 1, columns + 1), lambda i: 2 * i - 2)
+
+
+def _sift(cells, shape, offsets, stride=1, floor=0.015):
+    offsets = np.array(offsets)
+    return rooted(per_block(shape, lambda i, j: window(cells, stride * i + offsets, stride * j + offsets)), floor)
+
+
+def sift16(pixels):
+    return _sift(orientation_cells(grey_of(pixels)), blocks_in(pixels), [-1, 0, 1, 2], stride=2)
+
+
+def sift32(pixels):
+    return _sift(coarse_cells(grey_of(pixels)), blocks_in(pixels), [-1, 0, 1, 2])
+
+
+def sift64(pixels):
+    cells = smoothed(coarse_cells(grey_of(pixels)), blocks_in(pixels), lambda i: i - 1)
+    return _sift(cells, blocks_in(pixels), [-3, -1, 1, 3])
+
+
+def opponent(pixels):
+    planes = grey_of(pixels), luv_of(pixels)[..., 1], luv_of(pixels)[..., 2]
+    return _sift(np.dstack([coarse_cells(plane) for plane in planes]), blocks_in(pixels), [0, 1], floor=0.0075)
+
+
+def lbp(pixels):
+    smooth = np.pad(cv2.GaussianBlur(grey_of(pixels), (3, 3), 0.4), 1, "edge")
+    ring = [(-1, 0), (-1, 1), (0, 1), (1, 1), (1, 0), (1, -1), (0, -1), (-1, -1)]
+    bits = [[code >> k & 1 for k in range(8)] for code in range(256)]
+    uniform = [each for each in bits if sum(each[k] != each[k - 1] for k in range(8)) <= 2]
+    rows, columns = blocks_in(pixels)
+    cells = np.zeros((rows + 1, columns + 1, 59))
+    for y, x in np.ndindex(pixels.shape[:2]):
+        code = [int(smooth[y + 1 + dy, x + 1 + dx] > smooth[y + 1, x + 1] + 0.5 / 255) for dy, dx in ring]
+        cells[(y + 4) // 8, (x + 4) // 8, uniform.index(code) if code in uniform else 58] += 1
+    return per_block((rows, columns), lambda i, j: rooted(cells, 0)[i : i + 2, j : j + 2])
+
+
+def colour(pixels):
+    luv = luv_of(pixels)
+
+    def cell(y, x):
+        values = luv[y : y + 4, x : x + 4].reshape(16, 3)
+        return np.column_stack([values.mean(axis=0), 2 * values.std(axis=0)])
+
+    return per_block(blocks_in(pixels), lambda i, j: [cell(8 * i + y, 8 * j + x) for y in (0, 4) for x in (0, 4)])
+
+
+def moments(pixels):
+    def nine(i, j):
+        values = window(luv_of(pixels), 8 * i + np.arange(-4, 12), 8 * j + np.arange(-4, 12)).reshape(-1, 3)
+        mean = values.mean(axis=0)
+        return [mean, values.std(axis=0), np.cbrt(((values - mean) ** 3).mean(axis=0))]
+
+    return per_block(blocks_in(pixels), nine)

@@ -1,0 +1,159 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from kscm_dask.dthmm.inference import EStep
+from kscm_dask.dthmm.updates import adapt_by_interpolation, adapt_by_relevance
+from kscm_dask.features.pca import Reduction
+from kscm_dask.kernel import factors, joint, tile, vectors
+from kscm_dask.kernel.least_squares import fit_least_squares
+from kscm_dask.kernel.projection import quality_directions
+from kscm_dask.kernel.radial import kernel_width, make_definite, radial
+from tests.naive import dthmm as naive
+
+rngs = st.builds(np.random.default_rng, st.integers(0, 9999))
+
+
+def bound_signatures(models, reference, grid):
+    f, g = zip(*(factors.bound_factors(model, reference, grid) for model in models), strict=True)
+    return tile.sign(vectors.pack([np.array(f), np.array(g)], exact=True), tile.Metric(True, (1, 1), (None, None)))
+
+
+def local_signatures(terms, weights=None, directions=None, exact=False):
+    metric = tile.Metric(False, weights or (1,) * len(terms), directions or (None,) * len(terms))
+    return tile.sign(vectors.pack(terms, exact), metric)
+
+
+@given(rngs, st.sampled_from([(1, 1), (1, 5), (4, 1), (3, 4), (31, 31)]), st.integers(1, 4))
+def test_the_bound_tile_equals_the_recursion(rng, grid, states):
+    reference, *models = (naive.random_model(rng, states) for _ in range(4))
+    expected = [naive.symmetric_bound(models[0], other, grid) for other in models]
+    signatures = bound_signatures(models, reference, grid)
+    np.testing.assert_allclose(tile.divergences(signatures, signatures)[0], expected, rtol=1e-4, atol=1e-6)
+    np.testing.assert_allclose(tile.divergences(signatures.take(slice(1)), signatures)[0], expected, rtol=1e-4, atol=1e-6)
+
+
+@pytest.mark.parametrize("states", [1, 2, 3])
+def test_the_bound_is_not_below_the_true_divergence(states):
+    rng, grid = np.random.default_rng(states), (3, 3)
+    a, b = (naive.random_model(rng, states, gaussians=states) for _ in range(2))
+    signatures = bound_signatures([a, b], a, grid)
+    bound = tile.divergences(signatures, signatures)[0, 1]
+    estimate, error = naive.monte_carlo_kl(a, b, grid, rng, 300, lambda model: EStep(model).log_likelihood)
+    assert bound > estimate - 3 * error > 0
+    if states == 1:  # one Gaussian leaves the log-sum inequality nothing to lose
+        assert bound == pytest.approx(estimate, abs=3 * error)
+
+
+@pytest.mark.parametrize("step, tolerance", [(0.1, 0.1), (0.01, 0.01)])
+def test_each_local_term_approaches_its_kl(step, tolerance):
+    rng = np.random.default_rng(0)
+    reference = naive.random_model(rng, states=3, dims=(5,))
+
+    def nudged(values):
+        return values * np.exp(step * rng.uniform(-1, 1, values.shape))
+
+    def chances(values):
+        return (changed := nudged(values)) / changed.sum(axis=-1, keepdims=True)
+
+    origin = reference.mixtures[0]
+    a, b = (replace(origin, means=nudged(origin.means), variances=nudged(origin.variances)) for _ in range(2))
+    apart = factors.gaussian_shifts(a, origin) - factors.gaussian_shifts(b, origin)
+    np.testing.assert_allclose(0.5 * np.sum(apart**2, axis=1), naive.gaussian_kl(a, b).ravel(), rtol=tolerance)
+
+    layout = reference.layout
+    a, b = (replace(layout, **{name: chances(each) for name, each in vars(layout).items()}) for _ in range(2))
+    apart = factors.layout_shifts(a, layout) - factors.layout_shifts(b, layout)
+    for row, direction in zip(apart, ("horizontal", "vertical"), strict=True):
+        p, q = ((each.usage[:, None] * getattr(each, direction)).ravel() for each in (a, b))
+        assert 0.5 * row @ row == pytest.approx(naive.discrete_kl(p, q), rel=tolerance)
+
+
+@given(rngs)
+def test_damping_follows_its_formula(rng):
+    shifts = rng.normal(0, rng.uniform(0, 3, (6, 1)), (6, 9)).astype(np.float32)
+    expected = (shifts / np.sqrt(np.linalg.norm(shifts, axis=1, keepdims=True) + 0.01)).ravel()
+    np.testing.assert_allclose(factors.damp(shifts), expected / np.linalg.norm(expected), atol=1e-5)
+
+
+@given(rngs)
+def test_the_joint_term_is_the_cholesky_factor_of_the_second_moments(rng):
+    reductions = [Reduction(np.zeros((3, 1)), np.zeros(3), odd, 0.5) for odd in (1, 2)]
+    images = [[rng.normal(size=(5, 4, 6)).astype(np.float32) for _ in reductions] for _ in range(4)]
+    fitted = joint.fit_joint([joint.second_moments(features, reductions) for features in images])
+    first, second = (cue.reshape(5, -1).astype(float) for cue in images[0])
+    odd = np.vstack([first[:2], second[1:3]])
+    even = np.vstack([np.full(24, 0.3), first[4], first[2:4], second[3]])
+    roots = [np.linalg.cholesky(x @ x.T / 24 + 0.05 * prior) for x, prior in zip((odd, even), fitted.prior, strict=True)]
+    expected = (np.concatenate([root[np.tril_indices(len(root))] for root in roots]) - fitted.centre) * fitted.scale
+    found = joint.joint_term(joint.second_moments(images[0], reductions), fitted)
+    np.testing.assert_allclose(found, expected / np.linalg.norm(expected), atol=1e-3)
+
+
+@given(rngs, st.integers(1, 9), st.sampled_from([1, 50, 2 * tile.PANEL + 3]))
+def test_the_local_tile_is_half_the_squared_distance_off_the_ignored_directions(rng, count, length):
+    terms = [rng.normal(size=(count, size)).astype(np.float32) for size in (length, 20, 4)]
+    basis = np.linalg.qr(rng.normal(size=(20, 3)))[0].T
+    signatures = local_signatures(terms, (1, 0.3, 0), (None, vectors.pack([basis], exact=True), None), exact=True)
+    joined = np.hstack([terms[0], np.sqrt(0.3) * (terms[1] - terms[1] @ basis.T @ basis)])
+    expected = 0.5 * np.sum((joined[:, None] - joined) ** 2, axis=2)
+    whole = tile.divergences(signatures, signatures)
+    np.testing.assert_allclose(whole, expected, rtol=1e-4, atol=1e-5)
+    np.testing.assert_array_equal(whole, whole.T)
+    np.testing.assert_allclose(tile.divergences(signatures.take(slice(0, 2)), signatures), whole[:2], rtol=1e-4, atol=1e-5)
+
+
+@given(rngs)
+def test_eight_bits_keep_each_value_to_half_a_step(rng):
+    term = (rng.standard_t(4, (3, 500)) * [[1e-3], [0], [50]]).astype(np.float32)
+    error = np.abs(vectors.pack([term]).term(0) - term)
+    assert np.all(error <= 0.501 * np.abs(term).max(axis=1, keepdims=True) / 127)
+
+
+def test_the_quality_directions_span_what_the_copies_share():
+    rng = np.random.default_rng(0)
+    harm = np.linalg.qr(rng.normal(size=(200, 3)))[0].T
+    directions = quality_directions(rng.normal(size=(10, 3)) @ harm + rng.normal(0, 0.003, (10, 200)))
+    np.testing.assert_allclose(directions @ directions.T, np.eye(3), atol=1e-6)
+    assert np.linalg.norm(harm @ directions.T, axis=1).min() > 0.99
+    assert len(quality_directions(np.zeros((10, 200)))) == 0
+
+
+@pytest.mark.parametrize("form", ["local", "bound"])
+def test_classes_that_differ_only_in_their_transitions_are_told_apart(form):
+    rng = np.random.default_rng(0)
+    base = naive.random_model(rng, gaussians=1, dims=(1,))
+    mixture = replace(base.mixtures[0], means=np.float32([[[-2]], [[2]]]))
+    half, sticky, even = np.float32([0.5, 0.5]), np.float32([[0.7, 0.3], [0.3, 0.7]]), np.full((2, 2), 0.5, np.float32)
+
+    def with_transitions(matrix):
+        return replace(base, mixtures=(mixture,), layout=type(base.layout)(half, matrix, matrix, half))
+
+    reference, labels = with_transitions(even), np.repeat([0, 1], 15)
+    grids = [naive.sample(with_transitions((sticky, 1 - sticky)[label]), (12, 12), rng) for label in labels]
+
+    def accuracy(images):
+        seen = [EStep(reference)(features) for features in images]
+        if form == "bound":
+            signatures = bound_signatures([adapt_by_interpolation(reference, reference, s) for s in seen], reference, (31, 31))
+        else:
+            terms = [factors.local_terms(adapt_by_relevance(reference, s, 16), reference) for s in seen]
+            signatures = local_signatures([np.array(term) for term in zip(*terms, strict=True)])
+        divergences = tile.divergences(signatures, signatures)
+        kernel = radial(divergences, kernel_width(divergences, 0.5))
+        make_definite(kernel)
+        return np.mean(fit_least_squares(kernel, labels, np.arange(30), 10)[2].argmax(axis=1) == labels)
+
+    assert accuracy(grids) >= 0.95
+    assert accuracy([[rng.permutation(cue.ravel()).reshape(cue.shape)] for (cue,) in grids]) < 0.75
+
+
+def test_the_diagonal_shift_makes_a_kernel_definite_and_leaves_a_definite_one():
+    kernel = np.array([[1, 0.9, 0.1], [0.9, 1, 0.9], [0.1, 0.9, 1]])
+    lowest = np.linalg.eigvalsh(kernel)[0]
+    assert make_definite(kernel) == pytest.approx(-lowest)
+    assert np.linalg.eigvalsh(kernel)[0] == pytest.approx(0, abs=1e-12)
+    assert make_definite(np.eye(3)) == 0

@@ -1,0 +1,118 @@
+import operator
+from dataclasses import replace
+from functools import reduce
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from kscm_dask.dthmm import updates
+from kscm_dask.dthmm.inference import EStep
+from kscm_dask.dthmm.initialisation import initial_model
+from tests.naive import dthmm as naive
+
+rngs = st.builds(np.random.default_rng, st.integers(0, 9999))
+
+
+def assert_same_statistics(a, b):
+    for name in ("initial", "horizontal", "vertical", "log_likelihood", "blocks"):
+        np.testing.assert_allclose(getattr(a, name), getattr(b, name), rtol=1e-4, atol=1e-4)
+    for ours, theirs in zip(a.moments, b.moments, strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-4)
+
+
+@given(
+    rngs,
+    st.sampled_from([(1, 1, 3), (1, 4, 3), (4, 1, 2), (2, 2, 3), (2, 3, 2), (3, 3, 2)]),
+    st.sampled_from(naive.TREES),
+    st.sampled_from([1.0, 0.1]),
+)
+def test_inference_equals_enumeration(rng, size, tree, temper):
+    model = naive.random_model(rng, states=size[2])
+    features = naive.sample(model, size[:2], rng)
+    log_likelihood, posterior, edges = naive.enumerate_states(model, features, tree, temper)
+    step = EStep(model, temper, (tree,))
+    seen = step(features)
+    assert seen.log_likelihood == pytest.approx(log_likelihood, abs=1e-4)
+    np.testing.assert_allclose(step.view(features).posterior.states, posterior, atol=1e-4)
+    for direction, counts in edges.items():
+        np.testing.assert_allclose(getattr(seen, direction), counts, atol=1e-4)
+    for mixture, cue, moments in zip(model.mixtures, features, seen.moments, strict=True):
+        np.testing.assert_allclose(moments, naive.moments(mixture, cue, posterior), atol=3e-4)
+
+
+@given(rngs)
+def test_the_likelihood_is_the_mean_over_a_tree_and_its_dual(rng):
+    model = naive.random_model(rng)
+    features = naive.sample(model, (2, 3), rng)
+    each = [naive.enumerate_states(model, features, tree) for tree in naive.TREES]
+    assert EStep(model).log_likelihood(features) == pytest.approx(np.log(np.mean([np.exp(e[0]) for e in each])), abs=1e-4)
+    np.testing.assert_allclose(EStep(model).view(features).posterior.states, (each[0][1] + each[1][1]) / 2, atol=1e-4)
+
+
+@given(rngs, st.integers(0, 3), st.integers(0, 2))
+def test_the_mirror_shortcut_equals_a_second_e_step(rng, first_odd, second_odd):
+    model, odd = naive.random_model(rng, states=3, dims=(3, 2)), (first_odd, second_odd)
+    features = naive.sample(model, (4, 5), rng)
+    mirrored = [np.concatenate([-cue[:k], cue[k:]])[..., ::-1].copy() for cue, k in zip(features, odd, strict=True)]
+    step = EStep(model, 0.3)
+    both, alone = step.with_mirror(features, odd, also_alone=True)
+    assert_same_statistics(alone, step(features))
+    assert_same_statistics(both, step(features) + step(mirrored))
+
+
+def test_blocks_far_from_every_gaussian_give_finite_statistics():
+    rng = np.random.default_rng(0)
+    model = naive.random_model(rng, states=4)
+    seen = EStep(model)([cue * 300 for cue in naive.sample(model, (40, 40), rng)])
+    assert np.isfinite(seen.log_likelihood)
+    assert seen.moments[0][..., -1].sum() == pytest.approx(1600, rel=1e-4)
+    assert seen.horizontal.sum() + seen.vertical.sum() == pytest.approx(1599, rel=1e-4)
+
+
+@pytest.mark.parametrize("tree", naive.TREES)
+@pytest.mark.parametrize("seed", range(3))
+def test_untempered_em_on_a_fixed_tree_never_lowers_the_likelihood(tree, seed):
+    rng = np.random.default_rng(seed)
+    truth = naive.random_model(rng, states=3)
+    images = [naive.sample(truth, (6, 7), rng, tree) for _ in range(12)]
+    blocks = [np.concatenate([cue.reshape(len(cue), -1).T for cue in cues]) for cues in zip(*images, strict=True)]
+    model, history = initial_model(blocks, 3, 2, rng), []
+    for _ in range(12):
+        seen = reduce(operator.add, map(EStep(model, 1.0, (tree,)), images))
+        history.append(seen.log_likelihood)
+        model = updates.maximise(model, seen)
+    assert np.diff(history).min() > 0
+    assert history[-1] > history[0] + 10
+
+
+@given(rngs, st.floats(0.5, 64))
+def test_relevance_adaptation_follows_its_formula(rng, relevance):
+    reference = naive.random_model(rng)
+    seen = EStep(reference)(naive.sample(naive.random_model(rng), (5, 5), rng))
+    adapted = updates.adapt_by_relevance(reference, seen, relevance)
+    for ours, prior, moments in zip(adapted.mixtures, reference.mixtures, seen.moments, strict=True):
+        means, variances = naive.adapt_by_relevance(prior, moments.astype(float), relevance)
+        np.testing.assert_allclose(ours.means, means, atol=1e-5)
+        np.testing.assert_allclose(ours.variances, variances, atol=1e-4)
+
+
+def test_equation_24_moves_the_means_three_tenths_of_the_way():
+    rng = np.random.default_rng(0)
+    reference = naive.random_model(rng, states=1, gaussians=1)
+    features = [cue + 2 for cue in naive.sample(reference, (60, 60), rng)]
+    (adapted, _) = updates.adapt_by_interpolation(reference, reference, EStep(reference)(features)).mixtures
+    expected = 0.7 * reference.mixtures[0].means[0, 0] + 0.3 * features[0].mean(axis=(1, 2))
+    np.testing.assert_allclose(adapted.means[0, 0], expected, atol=1e-3)
+    np.testing.assert_allclose(adapted.variances[0, 0], features[0].var(axis=(1, 2)), atol=5e-3)
+
+
+def test_a_gaussian_that_saw_nothing_stays_at_the_reference():
+    rng = np.random.default_rng(0)
+    reference = naive.random_model(rng)
+    seen = EStep(reference)(naive.sample(reference, (2, 2), rng))
+    nothing = replace(seen, moments=tuple(0 * each for each in seen.moments))
+    for adapted in updates.adapt_by_relevance(reference, nothing, 16), updates.adapt_by_interpolation(reference, reference, nothing):
+        for name in ("weights", "means", "variances"):
+            np.testing.assert_allclose(getattr(adapted.mixtures[0], name), getattr(reference.mixtures[0], name), atol=1e-5)
