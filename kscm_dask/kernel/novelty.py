@@ -15,8 +15,10 @@ from kscm_dask.features.grid import BLOCK, to_grey
 FENCE = 0.5  # of the range of the training images' log-likelihood, on either side of it
 COARSE_SIDE = 32  # cells; few enough that enlarged noise is still independent from cell to cell
 FORMLESS = 0.25  # a coherence below this is that of noise
-NEARLY_FORMLESS = 0.35
+LIKE_COHERENCE = 0.1
+NEARLY_FORMLESS = FORMLESS + LIKE_COHERENCE
 LIKE_CONTRAST = math.log(1.6)
+PESSIMISM = 2.0  # deviations × √images, as measured on sets of 24 to 160 scenes, photos and tiles
 
 
 def measure_typicality(log_likelihood: float, pixels: Pixels) -> Floats:
@@ -47,7 +49,7 @@ class Novelty:
     doubts: Floats  # sorted, of held-out training images
     least_likelihood: float
     most_likelihood: float
-    formless_contrasts: Floats  # sorted, of training images such as calm sea or a fine grain
+    formless: Floats  # (coherence, contrast) of training images such as calm sea or a fine grain
 
     def __call__(self, doubts: Floats, typicality: Floats) -> Floats:
         """In [0, 1]. Noise and blank images can score well for some class, so they get 1 by rule."""
@@ -60,19 +62,25 @@ class Novelty:
 
     def _alien(self, typicality: Floats) -> np.ndarray:
         likelihood, coherence, contrast = columns(typicality)
-        low, high = np.searchsorted(
-            self.formless_contrasts, [contrast - LIKE_CONTRAST, contrast + LIKE_CONTRAST]
+        like = (np.abs(contrast[:, None] - self.formless[:, 1]) < LIKE_CONTRAST) & (
+            self.formless[:, 0] < coherence[:, None] + LIKE_COHERENCE
         )
-        unprecedented = (coherence < FORMLESS) & (low == high)
+        unprecedented = (coherence < FORMLESS) & ~like.any(axis=1)
         return np.asarray(
             unprecedented | (likelihood < self.least_likelihood) | (likelihood > self.most_likelihood)
         )
 
 
-def fit_novelty(doubts: Floats, typicality: Floats) -> Novelty:
-    """`doubts` are those of held-out images; `typicality` has a row for every training image."""
+def fit_novelty(doubts: Floats, typicality: Floats, in_reference: bool = False) -> Novelty:
+    """`doubts` are those of held-out images; `typicality` has a row for every training image.
+
+    Images that were held out of the classifier but are `in_reference` earn more doubt than new ones: the
+    reference model has absorbed part of what they share with their like. That fades as the set grows.
+    """
+    doubts = doubts - in_reference * PESSIMISM * doubts.std() / math.sqrt(len(typicality))
     likelihood, coherence, contrast = columns(typicality)
     low, high = np.quantile(likelihood, [0.005, 0.995])
     margin = (FENCE + 10 / len(likelihood)) * (high - low) + 1e-3
-    contrasts = np.unique(contrast[coherence < NEARLY_FORMLESS].round(2))
-    return Novelty(np.sort(doubts), float(low - margin), float(high + margin), contrasts)
+    formless = np.stack([coherence, contrast], axis=1)[coherence < NEARLY_FORMLESS]
+    formless = np.unique((50 * formless).round() / 50, axis=0)  # which bounds their number
+    return Novelty(np.sort(doubts), float(low - margin), float(high + margin), formless)

@@ -38,12 +38,12 @@ def components_for(anchors: int) -> int:
 
 
 def fit_spread(kernel: Floats, labels: Ints, anchors: Ints, classes: int, components: int) -> Spread:
-    """`kernel` is definite, and `labels` are those of its rows. Only the `anchors`, in random order, count."""
+    """`kernel` is definite, and `labels` are those of its rows. Only the `anchors` count."""
     centred, labels = kernel[np.ix_(anchors, anchors)], labels[anchors]
     centre = centred.mean(axis=0)
     centred -= centre
     centred -= centred.mean(axis=1, keepdims=True)
-    # One power step from some of the columns finds the leading subspace well enough.
+    # One power step from the first columns, a random sample, finds the leading subspace well enough.
     basis = centred @ centred[:, :components]
     places = centred @ basis
     energies, axes = np.linalg.eigh(basis.T @ places)

@@ -1,0 +1,80 @@
+"""Finding the copies in a set. A task holds two batches of miniatures and a shortlist at a time."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from kscm_dask.arrays import Floats
+from kscm_dask.features.framing import Framing
+from kscm_dask.kernel import copies
+from kscm_dask.pipeline.images import Image, batches
+from kscm_dask.pipeline.runner import Runner
+from kscm_storage.workspace import Readable
+
+BATCH = 512
+SHORTLIST = 4  # for each image; a larger set of copies is still joined, through its members
+
+
+@dataclass(frozen=True)
+class Pair:
+    first: int
+    second: int  # the greater row
+    match: float  # the correlation of their detail
+    exact: bool  # their pixels are equal
+
+
+@dataclass(frozen=True)
+class Miniatures:
+    pictures: Floats  # (images, side, side)
+    sketches: Floats
+
+
+def _shrink(batch: list[Image], framing: Framing) -> Miniatures:
+    pictures = [copies.miniature(image.frame(framing).pixels) for image in batch]
+    return Miniatures(np.array(pictures), np.array([copies.sketch(each) for each in pictures]))
+
+
+def _copies_of(own: int, pieces: Sequence[Readable[Miniatures]], size: int) -> list[tuple[int, int, float]]:
+    originals = pieces[own].read().pictures
+    sketches = copies.window_sketches(originals)
+    shortlist = np.empty((3, len(originals), 0))  # resemblance, window and row of each candidate
+    for index, piece in enumerate(pieces):
+        alike, windows = copies.resemblance(sketches, piece.read().sketches)
+        if index == own:
+            np.fill_diagonal(alike, -1)
+        rows = np.broadcast_to(index * size + np.arange(alike.shape[1]), alike.shape)
+        shortlist = np.concatenate([shortlist, [alike, windows, rows]], axis=2)
+        best = np.argsort(-shortlist[0], axis=1, kind="stable")[None, :, :SHORTLIST]
+        shortlist = np.take_along_axis(shortlist, best, axis=2)
+    kept = shortlist[0] >= copies.LEAST_RESEMBLANCE
+    windows, rows = shortlist[1:, kept].astype(np.int64)
+    found = []
+    # In the order of the candidates, so that each batch is read once.
+    for row, original, window in sorted(
+        zip(rows.tolist(), np.nonzero(kept)[0].tolist(), windows, strict=True)
+    ):
+        if match := copies.match(
+            originals[original], pieces[row // size].read().pictures[row % size], window
+        ):
+            found.append((own * size + original, row, match))
+    return found
+
+
+def find_duplicates(runner: Runner, images: Sequence[Image], framing: Framing) -> list[Pair]:
+    """Each exact copy is paired with the first image of its picture, which stands for it in near pairs."""
+    first_of: dict[str, int] = {}
+    exact = [
+        Pair(first, row, 1.0, True)
+        for row, image in enumerate(images)
+        if (first := first_of.setdefault(image.look, row)) != row
+    ]
+    distinct = list(first_of.values())
+    jobs = batches([images[row] for row in distinct], BATCH)
+    pieces = runner.stage("shrink-images", Miniatures, _shrink, jobs, framing)
+    near: dict[tuple[int, ...], float] = {}
+    for found in runner.map("match-copies", _copies_of, range(len(jobs)), pieces, len(jobs[0])):
+        for a, b, match in found:
+            pair = tuple(sorted((distinct[a], distinct[b])))
+            near[pair] = max(match, near.get(pair, 0.0))
+    return exact + [Pair(first, second, match, False) for (first, second), match in sorted(near.items())]

@@ -1,0 +1,140 @@
+import json
+
+import cv2
+import numpy as np
+import pytest
+
+from kscm_cli import scenes
+from kscm_cli.report.audit import write_audit
+from kscm_dask.config import make_settings
+from kscm_dask.features.degrade import compress, shrink
+from kscm_dask.features.outside import Outside
+from kscm_dask.pipeline.audit import audit
+from kscm_dask.pipeline.duplicates import find_duplicates
+from kscm_dask.pipeline.images import Image
+from kscm_dask.pipeline.runner import Runner
+from kscm_dask.pipeline.survey import readable
+from kscm_dask.pipeline.train import Plan
+from kscm_storage.sources import Source
+
+SMALL = {
+    "side": 80,
+    "states": 2,
+    "gaussians": 4,
+    "dimensions": 12,
+    "projection": "off",
+    "gamma": 0.5,
+    "C": 10,
+}
+
+
+def image(name, label, content, group=None):
+    return Image(Source("", name, name, label, group), content)
+
+
+def drawn(names, count, rng):
+    return [image(f"{name}{i}", name, scenes.draw(name, rng)[0]) for name in names for i in range(count)]
+
+
+def run(parts, **settings):
+    return audit(Runner(None, threads=1), parts, Plan(make_settings(SMALL | settings), Outside()))
+
+
+def names(found):
+    return [{each["path"] for each in one["images"]} for one in found]
+
+
+def pairs_among(pictures):
+    runner, settings = Runner(None, threads=1), make_settings({})
+    pool = readable(
+        runner, [image("", None, np.ascontiguousarray(each)) for each in pictures], settings, False
+    )
+    return {
+        (p.first, p.second, p.exact) for p in find_duplicates(runner, pool.images, pool.framing(settings))
+    }
+
+
+@pytest.mark.parametrize("settings", [{}, {"exact_limit": 10, "landmarks": 40}], ids=["exact", "landmarks"])
+def test_every_planted_fault_is_found_and_nothing_else(settings):
+    rng = np.random.default_rng(0)
+    train = drawn(["city", "coast", "forest"], 16, rng)
+    test = [
+        image("leaked", "city", compress(shrink(train[0].content, 0.7), 60)),
+        image("twin", "coast", train[17].content),
+        image("ours", "coast", scenes.draw("coast", rng)[0], "beach"),
+    ]
+    train += [
+        image("theirs", "coast", scenes.draw("coast", rng)[0], "beach"),
+        image("flipped", "forest", scenes.draw("city", rng)[0]),
+        image("two labels", "coast", train[1].content),
+        image("black", "forest", np.zeros((96, 128), np.uint8)),
+        image("broken", "city", b""),
+    ]
+    found = json.loads(json.dumps(run({"train": train, "test": test}, **settings).summary()))
+    assert found["unreadable"] == [{"path": "broken", "error": "the file is empty"}]
+    assert names(found["duplicates"]) == [{"city0", "leaked"}, {"city1", "two labels"}, {"coast1", "twin"}]
+    assert [each["exact"] for each in found["duplicates"]] == [False, True, True]
+    assert names(found["conflicts"]) == [{"city1", "two labels"}]
+    assert names(found["leaks"]) == [{"city0", "leaked"}, {"coast1", "twin"}, {"ours", "theirs"}]
+    assert found["leaks"][2]["shares"] == "the group beach"
+    suggested = {each["path"]: each["suggested"] for each in found["suspect_labels"]}
+    assert suggested["flipped"] == "city"
+    assert (
+        {*suggested}
+        <= {each["path"] for each in found["label_ranking"][:3]}
+        == {"flipped", "two labels", "black"}
+    )
+    assert len(found["label_ranking"]) == found["images"] == 55
+    assert ("black", "blank") in [(each["path"], each["reason"]) for each in found["outliers"]]
+
+
+def test_one_class_is_still_searched_for_outliers():
+    rng = np.random.default_rng(1)
+    stripes = np.where(np.indices((96, 128)).sum(axis=0) % 32 < 16, 250, 5).astype(np.uint8)
+    found = run({"all": [*drawn(["coast"], 24, rng), image("stripes", "coast", stripes)]}).summary()
+    assert found["outliers"][0]["path"] == "stripes"
+    assert found["label_ranking"] == []
+    assert "Labels were not checked" in found["notes"][0]
+
+
+def test_a_class_of_one_is_named_and_the_others_are_checked():
+    rng = np.random.default_rng(2)
+    found = run({"all": drawn(["lake"], 1, rng) + drawn(["city", "mountain"], 6, rng)}).summary()
+    assert "'lake'" in found["notes"][0]
+    assert {(each["label"], each["suggested"]) for each in found["label_ranking"]} == {
+        ("city", "mountain"),
+        ("mountain", "city"),
+    }
+
+
+@pytest.mark.parametrize("readable_images", [0, 1])
+def test_a_set_with_next_to_nothing_still_gets_its_page(readable_images, tmp_path):
+    found = run(
+        {"all": [image("<b>", "a", b"text"), *drawn(["city"], readable_images, np.random.default_rng())]}
+    )
+    write_audit(str(tmp_path / "page.html"), Runner(None), found)
+    assert found.summary()["images"] == readable_images
+    assert "<td>&lt;b&gt;<td>" in (tmp_path / "page.html").read_text("utf-8")
+
+
+def test_changed_copies_are_paired_with_their_originals_alone():
+    originals = [each.content for each in drawn(scenes.SCENES, 14, np.random.default_rng(3))]
+    changes = [
+        lambda p: shrink(p, 0.5),
+        lambda p: compress(p, 40),
+        lambda p: p[5:, 6:],
+        lambda p: p[:, :-6],
+        lambda p: p[5:-5, 6:-6],
+        lambda p: cv2.cvtColor(p, cv2.COLOR_RGB2GRAY) // 2,
+    ]
+    changed = [changes[i % 6](originals[3 * i]) for i in range(24)]
+    assert pairs_among(originals + changed) == {(3 * i, 70 + i, False) for i in range(24)}
+
+
+def test_pictures_that_share_only_a_frame_or_a_flat_colour_are_no_copies():
+    rng = np.random.default_rng(4)
+    calm = [np.rint(rng.normal(60, 1, (64, 64))).astype(np.uint8) for _ in range(20)]
+    framed = [np.pad(each[4:-4, 4:-4] + 100, 4) for each in reversed(calm)]
+    flat = [np.full((64, 64), level, np.uint8) for level in (0, 60, 255)]
+    assert pairs_among([np.rot90(each) for each in framed] + flat) == set()
+    assert pairs_among([*calm, calm[2][3:, 3:], calm[5]]) == {(2, 20, False), (5, 21, True)}

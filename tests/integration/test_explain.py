@@ -1,0 +1,164 @@
+import io
+from dataclasses import replace
+from functools import cache
+
+import cv2
+import numpy as np
+import PIL.Image
+import pytest
+
+from kscm_cli.report.plots import overlay
+from kscm_dask.config import make_settings
+from kscm_dask.dthmm.inference import EStep
+from kscm_dask.encoder import turns
+from kscm_dask.errors import KSCMError
+from kscm_dask.features.grid import BLOCK
+from kscm_dask.kernel.attribution import windows_of, without_each
+from kscm_dask.pipeline.explain import explain
+from kscm_dask.pipeline.images import Image
+from kscm_dask.pipeline.predict import predict
+from kscm_dask.pipeline.runner import Runner
+from kscm_dask.pipeline.survey import readable
+from kscm_dask.pipeline.train import Plan, outside_for, train
+from kscm_storage.sources import Source
+from tests.naive.attribution import moments_without
+
+HEIGHT, WIDTH, OBJECT = 64, 96, 24
+TOP, LEFT = 10, 62  # no turn or flip leaves this place where it is
+
+
+class Means:
+    """A user's cue: the mean colour and spread of each cell of a grid."""
+
+    def __init__(self, name, rows, columns):
+        self.name, self.size = name, (columns, rows)
+
+    def __call__(self, image):
+        values = np.dstack([image / 255, (image / 255) ** 2]).astype(np.float32)
+        return cv2.resize(values, self.size, interpolation=cv2.INTER_AREA)
+
+
+OWN = (Means("coarse", 4, 6), Means("fine", 8, 12), Means("whole", 1, 1))
+RECIPES = {
+    "none": {"symmetry": "none"},
+    "mirror": {"symmetry": "mirror"},
+    "full": {"symmetry": "full"},
+    "landmarks": {"exact_limit": 10, "landmarks": 16},
+    "bound": {"divergence": "bound", "em_steps": 3, "cues": ("lbp", "colour"), "coordinates": 0},
+    "outside": {"cues": ("lbp", "coarse", "fine", "whole")},
+}
+
+
+def draw(rng, place=None):
+    ground = cv2.resize(rng.normal((90, 140, 80), 18, (16, 24, 3)), (WIDTH, HEIGHT))
+    if place is not None:
+        checks = np.indices((OBJECT, OBJECT)) // 3
+        patch = np.where((checks.sum(axis=0) % 2)[..., None], (230, 40, 40), (250, 240, 230))
+        ground[place[0] : place[0] + OBJECT, place[1] : place[1] + OBJECT] = patch
+    return np.clip(ground + rng.normal(0, 4, ground.shape), 0, 255).astype(np.uint8)
+
+
+def as_image(content, label=None):
+    return Image(Source("", "an image", "", label), content)
+
+
+@cache
+def trained(recipe, **more):
+    rng, runner = np.random.default_rng(0), Runner(None, threads=1)
+    small = {
+        "side": 78,
+        "states": 2,
+        "gaussians": 4,
+        "dimensions": 8,
+        "projection": "off",
+        "gamma": 0.5,
+        "C": 10,
+    }
+    settings = make_settings(small | RECIPES[recipe] | more, [cue.name for cue in OWN])
+    images = [as_image(draw(rng), "empty") for _ in range(12)]
+    images += [as_image(draw(rng, rng.integers(0, (40, 72))), "marked") for _ in range(12)]
+    plan = Plan(settings, outside_for(settings, OWN))
+    return train(runner, readable(runner, images, settings, False), plan), plan.outside
+
+
+def planted():
+    return draw(np.random.default_rng(1), (TOP, LEFT))
+
+
+def is_on_the_object(heat):
+    row, column = (np.array(np.unravel_index(heat.argmax(), heat.shape)) + 0.5) / heat.shape * (HEIGHT, WIDTH)
+    return max(abs(row - TOP - OBJECT / 2), abs(column - LEFT - OBJECT / 2)) < (OBJECT + BLOCK) / 2
+
+
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_the_map_finds_a_planted_object(recipe):
+    model, outside = trained(recipe)
+    found = explain(model, outside, as_image(planted()))
+    assert model.classes[found.label] == "marked"
+    assert found.heat.shape == (8, 12)
+    assert is_on_the_object(found.heat)
+    assert found.heat[1:4, 8:11].mean() > 3 * np.abs(found.heat[:, :5]).mean()
+    assert sum(found.terms.values()) > 0
+    assert is_on_the_object(-explain(model, outside, as_image(planted()), "empty").heat)
+
+
+def test_every_cue_has_its_effect():
+    terms = explain(
+        *trained("bound", preset="paper", cues=("sift", "moments", "whole")), as_image(planted())
+    ).terms
+    assert list(terms) == ["sift", "moments", "layout", "whole"]
+    terms = explain(*trained("outside"), as_image(planted())).terms
+    assert {"lbp", "layout", "coarse", "coarse layout", "fine", "whole"} <= set(terms)
+    found = explain(*trained("outside", cues=("whole",)), as_image(planted()))
+    assert found.terms["whole"] > 0.5
+    assert found.heat.tolist() == [[0]]
+
+
+def test_the_explanation_agrees_with_the_prediction():
+    model, outside = trained("landmarks")
+    found = explain(model, outside, as_image(planted()))
+    ((_, verdict),) = predict(Runner(None), model, outside, [as_image(planted())])
+    assert found.probabilities == pytest.approx(verdict.probabilities)
+    assert found.novelty == pytest.approx(verdict.novelty)
+    assert set(model.catalogue.labels[found.supports.rows]) == {1}
+    assert set(model.catalogue.labels[found.opponents.rows]) == {0}
+    assert (np.diff(found.supports.divergences) >= 0).all()
+
+
+@pytest.mark.parametrize("symmetry", ["none", "mirror", "full"])
+def test_taking_a_window_out_equals_leaving_its_blocks_out(symmetry):
+    encoder, pixels, window = trained("mirror")[0].gallery.space.encoder, planted(), np.zeros((8, 12), bool)
+    chain, window[1:4, 6:10] = encoder.chains[0], True
+    views = [chain.lens.features(turned, {}) for turned in turns(pixels, symmetry)]
+    ((seen, _),) = without_each(chain, EStep(chain.model, encoder.temper), views, symmetry, [window])
+    expected = moments_without(chain, encoder.temper, pixels, window, symmetry)
+    for fast, slow in zip(seen.moments, expected, strict=True):
+        np.testing.assert_allclose(fast.reshape(slow.shape), slow, rtol=0.02, atol=0.05)
+
+
+@pytest.mark.parametrize("grid", [(1, 2), (2, 2), (2, 512), (7, 7), (33, 250)])
+def test_a_bounded_number_of_windows_covers_every_block_and_none_covers_all(grid):
+    windows = np.array(windows_of(*grid))
+    assert len(windows) <= 400
+    assert windows.any(axis=0).all()
+    assert not windows.all(axis=(1, 2)).any()
+
+
+def test_the_overlay_of_a_turned_file_is_upright():
+    exif = PIL.Image.Exif()
+    exif[0x0112] = 6
+    PIL.Image.fromarray(np.rot90(planted())).save(file := io.BytesIO(), "PNG", exif=exif)
+    found = explain(*trained("mirror"), as_image(file.getvalue()))
+    picture = overlay(found.pixels, found.heat).astype(int)
+    assert picture.shape == (341, 512, 3)
+    assert is_on_the_object(picture[..., 2] - picture[..., 0])
+
+
+def test_what_cannot_be_explained_is_refused_with_the_cause():
+    model, outside = trained("mirror")
+    with pytest.raises(KSCMError, match="an image: the file is empty"):
+        explain(model, outside, as_image(b""))
+    with pytest.raises(KSCMError, match="did you mean marked"):
+        explain(model, outside, as_image(planted()), "market")
+    with pytest.raises(KSCMError, match="kernel method"):
+        explain(replace(model, machine=None), outside, as_image(planted()))
