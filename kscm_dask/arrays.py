@@ -14,17 +14,26 @@ Pixels = NDArray[np.uint8]  # (height, width) grey or (height, width, 3) RGB
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Serial and free of the GIL, as Dask supplies the threads. These fastmath flags keep NaN and infinity.
+# Serial, as Dask supplies the threads. These fastmath flags keep NaN and infinity.
 _OPTIONS: dict[str, Any] = {
-    "nogil": True,
     "fastmath": {"contract", "reassoc", "arcp", "nsz"},
     "error_model": "numpy",
+    "no_cfunc_wrapper": True,  # less to compile
 }
+
+
+def _compile(function: Function, nogil: bool) -> Function:
+    try:
+        return cast(Function, numba.njit(cache=True, nogil=nogil, **_OPTIONS)(function))
+    except RuntimeError:  # a read-only install and home leave nowhere to cache
+        return cast(Function, numba.njit(nogil=nogil, **_OPTIONS)(function))
 
 
 def compiled(function: Function) -> Function:
     """Compile with numba. Call only kernels of the same file: the cache does not see other files change."""
-    try:
-        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
-    except RuntimeError:  # a read-only install and home leave nowhere to cache
-        return cast(Function, numba.njit(**_OPTIONS)(function))
+    return _compile(function, nogil=True)
+
+
+def brief(function: Function) -> Function:
+    """For a kernel of microseconds. It keeps the GIL, which would take longer than that to get back."""
+    return _compile(function, nogil=False)

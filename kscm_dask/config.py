@@ -13,7 +13,7 @@ from msgspec import Meta
 from kscm_dask.errors import SettingsError
 
 Method = Literal["kernel", "shmm", "dthmm"]
-Preset = Literal["default", "paper", "deep"]
+Preset = Literal["default", "accurate", "paper", "deep"]
 Symmetry = Literal["auto", "none", "mirror", "full"]
 Projection = Literal["auto", "on", "off"]
 Divergence = Literal["local", "bound"]
@@ -43,7 +43,7 @@ class Settings:
     # From an image to a model
     cues: Annotated[tuple[str, ...], Meta(min_length=1)] = DEFAULT_CUES
     dimensions: Annotated[int, Meta(ge=1, le=256)] = 48
-    coordinates: Annotated[float, Meta(ge=0, le=10)] = 0.5
+    coordinates: Annotated[float, Meta(ge=0, le=10)] = 0.6
     states: Annotated[int, Meta(ge=1, le=64)] | None = 8
     gaussians: Annotated[int, Meta(ge=1, le=256)] | None = 16
     temper: Annotated[float, Meta(gt=0, le=1)] = 0.1
@@ -51,16 +51,19 @@ class Settings:
     relevance: Positive = 16.0
     em_steps: Annotated[int, Meta(ge=1, le=100)] | None = 1
     symmetry: Symmetry = "auto"
+    dense: bool = False
     backbone: str = "facebook/dinov2-small"
     # From models to a classifier
     divergence: Divergence = "local"
     projection: Projection = "auto"
+    copies: Annotated[int, Meta(ge=1, le=5000)] = 500
     weights: dict[str, Annotated[float, Meta(ge=0, le=1e6)]] = field(default_factory=dict)
     loss: Loss = "squared"
     gamma: Positive | None = None
     C: Positive | None = None
     exact_limit: Annotated[int, Meta(ge=1)] = 12_000
     landmarks: Annotated[int, Meta(ge=2, le=16_384)] = 4096
+    compact: bool = False
     # The spatial HMMs
     block_sizes: Annotated[tuple[Annotated[int, Meta(ge=8, le=256)], ...], Meta(min_length=1)] = (32, 48, 64)
     kernel_votes: bool = False
@@ -78,6 +81,7 @@ class Settings:
 
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
+    "accurate": {"cues": (*DEFAULT_CUES, "sift32"), "gaussians": 32, "dense": True, "copies": 1000},
     "paper": {
         "cues": ("sift", "moments"),
         "dimensions": 50,
@@ -124,7 +128,7 @@ def make_settings(given: Mapping[str, Any], own_cues: Iterable[str] = ()) -> Set
         problem, _, where = str(error).partition(" - at `$.")
         raise SettingsError(f"setting {where.rstrip('`')}: {problem}") from error
     _check(settings, chosen, (*GRID_CUES, *NETWORK_CUES, *own_cues))
-    return settings
+    return dataclasses.replace(settings)  # msgspec leaves defaults unset, and would then not store them
 
 
 def _check(settings: Settings, chosen: Mapping[str, Any], known_cues: tuple[str, ...]) -> None:
@@ -141,6 +145,8 @@ def _check(settings: Settings, chosen: Mapping[str, Any], known_cues: tuple[str,
         raise SettingsError("every weight is zero")
     if settings.divergence == "bound" and (settings.weights or settings.projection == "on"):
         raise SettingsError("weights and the projection need the local divergence")
+    if settings.compact and (settings.method != "kernel" or settings.divergence != "local"):
+        raise SettingsError("a compact model needs the kernel method with the local divergence")
     if "backbone" in chosen and not set(NETWORK_CUES) & set(settings.cues):
         raise SettingsError("a backbone needs the deep preset")
     if settings.method != "shmm" and settings.kernel_votes:

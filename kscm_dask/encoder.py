@@ -1,5 +1,6 @@
 """From an image to its adapted models, and from those to the vectors that the kernel compares."""
 
+import math
 import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from kscm_dask.dthmm.inference import EStep
 from kscm_dask.dthmm.parameters import HMM
 from kscm_dask.dthmm.statistics import Statistics
 from kscm_dask.features.cues import describe
+from kscm_dask.features.grid import CELL, LEAST_SIDE, to_working_size
 from kscm_dask.features.pca import Reduction, reduce
 from kscm_dask.kernel import factors
 from kscm_dask.kernel.joint import Joint, Moments, joint_term, mean_moments, second_moments
@@ -23,6 +25,8 @@ Described = Mapping[str, Floats]  # the grids of the cues that are not built in,
 LAYOUT_WEIGHT = 0.05
 JOINT_WEIGHT = 0.5  # for each cue that it joins
 SUMMARY_WEIGHT = 0.3
+FULL_CUE = 24  # components; a cue with fewer, such as the colour of a grey set, starts with less weight
+SMALLER = 0.625
 
 
 @dataclass(frozen=True)
@@ -72,6 +76,7 @@ class Encoder:
     adaptation: Adaptation
     em_steps: int
     divergence: Divergence
+    dense: bool
 
     def terms(self) -> list[tuple[str, bool]]:
         """Each term's name, and whether it comes from the built-in cues."""
@@ -95,10 +100,15 @@ class Encoder:
         names = [name for name, _ in self.terms()]
         cues = sum(name in GRID_CUES for name in names)
         own = {"layout": LAYOUT_WEIGHT, "joint": JOINT_WEIGHT * cues}
+        for lens in (chain.lens for chain in self.chains):
+            own |= {
+                cue: min(1, len(r.basis) / FULL_CUE)
+                for cue, r in zip(lens.cues, lens.reductions, strict=True)
+            }
         other = {"layout": LAYOUT_WEIGHT, "joint": JOINT_WEIGHT, "summary": SUMMARY_WEIGHT}
         share = 1 / max(1, cues * (1 + JOINT_WEIGHT)) if "patches" in names else 1.0
         return tuple(
-            share * own.get(name, 1) if built_in else other.get(name, 1.0) for name, built_in in self.terms()
+            share * own[name] if built_in else other.get(name, 1.0) for name, built_in in self.terms()
         )
 
 
@@ -121,7 +131,10 @@ class Embedder:
         models, unmirrored, moments, typicalities = [], [], [], []
         for chain, step in zip(self.encoder.chains, self.steps, strict=True):
             symmetry = self.symmetry if chain.lens.built_in else "none"
-            views = [chain.lens.features(turned, described) for turned in turns(pixels, symmetry)]
+            samplings = resamplings(pixels) if self.encoder.dense and chain.lens.built_in else [pixels]
+            views = [
+                chain.lens.features(view, described) for each in samplings for view in turns(each, symmetry)
+            ]
             seen, alone = observe(chain, step, views, symmetry)
             models.append(self.adapt(chain, views, seen, "mirror" if symmetry == "auto" else symmetry))
             unmirrored.append(models[-1] if alone is None else self.adapt(chain, views, alone, "none"))
@@ -165,6 +178,13 @@ class Embedder:
         return terms + summaries
 
 
+def resamplings(pixels: Pixels) -> list[Pixels]:
+    """The image, the same with its blocks shifted by half a step, and a smaller copy."""
+    smaller = to_working_size(pixels, round(SMALLER * math.sqrt(pixels.shape[0] * pixels.shape[1])))
+    inner = pixels[CELL:-CELL, CELL:-CELL] if min(pixels.shape[:2]) > LEAST_SIDE else pixels
+    return [pixels, np.ascontiguousarray(inner), smaller]
+
+
 def turns(pixels: Pixels, symmetry: Symmetry) -> list[Pixels]:
     """The four quarter turns under full symmetry, else the image alone. Their mirrors need no pixels."""
     return [np.ascontiguousarray(np.rot90(pixels, k)) for k in range(4)] if symmetry == "full" else [pixels]
@@ -175,7 +195,7 @@ def observe(
 ) -> tuple[Statistics, Statistics | None]:
     """The statistics of all views and, under symmetry "auto", those without the mirror as well."""
     if symmetry == "none":
-        return step(views[0]), None
+        return fold(operator.add, map(step, views)), None
     odd = [reduction.odd for reduction in chain.lens.reductions]
-    results = [step.with_mirror(view, odd, also_alone=symmetry == "auto") for view in views]
-    return fold(operator.add, (pooled for pooled, _ in results)), results[0][1]
+    pooled, alone = zip(*(step.with_mirror(view, odd, symmetry == "auto") for view in views), strict=True)
+    return fold(operator.add, pooled), fold(operator.add, alone) if symmetry == "auto" else None

@@ -9,6 +9,7 @@ from kscm_dask.dthmm.parameters import HMM
 from kscm_dask.encoder import Chain, Encoder
 from kscm_dask.features.framing import Framing
 from kscm_dask.features.outside import Backbone
+from kscm_dask.kernel.folded import Folded
 from kscm_dask.kernel.machine import Machine
 from kscm_dask.kernel.tile import Metric, Signatures
 from kscm_dask.shmm.classes import SHMM
@@ -48,6 +49,15 @@ class Gallery:
 
 
 @dataclass(frozen=True)
+class Compact:
+    """In place of a gallery and a machine."""
+
+    encoder: Encoder
+    symmetry: Symmetry
+    folded: Folded
+
+
+@dataclass(frozen=True)
 class SpatialModels:
     classes: tuple[tuple[SHMM, ...], ...]  # [block size][class]
     regions: SHMM  # of all images, at the smallest block size
@@ -77,6 +87,7 @@ class Model:
     backbone: Backbone | None = None
     gallery: Gallery | None = None
     machine: Machine | None = None
+    compact: Compact | None = None
     spatial: SpatialModels | None = None
     trees: TreeModels | None = None
     voting: Voting | None = None  # over the spatial or the tree models, and the machine if there is one

@@ -58,9 +58,7 @@ class Run:
 class Features:
     """What decides the divergence between two images."""
 
-    preset: Annotated[Preset | None, learning("The paper's recipe, or a pretrained network beside ours.")] = (
-        None
-    )
+    preset: Annotated[Preset | None, learning("A named set of settings.")] = None
     symmetry: Annotated[
         Symmetry | None, learning("Use full for images that have no up; auto by default.")
     ] = None
@@ -86,6 +84,9 @@ class Learning:
     loss: Annotated[Loss | None, kernel("The SVM's loss; squared by default.")] = None
     gamma: Annotated[float | None, kernel("Fix the kernel's inverse width.")] = None
     C: Annotated[float | None, kernel("Fix the SVM's penalty.", "--C", "-C")] = None
+    compact: Annotated[
+        bool, kernel("A small model that predicts, but cannot add or search.", "--compact")
+    ] = False
     exact_limit: Annotated[int | None, kernel("Use landmarks above this many images; 12000 by default.")] = (
         None
     )

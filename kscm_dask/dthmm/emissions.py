@@ -1,4 +1,8 @@
-"""Gaussian mixtures on many blocks at once. Arrays run over blocks last, so every loop vectorises."""
+"""Gaussian mixtures on many blocks at once. Arrays run over blocks last, so every loop vectorises.
+
+An image has one view, or two with its mirror. A flip negates the leading `odd` features, so the mirror's
+scores are the even part of the product less the odd part, and two views cost the products of one.
+"""
 
 import numpy as np
 
@@ -34,65 +38,127 @@ def design(features: Floats) -> Floats:
 
 
 @compiled
-def sum_and_difference(first: Floats, second: Floats) -> None:
-    for k in range(len(first)):
-        a, b = first[k], second[k]
-        for n in range(len(a)):
-            a[n], b[n] = a[n] + b[n], a[n] - b[n]
+def _exp(x: np.float32) -> np.float32:
+    """For x ≤ 0, to 4e-6. Of x / log 2, the whole part goes into the exponent bits."""
+    x = (x if x > np.float32(LEAST_EXPONENT) else np.float32(LEAST_EXPONENT)) * np.float32(1.44269504)
+    whole = np.floor(x)
+    f = x - whole
+    power = np.float32(0.0520114606) + f * np.float32(0.0135341679)
+    power = np.float32(0.693003834) + f * (np.float32(0.241442757) + f * power)
+    power = np.float32(1.00000259) + f * power
+    return np.float32(power * np.int32((np.int32(whole) + 127) << 23).view(np.float32))
 
 
 @compiled
-def exponentiate(scores: Floats, totals: Floats, peaks: Floats, product: Floats) -> None:
-    """Replace log scores (states · gaussians, blocks) by exp(score − the state's peak).
+def _sum_and_difference(a: Floats, b: Floats) -> None:
+    for n in range(len(a)):
+        a[n], b[n] = a[n] + b[n], a[n] - b[n]
 
-    Their sums go to `totals` (states, blocks). `peaks` and `product` gather the peaks and the sums of
-    all cues, so that a state's log-likelihood, peaks + log(product), costs a single logarithm.
+
+@compiled
+def _exponentiate(rows: Floats, peak: Floats, total: Floats) -> None:
+    """Replace each column of log scores by exp(score − the column's peak), and sum it."""
+    for n in range(len(peak)):
+        peak[n] = -np.inf
+        total[n] = 0
+    for g in range(len(rows)):
+        row = rows[g]
+        for n in range(len(peak)):
+            peak[n] = row[n] if row[n] > peak[n] else peak[n]
+    for g in range(len(rows)):
+        row = rows[g]
+        for n in range(len(peak)):
+            row[n] = _exp(row[n] - peak[n])
+            total[n] += row[n]
+
+
+@compiled
+def score(rows: Floats, even: Floats, odd: Floats, peaks: Floats, product: Floats) -> tuple[Floats, Floats]:
+    """Unnormalised responsibilities (views, states · gaussians, blocks), and each state's total of them.
+
+    `peaks` and `product`, both (views, states, blocks), gather the peaks and totals of all cues. A state's
+    log-likelihood is then peaks + log(product), at the cost of a single logarithm.
     """
-    states, blocks = totals.shape
-    gaussians = len(scores) // states
+    views, states, blocks = peaks.shape
+    gaussians, split = len(even) // states, odd.shape[1]
+    scores, totals = np.empty((views, len(even), blocks), np.float32), np.empty(peaks.shape, np.float32)
+    np.dot(even, rows[split:], scores[0])
+    if views == 2:
+        np.dot(odd, rows[:split], scores[1])
     peak = np.empty(blocks, np.float32)
     for q in range(states):
-        total = totals[q]
-        for n in range(blocks):
-            peak[n] = -np.inf
-            total[n] = 0
-        for g in range(gaussians):
-            row = scores[q * gaussians + g]
+        for g in range(q * gaussians, (q + 1) * gaussians if views == 2 else 0):
+            _sum_and_difference(scores[0, g], scores[1, g])
+        for view in range(views):
+            total, summed, multiplied = totals[view, q], peaks[view, q], product[view, q]
+            _exponentiate(scores[view, q * gaussians : (q + 1) * gaussians], peak, total)
             for n in range(blocks):
-                peak[n] = row[n] if row[n] > peak[n] else peak[n]
-        for g in range(gaussians):
-            row = scores[q * gaussians + g]
-            for n in range(blocks):
-                x = row[n] - peak[n]
-                x = (x if x > np.float32(LEAST_EXPONENT) else np.float32(LEAST_EXPONENT)) * np.float32(
-                    1.44269504
-                )
-                # 2^x: the whole part goes into the exponent bits, the rest through a polynomial (error 4e-6).
-                whole = np.floor(x)
-                f = x - whole
-                power = np.float32(0.0520114606) + f * np.float32(0.0135341679)
-                power = np.float32(0.693003834) + f * (np.float32(0.241442757) + f * power)
-                power = np.float32(1.00000259) + f * power
-                row[n] = power * np.int32((np.int32(whole) + 127) << 23).view(np.float32)
-                total[n] += row[n]
-        summed, multiplied = peaks[q], product[q]
-        for n in range(blocks):
-            summed[n] += peak[n]
-            multiplied[n] *= total[n]
+                summed[n] += peak[n]
+                multiplied[n] *= total[n]
+    return scores, totals
 
 
 @compiled
-def weigh(scores: Floats, totals: Floats, posterior: Floats) -> None:
-    """Turn the output of `exponentiate` into responsibilities, given the states' posterior."""
-    states, blocks = totals.shape
-    gaussians = len(scores) // states
-    weight = np.empty(blocks, np.float32)
+def tempered_likelihoods(peaks: Floats, logs: Floats, temper: float) -> float:
+    """Make `logs` (states, blocks) into likelihoods whose largest is 1. Returns the log of the scale."""
+    states, blocks = logs.shape
     for q in range(states):
-        chance, total = posterior[q], totals[q]
+        row, peak = logs[q], peaks[q]
         for n in range(blocks):
-            share = chance[n] / total[n]
-            weight[n] = share if share > np.float32(1e-9) else np.float32(0)
-        for g in range(gaussians):
-            row = scores[q * gaussians + g]
+            row[n] = np.float32(temper) * (row[n] + peak[n])
+    best = np.empty(blocks, np.float32)
+    _exponentiate(logs, best, np.empty(blocks, np.float32))
+    scale = 0.0
+    for n in range(blocks):
+        scale += float(best[n])
+    return scale
+
+
+@compiled
+def weigh(scores: Floats, totals: Floats, posterior: Floats, pooled: bool) -> None:
+    """Make `scores` into responsibilities; if `pooled`, into the sum and difference of the two views'."""
+    views, states, blocks = totals.shape
+    gaussians = scores.shape[1] // states
+    weights = np.empty((views, blocks), np.float32)
+    for q in range(states):
+        for view in range(views):
+            chance, total, weight = posterior[view, q], totals[view, q], weights[view]
             for n in range(blocks):
-                row[n] *= weight[n]
+                share = chance[n] / total[n]
+                weight[n] = share if share > np.float32(1e-9) else np.float32(0)
+        for g in range(q * gaussians, (q + 1) * gaussians):
+            for view in range(views):
+                row, weight = scores[view, g], weights[view]
+                for n in range(blocks):
+                    row[n] *= weight[n]
+            if pooled:
+                _sum_and_difference(scores[0, g], scores[1, g])
+
+
+@compiled
+def _add_product(moments: Floats, responsibilities: Floats, rows: Floats, first: int) -> None:
+    product = np.empty((len(responsibilities), len(rows)), np.float32)
+    np.dot(responsibilities, rows.T, product)
+    for g in range(len(product)):
+        target, source = moments[g, first:], product[g]
+        for k in range(len(source)):
+            target[k] += source[k]
+
+
+@compiled
+def accumulate(
+    scores: Floats, totals: Floats, posterior: Floats, rows: Floats, split: int, kinds: int
+) -> Floats:
+    """(kinds, states · gaussians, 2·dims + 1): the moments of all views, then those of the first."""
+    views = len(scores)
+    weigh(scores, totals, posterior, views == 2)
+    moments = np.zeros((kinds, scores.shape[1], len(rows)), np.float32)
+    for kind in range(kinds):
+        _add_product(moments[kind], scores[kind], rows[split:], split)
+        if split:
+            _add_product(moments[kind], scores[1 - kind], rows[:split], np.int64(0))
+    if kinds == 2:  # half of the views' sum and difference
+        both, alone = moments[0].reshape(-1), moments[1].reshape(-1)
+        for k in range(len(alone)):
+            alone[k] = (both[k] + alone[k]) / 2
+    return moments

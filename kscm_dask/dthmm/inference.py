@@ -1,8 +1,4 @@
-"""The E-step on one image, and on its mirror image for little more.
-
-A flip reverses the columns and negates the leading `odd` features. So the mirror's scores are the even
-part of the product less the odd part, and the statistics of both are two products that together cost one.
-"""
+"""The E-step on one image, and on its mirror image for little more."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,8 +11,6 @@ from kscm_dask.dthmm.parameters import HMM
 from kscm_dask.dthmm.statistics import Statistics
 from kscm_dask.dthmm.trees import BOTH, Comb, Posterior, infer
 
-LEAST_LOG_RATIO = -40.0  # between a block's states; it keeps float32 messages above zero
-
 
 @dataclass(frozen=True)
 class View:
@@ -24,102 +18,90 @@ class View:
 
     responsibilities: list[Floats]  # for each cue (states · gaussians, blocks)
     posterior: Posterior
-    log_likelihoods: Floats  # one a tree
+
+
+@dataclass(frozen=True)
+class _Pass:
+    cues: list[tuple[Floats, Floats, Floats]]  # the scores, their totals and the design
+    posteriors: list[Posterior]  # one a view
+    states: Floats  # (views, states, blocks)
 
 
 class EStep:
-    """Inference under one model. Features are float32 (dims, rows, columns), one array a cue."""
+    """Inference under one model. Features are float32 (dims, rows, columns), one array a cue.
+
+    `odd` says for each cue how many leading features a flip negates.
+    """
 
     def __init__(self, model: HMM, temper: float = 1.0, trees: tuple[Comb, ...] = BOTH) -> None:
-        self.layout = model.layout
-        self.temper = np.float32(temper)
-        self.trees = trees
+        self.layout, self.temper, self.trees = model.layout, float(temper), trees
         self.coefficients = [emissions.coefficients(mixture) for mixture in model.mixtures]
+        self._parts: dict[tuple[int, int], tuple[Floats, Floats]] = {}
 
     def __call__(self, features: Sequence[Floats]) -> Statistics:
-        designs = _designs(features)
-        view = self._view(self._scores(designs), features[0].shape[1:])
-        return self._statistics(view, [r @ d.T for r, d in zip(view.responsibilities, designs, strict=True)])
-
-    def view(self, features: Sequence[Floats]) -> View:
-        return self._view(self._scores(_designs(features)), features[0].shape[1:])
-
-    def log_likelihood(self, features: Sequence[Floats]) -> float:
-        """The mean of the trees' likelihoods (equation 20)."""
-        return float(np.logaddexp.reduce(self.view(features).log_likelihoods) - np.log(len(self.trees)))
-
-    def views_with_mirror(self, features: Sequence[Floats], odd: Sequence[int]) -> tuple[View, View]:
-        return self._both_views(_designs(features), odd, features[0].shape[1:])
+        seen = self._pass(features, None)
+        moments = [emissions.accumulate(*cue[:2], seen.states, cue[2], 0, 1)[0] for cue in seen.cues]
+        return _statistics(moments, seen.posteriors)
 
     def with_mirror(
         self, features: Sequence[Floats], odd: Sequence[int], also_alone: bool
     ) -> tuple[Statistics, Statistics | None]:
         """The statistics of the image and its mirror together and, if asked, of the image alone."""
-        designs = _designs(features)
-        own, mirror = self._both_views(designs, odd, features[0].shape[1:])
-        both: list[Floats] = []
-        alone: list[Floats] = []
-        for ours, theirs, rows, split in zip(
-            own.responsibilities, mirror.responsibilities, designs, odd, strict=True
-        ):
-            if also_alone:
-                alone.append(ours @ rows.T)
-            emissions.sum_and_difference(ours, theirs)
-            both.append(np.concatenate([theirs @ rows[:split].T, ours @ rows[split:].T], axis=1))
-        pooled = Statistics(
-            self._by_state(both),
-            own.posterior.states[:, 0, 0] + mirror.posterior.states[:, 0, 0],
-            own.posterior.horizontal + mirror.posterior.horizontal,
-            own.posterior.vertical + mirror.posterior.vertical,
-            float(own.log_likelihoods.mean() + mirror.log_likelihoods.mean()),
-            2 * designs[0].shape[1],
-        )
-        return pooled, self._statistics(own, alone) if also_alone else None
+        seen = self._pass(features, odd)
+        moments = [
+            emissions.accumulate(scores, totals, seen.states, rows, split, 1 + also_alone)
+            for (scores, totals, rows), split in zip(seen.cues, odd, strict=True)
+        ]
+        pooled = _statistics([cue[0] for cue in moments], seen.posteriors)
+        if not also_alone:
+            return pooled, None
+        return pooled, _statistics([cue[1] for cue in moments], seen.posteriors[:1])
 
-    def _scores(self, designs: list[Floats]) -> list[Floats]:
-        return [weights @ rows for weights, rows in zip(self.coefficients, designs, strict=True)]
+    def log_likelihood(self, features: Sequence[Floats]) -> float:
+        """The mean of the trees' likelihoods (equation 20)."""
+        each = self._pass(features, None).posteriors[0].log_likelihoods
+        return float(np.logaddexp.reduce(each) - np.log(len(each)))
 
-    def _both_views(
-        self, designs: list[Floats], odd: Sequence[int], grid: tuple[int, ...]
-    ) -> tuple[View, View]:
-        own: list[Floats] = []
-        mirror: list[Floats] = []
-        for weights, rows, split in zip(self.coefficients, designs, odd, strict=True):
-            own.append(weights[:, split:] @ rows[split:])
-            mirror.append(weights[:, :split] @ rows[:split])
-            emissions.sum_and_difference(own[-1], mirror[-1])
-        return self._view(own, grid), self._view(mirror, grid, direction=-1)
+    def views(self, features: Sequence[Floats], odd: Sequence[int] | None = None) -> list[View]:
+        """The image's and, given `odd`, its mirror's."""
+        seen = self._pass(features, odd)
+        for scores, totals, _ in seen.cues:
+            emissions.weigh(scores, totals, seen.states, False)
+        return [View([cue[0][view] for cue in seen.cues], each) for view, each in enumerate(seen.posteriors)]
 
-    def _view(self, scores: list[Floats], grid: tuple[int, ...], direction: int = 1) -> View:
-        """Overwrites the scores with responsibilities."""
-        shape = (len(self.layout.initial), scores[0].shape[1])
-        totals = np.empty((len(scores), *shape), np.float32)
+    def _pass(self, features: Sequence[Floats], odd: Sequence[int] | None) -> _Pass:
+        _, rows, columns = features[0].shape
+        shape = 1 if odd is None else 2, len(self.layout.initial), rows * columns
         peaks, product = np.zeros(shape, np.float32), np.ones(shape, np.float32)
-        for cue, total in zip(scores, totals, strict=True):
-            emissions.exponentiate(cue, total, peaks, product)
-        logs = self.temper * (peaks + np.log(product))
-        best = logs.max(axis=0)
-        likelihoods = np.exp(np.maximum(logs - best, np.float32(LEAST_LOG_RATIO)))
-        posterior = infer(likelihoods.reshape(-1, *grid)[..., ::direction], self.layout, self.trees)
-        states = np.ascontiguousarray(posterior.states[..., ::direction]).reshape(shape)
-        for cue, total in zip(scores, totals, strict=True):
-            emissions.weigh(cue, total, states)
-        return View(scores, posterior, np.add(posterior.log_likelihoods, best.sum(dtype=np.float64)))
+        cues = []
+        for index, cue in enumerate(features):
+            design = emissions.design(cue.reshape(len(cue), -1))
+            parts = self._even_and_odd(index, 0 if odd is None else odd[index])
+            cues.append((*emissions.score(design, *parts, peaks, product), design))
+        posteriors = []
+        for view, logs in enumerate(np.log(product, out=product)):
+            scale = emissions.tempered_likelihoods(peaks[view], logs, self.temper)
+            grid = logs.reshape(-1, rows, columns)
+            posteriors.append(infer(grid, self.layout, self.trees, flipped=view == 1, log_scale=scale))
+        return _Pass(cues, posteriors, product)
 
-    def _by_state(self, moments: list[Floats]) -> tuple[Floats, ...]:
-        return tuple(cue.reshape(len(self.layout.initial), -1, cue.shape[1]) for cue in moments)
-
-    def _statistics(self, view: View, moments: list[Floats]) -> Statistics:
-        posterior = view.posterior
-        return Statistics(
-            self._by_state(moments),
-            posterior.states[:, 0, 0].copy(),
-            posterior.horizontal,
-            posterior.vertical,
-            float(view.log_likelihoods.mean()),
-            posterior.states[0].size,
-        )
+    def _even_and_odd(self, cue: int, split: int) -> tuple[Floats, Floats]:
+        if (cue, split) not in self._parts:
+            self._parts[cue, split] = (
+                self.coefficients[cue][:, split:].copy(),
+                self.coefficients[cue][:, :split].copy(),
+            )
+        return self._parts[cue, split]
 
 
-def _designs(features: Sequence[Floats]) -> list[Floats]:
-    return [emissions.design(cue.reshape(len(cue), -1)) for cue in features]
+def _statistics(moments: Sequence[Floats], posteriors: Sequence[Posterior]) -> Statistics:
+    first, *others = posteriors
+    states, rows, columns = first.states.shape
+    return Statistics(
+        tuple(cue.reshape(states, -1, cue.shape[1]) for cue in moments),
+        sum((each.states[:, 0, -1] for each in others), first.states[:, 0, 0].copy()),
+        sum((each.horizontal for each in others), first.horizontal),
+        sum((each.vertical for each in others), first.vertical),
+        sum(sum(each.log_likelihoods) / len(each.log_likelihoods) for each in posteriors),
+        rows * columns * len(posteriors),
+    )

@@ -5,6 +5,7 @@ The teeth of a comb are independent chains, so they run side by side in the lane
 """
 
 from dataclasses import dataclass
+from itertools import compress
 from typing import Literal
 
 import numpy as np
@@ -80,9 +81,15 @@ def _downward(beta: Floats, transition: Floats, messages: Floats, posterior: Flo
 
 @compiled
 def _comb(
-    beta: Floats, initial: Floats, spine: Floats, teeth: Floats, posterior: Floats, edges: Floats
+    beta: Floats,
+    initial: Floats,
+    spine: Floats,
+    teeth: Floats,
+    posterior: Floats,
+    spine_edges: Floats,
+    teeth_edges: Floats,
 ) -> float:
-    """Fill the posterior and the edges (spine, teeth) of the comb whose teeth are columns."""
+    """Fill the posterior and the edges of the comb whose teeth are columns."""
     states, rows, columns = beta.shape
     messages = np.zeros((states, rows, columns), np.float32)
     norms = np.empty((rows, columns), np.float32)
@@ -100,11 +107,11 @@ def _comb(
         root += initial[q] * top[q, 0, 0]
     for q in range(states):
         top_posterior[q, 0, 0] = initial[q] * top[q, 0, 0] / root
-    _downward(top, spine, top_messages, top_posterior, edges[0])
+    _downward(top, spine, top_messages, top_posterior, spine_edges)
     for q in range(states):
         for j in range(columns):
             posterior[q, 0, j] = top_posterior[q, j, 0]
-    _downward(beta, teeth, messages, posterior, edges[1])
+    _downward(beta, teeth, messages, posterior, teeth_edges)
     log_likelihood, product = 0.0, root
     for j in range(columns):
         product *= top_norms[j, 0]
@@ -116,23 +123,59 @@ def _comb(
     return float(log_likelihood + np.log(product))
 
 
-def infer(likelihoods: Floats, layout: Layout, trees: tuple[Comb, ...] = BOTH) -> Posterior:
-    """`likelihoods` is float32 (states, rows, columns), scaled so that each block's largest is about 1."""
-    states = np.zeros(likelihoods.shape, np.float32)
-    edges = np.zeros((2, len(states), len(states)), np.float32)
-    log_likelihoods = []
-    for tree in trees:
-        # The dual is the same comb on the transposed grid, with the two directions exchanged.
-        axes, order = ((0, 1, 2), 1) if tree == "columns" else ((0, 2, 1), -1)
-        spine, teeth = (layout.horizontal, layout.vertical)[::order]
-        beta = likelihoods.transpose(axes).copy()
-        posterior, counted = np.zeros_like(beta), np.zeros_like(edges)
-        log_likelihoods.append(_comb(beta, layout.initial, spine, teeth, posterior, counted))
-        states += posterior.transpose(axes)
-        edges += counted[::order]
-    states /= len(trees)
-    edges /= len(trees)
-    return Posterior(states, edges[0], edges[1], tuple(log_likelihoods))
+@compiled
+def _both_combs(
+    grid: Floats,
+    flipped: bool,
+    wanted: tuple[bool, bool],
+    initial: Floats,
+    horizontal: Floats,
+    vertical: Floats,
+) -> tuple[Floats, Floats]:
+    """Replace likelihoods by the posterior. Returns the edges (horizontal, vertical) and log-likelihoods."""
+    states, rows, columns = grid.shape
+    upright, turned = np.empty(grid.shape, np.float32), np.empty((states, columns, rows), np.float32)
+    for q in range(states):
+        for i in range(rows):
+            source = grid[q, i]
+            for j in range(columns):
+                upright[q, i, j] = turned[q, j, i] = source[np.uint32(columns - 1 - j if flipped else j)]
+    first, second = np.zeros(upright.shape, np.float32), np.zeros(turned.shape, np.float32)
+    edges, log_likelihoods = np.zeros((2, states, states), np.float32), np.zeros(2, np.float64)
+    if wanted[0]:
+        log_likelihoods[0] = _comb(upright, initial, horizontal, vertical, first, edges[0], edges[1])
+    if wanted[1]:  # the dual is the same comb on the transposed grid, with the directions exchanged
+        log_likelihoods[1] = _comb(turned, initial, vertical, horizontal, second, edges[1], edges[0])
+    share = np.float32(1 / (wanted[0] + wanted[1]))
+    for q in range(states):
+        for i in range(rows):
+            target = grid[q, i]
+            for j in range(columns):
+                target[np.uint32(columns - 1 - j if flipped else j)] = share * (
+                    first[q, i, j] + second[q, j, i]
+                )
+        for p in range(states):
+            edges[0, q, p] *= share
+            edges[1, q, p] *= share
+    return edges, log_likelihoods
+
+
+def infer(
+    grid: Floats,
+    layout: Layout,
+    trees: tuple[Comb, ...] = BOTH,
+    flipped: bool = False,
+    log_scale: float = 0.0,
+) -> Posterior:
+    """Overwrites `grid`: float32 likelihoods (states, rows, columns) over exp(`log_scale`), near 1 at best.
+
+    If `flipped`, the trees run from right to left, as those of the mirror image do.
+    """
+    wanted = "columns" in trees, "rows" in trees
+    edges, logs = _both_combs(grid, flipped, wanted, layout.initial, layout.horizontal, layout.vertical)
+    return Posterior(
+        grid, edges[0], edges[1], tuple(log + log_scale for log in compress(logs.tolist(), wanted))
+    )
 
 
 def expected_visits(layout: Layout, rows: int, columns: int) -> tuple[Floats, Floats, Floats]:

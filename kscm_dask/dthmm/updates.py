@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kscm_dask.arrays import Floats, compiled
+from kscm_dask.arrays import Floats, brief
 from kscm_dask.dthmm.parameters import HMM, Layout, Mixture
 from kscm_dask.dthmm.statistics import Statistics, split_moments
 
@@ -14,11 +14,26 @@ PAPER_ALPHA = 0.7
 UNSEEN = 1e-3  # the weight, in blocks, of the old value: it decides only where nothing was seen
 
 
+@brief
+def _normalised(counts: Floats, prior: Floats, strength: float) -> Floats:
+    rows, width = prior.shape
+    chances = np.empty((rows, width), np.float32)
+    for i in range(rows):
+        total = floored = 0.0
+        for k in range(width):
+            total += counts[i, k] + strength * prior[i, k]
+        for k in range(width):
+            chances[i, k] = max((counts[i, k] + strength * prior[i, k]) / total, LEAST_PROBABILITY)
+            floored += chances[i, k]
+        for k in range(width):
+            chances[i, k] /= floored
+    return chances
+
+
 def _distribution(counts: Floats, prior: Floats, strength: float) -> Floats:
     """Rows that sum to 1, as if `strength` more draws had followed the prior."""
-    total = counts + np.float32(strength) * prior
-    total = np.maximum(total, LEAST_PROBABILITY * total.sum(axis=-1, keepdims=True))
-    return np.asarray(total / total.sum(axis=-1, keepdims=True), np.float32)
+    rows = -1, prior.shape[-1]
+    return _normalised(counts.reshape(rows).copy(), prior.reshape(rows), float(strength)).reshape(prior.shape)
 
 
 def _layout(prior: Layout, seen: Statistics, strength: float) -> Layout:
@@ -30,7 +45,7 @@ def _layout(prior: Layout, seen: Statistics, strength: float) -> Layout:
     )
 
 
-@compiled
+@brief
 def _gaussians(
     moments: Floats, means: Floats, variances: Floats, relevance: float, floor: float
 ) -> tuple[Floats, Floats]:
@@ -52,7 +67,7 @@ def _gaussians(
 
 
 def _mixture(prior: Mixture, moments: Floats, strength: float, floor: float) -> Mixture:
-    means, variances = _gaussians(moments, prior.means, prior.variances, strength, floor)
+    means, variances = _gaussians(moments, prior.means, prior.variances, float(strength), floor)
     return Mixture(_distribution(moments[..., -1], prior.weights, strength), means, variances)
 
 

@@ -47,7 +47,7 @@ BUILT_IN = {
     ),
     "lbp": BuiltIn(lambda image: lbp.local_binary_patterns(image.grey), lbp.MIRROR),
     "colour": BuiltIn(lambda image: colour.colour_cells(image.luv()), colour.MIRROR),
-    "sift": BuiltIn(lambda image: sift.plain_sift(image.grey), sift.MIRROR),
+    "sift": BuiltIn(lambda image: sift.plain_sift(image.cells()), sift.MIRROR),
     "moments": BuiltIn(lambda image: colour.colour_moments(image.luv()), colour.MOMENTS_MIRROR),
 }
 

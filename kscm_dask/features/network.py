@@ -65,7 +65,7 @@ def _folder(name: str) -> Path:
         return Path(snapshot_download(name, allow_patterns=_FILES))
     except Exception as error:  # the hub's client raises many kinds
         raise KSCMError(
-            f"the backbone {name} is not a folder, and cannot be fetched from the hub ({type(error).__name__}); "
+            f"the backbone {name} is no folder, and the hub did not serve it ({type(error).__name__}); "
             "check the name and the network, or download it elsewhere and pass its folder as --backbone"
         ) from None
 

@@ -77,21 +77,21 @@ def _positions(rows: int, columns: int, span: float) -> Floats:
 
 
 @compiled
-def _add_to_rows(matrix: Floats, offset: Floats) -> None:
-    for k in range(len(matrix)):
-        row, shift = matrix[k], offset[k]
+def _project(blocks: Floats, basis: Floats, offset: Floats, positions: Floats, placed: int) -> Floats:
+    features = np.empty((len(basis) + 2 * placed, len(blocks)), np.float32)
+    np.dot(basis, blocks.T, features[placed : placed + len(basis)])
+    for k in range(len(basis)):
+        row, shift = features[placed + k], offset[k]
         for n in range(len(row)):
             row[n] += shift
+    for n in range(len(blocks) * placed):
+        features[0, n], features[-1, n] = positions[0, n], positions[1, n]
+    return features
 
 
 def reduce(grid: Floats, reduction: Reduction) -> Floats:
     """(rows, columns, dims) -> (features, rows, columns): column, odd components, even ones, row."""
     rows, columns, dims = grid.shape
-    placed = int(reduction.coordinates > 0)
-    features = np.empty((len(reduction.basis) + 2 * placed, rows * columns), np.float32)
-    components = features[placed : len(features) - placed]
-    np.matmul(reduction.basis, grid.reshape(-1, dims).T, out=components)
-    _add_to_rows(components, reduction.offset)
-    if placed:
-        features[0], features[-1] = _positions(rows, columns, reduction.coordinates)
-    return features.reshape(-1, rows, columns)
+    blocks = np.ascontiguousarray(grid.reshape(-1, dims), np.float32)
+    positions, placed = _positions(rows, columns, reduction.coordinates), int(reduction.coordinates > 0)
+    return _project(blocks, reduction.basis, reduction.offset, positions, placed).reshape(-1, rows, columns)

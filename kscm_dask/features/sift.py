@@ -136,8 +136,7 @@ def opponent_sift(coarse: Floats, chroma: Floats | None) -> Floats:
     return _normalise(gather(np.sqrt(cells), 1, 2, 0, 1), CONTRAST_FLOOR / 2)
 
 
-def plain_sift(grey: Floats) -> Floats:
-    """Lowe's descriptor on 16 × 16 pixels: smoothed, unit length, clipped at 0.2, unit length again."""
-    smooth = np.asarray(cv2.GaussianBlur(grey, (0, 0), 1.0), np.float32)
-    unit = _normalise(gather(orientation_cells(smooth), 2, 4, 1, 1), 1e-8)
+def plain_sift(cells: Floats) -> Floats:
+    """Lowe's descriptor on 16 × 16 pixels: unit length, clipped at 0.2, unit length again."""
+    unit = _normalise(gather(cells, 2, 4, 1, 1), 1e-8)
     return _normalise(np.minimum(unit, np.float32(0.2)), 1e-8)

@@ -68,12 +68,14 @@ class _Sight:
 def _sights(chain: Chain, step: EStep, features: list[Floats], turn: int, mirror: bool) -> list[_Sight]:
     def sight(view: View, grids: list[Floats], direction: int) -> _Sight:
         designs = [design(cue.reshape(len(cue), -1)) for cue in grids]
-        return _Sight(view.responsibilities, designs, view.posterior.states, turn, direction)
+        return _Sight(
+            view.responsibilities, designs, view.posterior.states[..., ::direction], turn, direction
+        )
 
     if not mirror:
-        return [sight(step.view(features), features, 1)]
+        return [sight(step.views(features)[0], features, 1)]
     odd = [reduction.odd for reduction in chain.lens.reductions]
-    own, flipped = step.views_with_mirror(features, odd)
+    own, flipped = step.views(features, odd)
     negated = [np.concatenate([-cue[:count], cue[count:]]) for cue, count in zip(features, odd, strict=True)]
     return [sight(own, features, 1), sight(flipped, negated, -1)]
 

@@ -6,22 +6,51 @@
 
 import numpy as np
 
-from kscm_dask.arrays import Floats, compiled
+from kscm_dask.arrays import Floats, brief
 from kscm_dask.dthmm.parameters import HMM, Layout, Mixture
 from kscm_dask.dthmm.trees import expected_visits
 
 REFERENCE_GRID = (31, 31)  # the bound is taken on one grid for all images, or it would measure their size
 
 
+@brief
+def _log(x: np.float32) -> np.float32:
+    """To 1e-7, in a form that vectorises: x = m·2ᵉ with m near 1, and log m = 2·artanh((m − 1)/(m + 1))."""
+    bits = np.float32(x).view(np.int32)
+    exponent = np.int32(bits - 0x3F3504F3) >> 23  # the constant is √½
+    m = np.int32(bits - (exponent << 23)).view(np.float32)
+    t = (m - np.float32(1)) / (m + np.float32(1))
+    series = np.float32(2) + t * t * (
+        np.float32(2 / 3) + t * t * (np.float32(2 / 5) + t * t * np.float32(2 / 7))
+    )
+    return np.float32(t * series + np.float32(exponent) * np.float32(0.69314718))
+
+
+@brief
+def _shifts(means: Floats, variances: Floats, origins: Floats, units: Floats) -> Floats:
+    states, gaussians, dims = means.shape
+    size = means.size
+    mean, variance, origin, unit = (
+        means.reshape(size),
+        variances.reshape(size),
+        origins.reshape(size),
+        units.reshape(size),
+    )
+    moved, spread = np.empty(size, np.float32), np.empty(size, np.float32)
+    for n in range(size):
+        moved[n] = (mean[n] - origin[n]) / np.sqrt(unit[n])
+        spread[n] = _log(variance[n] / unit[n]) * np.float32(0.5**0.5)
+    shifts = np.empty((states * gaussians, 2 * dims), np.float32)
+    for g in range(states * gaussians):
+        left, right, first, second = shifts[g], shifts[g, dims:], moved[g * dims :], spread[g * dims :]
+        for k in range(dims):
+            left[k], right[k] = first[k], second[k]
+    return shifts
+
+
 def gaussian_shifts(adapted: Mixture, reference: Mixture) -> Floats:
     """(states · gaussians, 2·dims). Half a row's squared length approaches that Gaussian's KL."""
-    dims = reference.means.shape[2]
-    shifts = np.empty((reference.weights.size, 2 * dims), np.float32)
-    shifts[:, :dims] = ((adapted.means - reference.means) / np.sqrt(reference.variances)).reshape(-1, dims)
-    shifts[:, dims:] = (np.log(adapted.variances / reference.variances) * np.float32(0.5**0.5)).reshape(
-        -1, dims
-    )
-    return shifts
+    return _shifts(adapted.means, adapted.variances, reference.means, reference.variances)
 
 
 def layout_shifts(adapted: Layout, reference: Layout) -> Floats:
@@ -33,7 +62,7 @@ def layout_shifts(adapted: Layout, reference: Layout) -> Floats:
     return 2 * (roots(adapted) - roots(reference)).reshape(2, -1)
 
 
-@compiled
+@brief
 def damp(shifts: Floats) -> Floats:
     """Divide each row by √(its length + 0.01), so that no Gaussian drowns the rest, then all to length 1."""
     rows, width = shifts.shape

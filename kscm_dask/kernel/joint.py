@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kscm_dask.arrays import Floats, compiled
+from kscm_dask.arrays import Floats, brief, compiled
 from kscm_dask.features.pca import Reduction
 from kscm_dask.kernel.factors import damp
 
@@ -27,17 +27,39 @@ class Joint:
     scale: Floats
 
 
+@brief
+def _copy_rows(source: Floats, first: int, last: int, target: Floats, at: int) -> int:
+    for k in range(last - first):
+        row, copy = source[first + k], target[at + k]
+        for n in range(len(row)):
+            copy[n] = row[n]
+    return at + last - first
+
+
+@compiled
+def _mean_products(rows: Floats) -> Floats:
+    products = np.empty((len(rows), len(rows)), np.float32)
+    np.dot(rows, rows.T, products)
+    flat = products.reshape(-1)
+    for k in range(len(flat)):
+        flat[k] /= np.float32(rows.shape[1])
+    return products
+
+
 def second_moments(features: Sequence[Floats], reductions: Sequence[Reduction]) -> Moments:
     """`features` are (dims, rows, columns) for each cue. The coordinates that all share enter once."""
-    flat = [cue.reshape(len(cue), -1) for cue in features]
+    flat = [np.ascontiguousarray(cue).reshape(len(cue), -1) for cue in features]
     placed, blocks = int(reductions[0].coordinates > 0), flat[0].shape[1]
-    odd = [flat[0][:placed]]
-    even = [np.full((1, blocks), CONSTANT, np.float32), flat[0][len(flat[0]) - placed :]]
+    rows = np.empty((1 + 2 * placed + sum(len(each.basis) for each in reductions), blocks), np.float32)
+    at = _copy_rows(flat[0], 0, placed, rows, 0)
     for cue, reduction in zip(flat, reductions, strict=True):
-        odd.append(cue[placed : reduction.odd])
-        even.append(cue[reduction.odd : len(cue) - placed])
-    first, second = (rows @ rows.T / np.float32(blocks) for rows in map(np.concatenate, (odd, even)))
-    return first, second
+        at = _copy_rows(cue, placed, reduction.odd, rows, at)
+    odd, even = rows[:at], rows[at:]
+    even[0] = CONSTANT
+    at = _copy_rows(flat[0], len(flat[0]) - placed, len(flat[0]), even, 1)
+    for cue, reduction in zip(flat, reductions, strict=True):
+        at = _copy_rows(cue, reduction.odd, len(cue) - placed, even, at)
+    return _mean_products(odd), _mean_products(even)
 
 
 @compiled
@@ -61,6 +83,8 @@ def _factors(moments: Moments, prior: Moments) -> Floats:
 
 
 def mean_moments(several: Sequence[Moments]) -> Moments:
+    if len(several) == 1:
+        return several[0]
     odd, even = (sum(side[1:], side[0]) / np.float32(len(side)) for side in zip(*several, strict=True))
     return odd, even
 

@@ -172,7 +172,7 @@ def _finish(lesson: Lesson, fit: _Fit, mapper: Mapper) -> tuple[Machine, Floats]
     sample = scored[np.argsort(fold_of[scored], kind="stable")[:ENOUGH_DOUBTS]]
     spread, straying = _fit_spreads(lesson, fit, fold_of, sample, scores[sample].argmax(axis=1), mapper)
     weight = STRAYING_SHARE * float(scores[sample].max(axis=1).std() / (straying.std() + 1e-3))
-    novelty = fit_novelty(_doubts(scores[sample], straying, weight), lesson.typicality)
+    novelty = fit_novelty(_doubts(scores[sample], straying, weight), lesson.typicality, in_reference=True)
     machine = Machine(
         lesson.gamma, lesson.C, fit.width, fit.shift, fit.coefficients, fit.intercepts,
         calibration, novelty, spread, weight,

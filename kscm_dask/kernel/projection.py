@@ -4,14 +4,18 @@ import numpy as np
 
 from kscm_dask.arrays import Floats
 
-COPIES = 500  # how many training images get a degraded copy
 SHARE = 0.3  # directions for each copy; more would start to remove the images' own content
 
 
 def quality_directions(differences: Floats) -> Floats:
-    """Orthonormal rows: the top singular directions of (degraded copy − original), for one term."""
+    """Orthogonal rows: the top singular directions of (degraded copy − original), for one term.
+
+    A row's squared length is the share of that direction to ignore. It is that of a Wiener filter which
+    takes the median energy for noise, so a direction that only one image shows is largely kept.
+    """
     energies, mixes = np.linalg.eigh(differences @ differences.T)
-    count = int(min(SHARE * len(differences), 0.1 * differences.shape[1]))
-    top = np.argsort(-energies)[:count]
-    top = top[energies[top] > 1e-4 * energies[-1] + 1e-9]
-    return np.asarray((mixes[:, top] / np.sqrt(energies[top])).T @ differences)
+    noise = max(float(np.median(energies)), 1e-3 * float(energies[-1]), 1e-9)
+    top = np.argsort(-energies)[: int(min(SHARE * len(differences), 0.1 * differences.shape[1]))]
+    top = top[energies[top] > noise]
+    lengths = np.sqrt(1 - noise / energies[top])
+    return np.asarray((mixes[:, top] * lengths / np.sqrt(energies[top])).T @ differences)

@@ -94,3 +94,14 @@ def divergences(a: Signatures, b: Signatures) -> Floats:
         np.minimum(cross, cross.T, out=cross)
         np.fill_diagonal(cross, 0)
     return cross
+
+
+def to_triangle(matrix: Floats) -> Floats:
+    """The entries above the diagonal, row by row."""
+    return np.asarray(matrix[~np.tri(len(matrix), dtype=bool)])
+
+
+def from_triangle(triangle: Floats, count: int) -> Floats:
+    matrix = np.zeros((count, count), np.float32)
+    matrix[~np.tri(count, dtype=bool)] = triangle
+    return matrix + matrix.T

@@ -15,10 +15,12 @@ from kscm_dask.kernel.least_squares import Mapper, fit_least_squares
 from kscm_dask.kernel.radial import kernel_width, make_definite, radial
 
 STARTING_GAMMA = 0.5
+BOUND_GAMMA = 2.0  # a wider kernel of the bound is far from definite, and the shift then swamps it
 STARTING_C = 100.0
 STANDARD_ERRORS = 2.0  # a gain must exceed this many of its own, paired by image
 LEAST_GAIN = 0.01  # nats of log loss an image
-CLEAR_HARM = 0.02  # balanced accuracy that the mirror or the projection must cost before it goes
+CLEAR_HARM = 0.02  # balanced accuracy that the mirror or the projection must cost before it goes,
+CLEAR_SHARE = 0.3  # and share of the errors
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,9 @@ class Trial:
 
     def clearly_beats(self, other: "Trial") -> bool:
         """The test for giving up a safeguard: wider margins on clean images are not enough."""
-        return _above_noise(other.errors - self.errors, CLEAR_HARM)
+        return _above_noise(
+            other.errors - self.errors, max(CLEAR_HARM, CLEAR_SHARE * float(other.errors.mean()))
+        )
 
 
 def _above_noise(gains: Floats, least: float) -> bool:

@@ -38,6 +38,8 @@ def describe_model(model: Model) -> dict[str, Any]:
             )
     if (machine := model.machine) is not None:
         fitted |= {"gamma": machine.gamma, "C": machine.C, "diagonal_shift": round(machine.shift, 4)}
+    if model.compact is not None:
+        fitted["symmetry"] = model.compact.symmetry
     if model.keywords is not None:
         fitted["keywords"] = list(model.keywords.names)
     if (voting := model.voting) is not None:  # P(class | vote), with classes in their order

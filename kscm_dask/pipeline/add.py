@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from kscm_dask import splits
-from kscm_dask.arrays import Floats
 from kscm_dask.errors import KSCMError
 from kscm_dask.features.outside import Outside
 from kscm_dask.kernel import tile
@@ -14,7 +13,7 @@ from kscm_dask.kernel.machine import Lesson, fit_exact
 from kscm_dask.model import Catalogue, Gallery, Model
 from kscm_dask.pipeline import divergence
 from kscm_dask.pipeline.adapt import adapt
-from kscm_dask.pipeline.kernel_method import typicality_of, upper_triangle
+from kscm_dask.pipeline.kernel_method import typicality_of
 from kscm_dask.pipeline.runner import Runner
 from kscm_dask.pipeline.survey import Pool, check_classes, content_rank, warn_of_conflicts
 from kscm_dask.pipeline.train import LEAST_A_CLASS
@@ -72,7 +71,7 @@ def add(runner: Runner, model: Model, outside: Outside, pool: Pool, label_type: 
     across = divergence.rectangle(runner, strips, divergence.share_strips(runner, gallery.signatures))[
         :, kept
     ]
-    among_old = _square(gallery.pairs, len(old.looks))[np.ix_(kept, kept)]
+    among_old = tile.from_triangle(gallery.pairs, len(old.looks))[np.ix_(kept, kept)]
     matrix = np.block([[among_old, across.T], [across, divergence.square(runner, strips)]])[
         np.ix_(order, order)
     ]
@@ -90,13 +89,7 @@ def add(runner: Runner, model: Model, outside: Outside, pool: Pool, label_type: 
             hinge=model.settings.loss == "hinge",
         )
         machine, _ = fit_exact(matrix, lesson, runner.side_by_side)
-    gallery = Gallery(space, signatures, np.arange(count), typicality, upper_triangle(matrix))
+    gallery = Gallery(space, signatures, np.arange(count), typicality, tile.to_triangle(matrix))
     if label_type != model.label_type and not set(classes) <= set(model.classes):
         model = replace(model, label_type="str")
     return replace(model, classes=classes, catalogue=catalogue, gallery=gallery, machine=machine)
-
-
-def _square(triangle: Floats, count: int) -> Floats:
-    matrix = np.zeros((count, count), np.float32)
-    matrix[~np.tri(count, dtype=bool)] = triangle
-    return matrix + matrix.T

@@ -8,12 +8,13 @@ import numpy as np
 
 from kscm_dask.arrays import Floats, Ints, Pixels
 from kscm_dask.dthmm.inference import EStep
+from kscm_dask.encoder import Chain
 from kscm_dask.errors import KSCMError
 from kscm_dask.features.decode import survey
 from kscm_dask.features.gabor import block_features
 from kscm_dask.features.masks import UNLABELLED
 from kscm_dask.features.outside import Outside
-from kscm_dask.model import Model
+from kscm_dask.model import Model, Space
 from kscm_dask.pipeline.adapt import Picture
 from kscm_dask.pipeline.images import Image, batched
 from kscm_dask.pipeline.keywords import MaskFile, Masks, grids_of
@@ -37,17 +38,18 @@ class Annotation:
         return paint(self.posteriors, self.indices, size or self.size)
 
 
+def _region_chain(model: Model, space: Space | None) -> Chain:
+    holder = space or model.compact
+    chains = holder.encoder.chains if holder else (model.trees.chain,) if model.trees else ()
+    if not chains:
+        raise KSCMError("no cue of the model has a grid of blocks; to annotate, train it with --masks")
+    return chains[0]
+
+
 def region_count(model: Model) -> int:
     if model.spatial is not None:
         return len(model.spatial.regions.transitions.initial)
-    chains = (
-        model.gallery.space.encoder.chains if model.gallery else [model.trees.chain] if model.trees else []
-    )
-    if not chains:
-        raise KSCMError(
-            "the model has no cue with a grid of blocks, so it cannot annotate; train it with --masks"
-        )
-    return len(chains[0].model.layout.initial)
+    return len(_region_chain(model, model.gallery.space if model.gallery else None).model.layout.initial)
 
 
 def _regions(picture: Picture, shipped: Shipped) -> Floats:
@@ -55,11 +57,10 @@ def _regions(picture: Picture, shipped: Shipped) -> Floats:
     model, (_, pixels, described) = shipped.head.read(), picture
     if model.spatial is not None:
         return regions(model.spatial.regions, block_features(pixels, [min(model.settings.block_sizes)])[0])
-    chain = shipped.space.read().encoder.chains[0] if shipped.space else model.trees and model.trees.chain
-    assert chain is not None
+    chain = _region_chain(model, shipped.space.read() if shipped.space else None)
     states = (
         EStep(chain.model, model.settings.temper)
-        .view(chain.lens.features(pixels, described))
+        .views(chain.lens.features(pixels, described))[0]
         .posterior.states
     )
     return np.dstack([cv2.GaussianBlur(plane, (0, 0), 0.8) for plane in states])

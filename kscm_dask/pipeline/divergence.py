@@ -41,8 +41,8 @@ class Tile:
     values: Floats
 
 
-def tile_size(count: int) -> int:
-    strips = max(-(-count // LARGEST_TILE), min(4, count // 256), 1)
+def tile_size(count: int, least_strips: int = 4) -> int:
+    strips = max(-(-count // LARGEST_TILE), min(least_strips, count // 256), 1)
     return -(-count // strips)
 
 
@@ -60,7 +60,7 @@ def sign(runner: Runner, adapted: Rows, space: Space, rows: Ints | None = None) 
 
 
 def share_strips(runner: Runner, signatures: Signatures) -> Strips:
-    size = tile_size(len(signatures))
+    size = tile_size(len(signatures), least_strips=1)
     parts = [signatures.take(slice(start, start + size)) for start in range(0, len(signatures), size)]
     return Strips(runner.side_by_side(runner.share, parts), size, len(signatures))
 

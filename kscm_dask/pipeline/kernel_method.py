@@ -8,6 +8,7 @@ from kscm_dask import splits
 from kscm_dask.arrays import Floats, Ints
 from kscm_dask.config import Settings
 from kscm_dask.kernel.machine import Lesson, Machine, fit_exact, fit_on_landmarks
+from kscm_dask.kernel.tile import to_triangle
 from kscm_dask.model import Gallery
 from kscm_dask.pipeline import divergence
 from kscm_dask.pipeline.adapt import Rows
@@ -44,10 +45,6 @@ def estimate(settings: Settings, images: int) -> tuple[float, float]:
     return BASE_MEMORY + 2 * landmarks * vector + matrix + 80 * landmarks**2 + 2000 * images, stored + matrix
 
 
-def upper_triangle(matrix: Floats) -> Floats:
-    return np.concatenate([row[i + 1 :] for i, row in enumerate(matrix)])
-
-
 def typicality_of(adapted: Rows) -> Floats:
     return np.concatenate([piece.read().typicality for piece in adapted.pieces])
 
@@ -71,7 +68,7 @@ def fit_kernel(
             machine, held_out = fit_exact(matrix, lesson, runner.side_by_side)
         everyone = np.arange(len(labels))
         return (
-            Gallery(space, strips.joined(), everyone, typicality, upper_triangle(matrix)),
+            Gallery(space, strips.joined(), everyone, typicality, to_triangle(matrix)),
             machine,
             held_out,
         )

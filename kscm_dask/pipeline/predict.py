@@ -151,6 +151,19 @@ def _scorer(model: Model) -> Callable[[Pixels], tuple[Floats, Floats]] | None:
     return None
 
 
+def _judge(pictures: Iterator[Picture], shipped: Shipped) -> tuple[Floats, Floats] | None:
+    """The SVM's probabilities and novelty, if the model has one. Either way, the pictures are used up."""
+    model = shipped.head.read()
+    if model.compact is not None:
+        adapted = embed(pictures, model.compact.encoder, model.compact.symmetry)
+        return model.compact.folded.judge(adapted.vectors, adapted.typicality)
+    if model.machine is not None and shipped.strips is not None:
+        signatures, typicality = shipped.signatures(pictures)
+        return model.machine.judge(divergence.against(signatures, shipped.strips), typicality)
+    deque(pictures, maxlen=0)
+    return None
+
+
 def classify(pictures: Iterator[Picture], shipped: Shipped) -> list[Verdict]:
     model = shipped.head.read()
     scorer, looks, scored = _scorer(model), [], []
@@ -162,20 +175,13 @@ def classify(pictures: Iterator[Picture], shipped: Shipped) -> list[Verdict]:
                 scored.append(scorer(pixels))
             yield image, pixels, described
 
-    if model.machine is None or shipped.strips is None:
-        deque(noted(), maxlen=0)
-    else:
-        signatures, typicality = shipped.signatures(noted())
-        probabilities, novelty = model.machine.judge(
-            divergence.against(signatures, shipped.strips), typicality
-        )
-        if model.voting is None:
-            return [Verdict(*each) for each in zip(probabilities, novelty.tolist(), looks, strict=True)]
+    judged = _judge(noted(), shipped)
     if model.voting is None:
-        return [Verdict(np.ones(1), None, look) for look in looks]
+        probabilities, novelty = judged or (np.ones((len(looks), 1)), np.full(len(looks), None))
+        return [Verdict(*each) for each in zip(probabilities, novelty.tolist(), looks, strict=True)]
     scores, typicality = (np.stack(side) for side in zip(*scored, strict=True))
-    if model.machine is not None:
-        scores = np.hstack([scores, kernel_votes(probabilities)])
+    if judged is not None:
+        scores = np.hstack([scores, kernel_votes(judged[0])])
     probabilities, novelty = model.voting.judge(scores, typicality)
     ballots = map(tuple, votes(model.voting.combiner, scores).tolist())
     return [Verdict(*each) for each in zip(probabilities, novelty.tolist(), looks, ballots, strict=True)]

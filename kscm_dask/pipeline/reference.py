@@ -196,4 +196,5 @@ def fit_encoder(
         settings.adaptation,
         settings.em_steps,
         settings.divergence,
+        settings.dense,
     )

@@ -15,9 +15,9 @@ from kscm_dask.encoder import Encoder
 from kscm_dask.features.framing import Framing
 from kscm_dask.features.outside import Outside
 from kscm_dask.kernel import tile, tuning, vectors
-from kscm_dask.kernel.projection import COPIES, quality_directions
+from kscm_dask.kernel.projection import quality_directions
 from kscm_dask.kernel.tile import Metric
-from kscm_dask.kernel.tuning import Choice, Freedom, Judge, Trial
+from kscm_dask.kernel.tuning import BOUND_GAMMA, Choice, Freedom, Judge, Trial
 from kscm_dask.kernel.vectors import Vectors
 from kscm_dask.model import Space
 from kscm_dask.pipeline.adapt import Rows, Selection, adapt, adapt_degraded, describe_ahead, gather
@@ -72,6 +72,9 @@ class _Sample:
         self.rows = splits.balanced_prefix(labels, groups, most)
         self.judge = Judge(labels[self.rows], groups[self.rows], indefinite=self.bound)
 
+    def start(self, weights: tuple[float, ...]) -> Choice:
+        return Choice((1.0,), BOUND_GAMMA) if self.bound else Choice(weights)
+
     def matrices(
         self, selection: Selection, symmetries: Sequence[Symmetry], terms: int
     ) -> list[list[Floats]]:
@@ -110,7 +113,7 @@ def _choose_encoder(job: Job, sample: _Sample | None) -> Encoder:
     for encoder in encoders:
         adapted = adapt(job.runner, images, job.framing, encoder, symmetry, job.outside)
         (terms,) = sample.matrices(adapted.select(np.arange(len(images))), [symmetry], len(encoder.terms()))
-        start = Choice((1.0,) if sample.bound else _weights(job.settings, encoder))
+        start = sample.start(_weights(job.settings, encoder))
         trials.append(
             tuning.search(
                 partial(sample.judge, terms), start, Freedom((), True, False), job.runner.side_by_side
@@ -132,16 +135,18 @@ def _fit_directions(
 
     `originals` are the rows of `adapted` that hold the job's first images.
     """
-    terms = [built_in for _, built_in in encoder.terms()]
-    if job.settings.projection == "off" or not any(terms):
+    terms = encoder.terms()
+    # The layout term is so short that its directions would span all that it has to say.
+    projected = [term for term, (name, built_in) in enumerate(terms) if built_in and name != "layout"]
+    if job.settings.projection == "off" or not projected:
         return (None,) * len(terms)
     built_in = replace(encoder, chains=encoder.chains[:1], summaries=())
-    copies = adapt_degraded(
-        job.runner, job.images[:COPIES], job.framing, built_in, symmetry, job.settings.seed
-    )
+    images = job.images[: len(originals)]
+    copies = adapt_degraded(job.runner, images, job.framing, built_in, symmetry, job.settings.seed)
     pairs = adapted.select(originals), copies.select(np.arange(len(copies)))
-    pieces = job.runner.stage("fit-projection", Vectors, _directions, range(sum(terms)), *pairs, symmetry)
-    return (*(piece.read() for piece in pieces), *(None,) * (len(terms) - sum(terms)))
+    pieces = job.runner.stage("fit-projection", Vectors, _directions, projected, *pairs, symmetry)
+    found = {term: piece.read() for term, piece in zip(projected, pieces, strict=True)}
+    return tuple(map(found.get, range(len(terms))))
 
 
 def _projected(
@@ -149,7 +154,9 @@ def _projected(
 ) -> list[Floats]:
     jobs = [(term, each) for term, each in enumerate(directions) if each is not None]
     projected = list(terms)
-    for term, along in enumerate(job.runner.map("project-sample", _along, jobs, sample, symmetry)):
+    for (term, _), along in zip(
+        jobs, job.runner.map("project-sample", _along, jobs, sample, symmetry), strict=True
+    ):
         own = 0.5 * np.vecdot(along, along)
         projected[term] = terms[term] - (own[:, None] + own - along @ along.T)
     return projected
@@ -172,7 +179,7 @@ def fit_untuned(job: Job, images: list[Image]) -> tuple[Space, Rows]:
     images = [image.but(described=described.get(image.key)) for image in images]
     adapted = adapt(job.runner, images, job.framing, encoder, symmetry, job.outside)
     row_of = {image.key: row for row, image in enumerate(images)}
-    originals = np.array([row_of[image.key] for image in job.images[:COPIES]])
+    originals = np.array([row_of[image.key] for image in job.images[: job.settings.copies]])
     directions = _fit_directions(job, encoder, adapted, originals, symmetry)
     metric = Metric(encoder.divergence == "bound", _weights(job.settings, encoder), directions)
     return Space(encoder, symmetry, metric), adapted
@@ -184,7 +191,7 @@ def fit_tuned(job: Job, labels: Ints, groups: Ints) -> tuple[Space, Rows, Choice
     encoder = _choose_encoder(job, sample)
     adapted = adapt(runner, job.images, job.framing, encoder, settings.symmetry, job.outside)
     selection, weights = adapted.select(sample.rows), _weights(settings, encoder)
-    start = Choice((1.0,) if sample.bound else weights)
+    start = sample.start(weights)
 
     symmetries: list[Symmetry] = ["mirror", "none"] if settings.symmetry == "auto" else [settings.symmetry]
     matrices = sample.matrices(selection, symmetries, len(weights))
@@ -194,7 +201,7 @@ def fit_tuned(job: Job, labels: Ints, groups: Ints) -> tuple[Space, Rows, Choice
     if chosen:
         log.info("left and right tell the classes apart, so images are not mirrored")
 
-    directions = _fit_directions(job, encoder, adapted, np.arange(len(adapted))[:COPIES], symmetry)
+    directions = _fit_directions(job, encoder, adapted, np.arange(len(adapted))[: settings.copies], symmetry)
     judge: Callable[[Choice], Trial] = cache(partial(sample.judge, terms))
     if any(each is not None for each in directions):
         robust = cache(partial(sample.judge, _projected(job, terms, directions, selection, symmetry)))

@@ -9,6 +9,7 @@ from kscm_dask.config import NETWORK_CUES, Settings
 from kscm_dask.features.cues import Cue
 from kscm_dask.features.outside import Outside
 from kscm_dask.model import Model
+from kscm_dask.pipeline.compact import check_compact, make_compact
 from kscm_dask.pipeline.dthmm_method import fit_trees
 from kscm_dask.pipeline.kernel_method import fit_kernel
 from kscm_dask.pipeline.keywords import Masks, check_masks, fit_keywords
@@ -51,6 +52,7 @@ def train(runner: Runner, pool: Pool, plan: Plan) -> Model:
     warn_of_conflicts(catalogue, classes)
     if plan.masks is None or len(classes) > 1:
         check_classes(classes, catalogue.labels, groups, LEAST_A_CLASS)
+    check_compact(settings, len(groups))
     job = plan.job(runner, pool)
     files = check_masks(job, pool, plan.masks) if plan.masks else {}
     model = Model(settings, classes, job.framing, catalogue, plan.outside.backbone)
@@ -60,7 +62,7 @@ def train(runner: Runner, pool: Pool, plan: Plan) -> Model:
         mirror = (model.gallery.space if model.gallery else settings).symmetry != "none"
         fit = partial(fit_keywords, job, files, catalogue.labels, plan.masks.keywords, mirror)
         model = replace(model, keywords=runner.persist(fit))
-    return model
+    return runner.persist(partial(make_compact, model)) if settings.compact and model.machine else model
 
 
 def _fit_classifier(job: Job, model: Model, groups: Ints) -> Model:

@@ -60,34 +60,59 @@ def test_a_turned_photo_is_annotated_upright_and_equal_names_stay_apart(model, d
 def test_annotating_into_the_input_folder_overwrites_no_image(model, demo, tmp_path):
     original = shutil.copy(demo / "train/city/city-train-00.png", tmp_path / "a.png")
     before = original.read_bytes()
-    assert "not a kscm annotation" in call("annotate", model, tmp_path, "-o", tmp_path, "--json", status=1)["errors"][0]["error"]
+    assert (
+        "not a kscm annotation"
+        in call("annotate", model, tmp_path, "-o", tmp_path, "--json", status=1)["errors"][0]["error"]
+    )
     assert original.read_bytes() == before
 
 
 def test_one_class_with_masks_is_enough(demo, tmp_path):
     for split in ("train", "test"):
-        shutil.copytree(demo / "test/coast" if split == "train" else demo / "train/coast", tmp_path / split / "all")
+        shutil.copytree(
+            demo / "test/coast" if split == "train" else demo / "train/coast", tmp_path / split / "all"
+        )
     masks = "--masks", demo / "masks", "--keywords", demo / "keywords.txt"
-    assert call("evaluate", tmp_path / "train", "--test", tmp_path / "test", *masks, "--side", 96, "--json")["pixel_accuracy"] > 0.85
+    assert (
+        call("evaluate", tmp_path / "train", "--test", tmp_path / "test", *masks, "--side", 96, "--json")[
+            "pixel_accuracy"
+        ]
+        > 0.85
+    )
 
 
 def test_every_bad_mask_is_named(demo, tmp_path):
     cv2.imwrite(str(tmp_path / "city-test-00.png"), np.zeros((5, 5), np.uint8))
     cv2.imwrite(str(tmp_path / "lake-test-00.png"), np.full((96, 128), 9, np.uint8))
     with pytest.raises(KSCMError) as error:
-        call("train", demo / "test", "-o", tmp_path / "m", "--masks", tmp_path, "--keywords", demo / "keywords.txt", "--work", tmp_path / "w")
+        call(
+            "train",
+            demo / "test",
+            "-o",
+            tmp_path / "m",
+            "--masks",
+            tmp_path,
+            "--keywords",
+            demo / "keywords.txt",
+            "--work",
+            tmp_path / "w",
+        )
     assert "city-test-00.png: the mask is 5 x 5" in str(error.value)
     assert "lake-test-00.png: the mask holds the index 9" in str(error.value)
 
 
-@pytest.mark.parametrize("options", [OPTIONS, ["--method", "shmm", "--block-sizes", "32"], ["--method", "dthmm", *OPTIONS]])
+@pytest.mark.parametrize(
+    "options", [OPTIONS, ["--method", "shmm", "--block-sizes", "32"], ["--method", "dthmm", *OPTIONS]]
+)
 def test_without_masks_regions_are_numbered_and_can_be_named(demo, tmp_path, options):
     call("train", demo / "test", "-o", tmp_path / "m", *options)
     command = "annotate", tmp_path / "m", demo / "test/coast", "-o", tmp_path / "out"
     call(*command)
     used = np.unique([read(path) for path in (tmp_path / "out").glob("*-??.png")]).tolist()
     assert len(used) > 1
-    assert sorted(path.name for path in (tmp_path / "out/kscm-regions").glob("*.png")) == [f"region-{i}.png" for i in used]
+    assert sorted(path.name for path in (tmp_path / "out/kscm-regions").glob("*.png")) == [
+        f"region-{i}.png" for i in used
+    ]
     names = tmp_path / "out/kscm-regions/names.txt"
     names.write_text("".join(f"{index} shore\n" for index in used))
     call(*command, "--keywords", names)

@@ -49,7 +49,10 @@ def test_the_demo_runs_beside_the_users_files(tmp_path):
 
 
 def test_exit_statuses_and_one_line_errors(data, tmp_path):
-    assert "did you mean colour" in kscm("train", data / "train", "-o", tmp_path / "m", "--cues", "color", status=2).stderr
+    assert (
+        "did you mean colour"
+        in kscm("train", data / "train", "-o", tmp_path / "m", "--cues", "color", status=2).stderr
+    )
     assert "--test" in kscm("train", data, "-o", tmp_path / "m", status=1).stderr
     kscm("train", "--no-such-option", status=2)
 
@@ -58,10 +61,16 @@ def test_predict_gives_a_bad_file_an_error_row_and_goes_on(model, data):
     (data / "test/city/0.png").write_bytes((data / "test/city/0.png").read_bytes()[:200])
     found = rows(call("predict", model, data / "test", data / "absent.jpg", status=1))
     assert list(found[0]) == ["path", "label", "probability", "novelty", "error"]
-    assert [row["path"] for row in found if row["error"]] == [str(data / "test/city/0.png"), str(data / "absent.jpg")]
+    assert [row["path"] for row in found if row["error"]] == [
+        str(data / "test/city/0.png"),
+        str(data / "absent.jpg"),
+    ]
     assert np.mean([row["label"] == row["path"].split("/")[-2] for row in found[1:-1]]) > 0.8
     as_json = call("predict", model, data / "test", "--json", "--skip-unreadable")["predictions"]
-    assert [row["probability"] for row in as_json] == [None, *(float(row["probability"]) for row in found[1:-1])]
+    assert [row["probability"] for row in as_json] == [
+        None,
+        *(float(row["probability"]) for row in found[1:-1]),
+    ]
 
 
 def test_train_lists_every_unreadable_file_or_skips_them(data, model, tmp_path):
@@ -84,7 +93,10 @@ def test_odd_labels_and_names_stay_text_and_come_round_again(data, tmp_path, mon
     call("train", "train", "-o", "m", *OPTIONS)
     call("predict", "m", "=cmd().png", "train/01", f"train/{names['lake']}", "-o", "out.csv")
     found = rows((data / "out.csv").read_text("utf-8"))
-    assert (found[0]["path"], {row["label"] for row in found}) == ("./=cmd().png", {"'=1+1", "01", names["lake"]})
+    assert (found[0]["path"], {row["label"] for row in found}) == (
+        "./=cmd().png",
+        {"'=1+1", "01", names["lake"]},
+    )
     assert call("evaluate", "out.csv", "--model", "m", "--json")["accuracy"] == 1
     assert names["lake"] in call("evaluate", "train", "--model", "m")
 
@@ -92,7 +104,12 @@ def test_odd_labels_and_names_stay_text_and_come_round_again(data, tmp_path, mon
 def test_no_output_replaces_a_file_of_the_user(model, data):
     (data / "labels.csv").write_text("path,label\n")
     before = sorted(data.rglob("*"))
-    for command in ("predict", model, data / "test"), ("train", data / "train"), ("kernel", data / "test"), ("add", model, data / "test"):
+    for command in (
+        ("predict", model, data / "test"),
+        ("train", data / "train"),
+        ("kernel", data / "test"),
+        ("add", model, data / "test"),
+    ):
         for target in data / "labels.csv", data / "test":
             with pytest.raises(KSCMError, match=target.name):
                 call(*command, "-o", target)
@@ -137,7 +154,9 @@ def test_groups_keep_crops_of_one_specimen_on_one_side(tmp_path):
     accuracy = {}
     for column in ("group", "note"):
         (tmp_path / "list.csv").write_text("\n".join([f"path,label,{column}", *lines]))
-        accuracy[column] = call("evaluate", tmp_path / "list.csv", "--folds", 3, *OPTIONS, "--json")["accuracy"]
+        accuracy[column] = call("evaluate", tmp_path / "list.csv", "--folds", 3, *OPTIONS, "--json")[
+            "accuracy"
+        ]
     assert accuracy["group"] < 0.7 < 0.9 < accuracy["note"]
 
 
@@ -167,12 +186,22 @@ def test_the_kernel_store_opens_in_numpy_and_dask(data, tmp_path):
 def test_add_extends_a_model_in_place(model, data, demo, tmp_path):
     shutil.copy(model, tmp_path / "m")
     shutil.copytree(demo / "test/forest", tmp_path / "more/forest")
-    assert call("add", tmp_path / "m", tmp_path / "more", "-o", tmp_path / "m", "--json")["classes"]["forest"] == 12
-    assert np.mean([row["label"] == "forest" for row in rows(call("predict", tmp_path / "m", demo / "train/forest"))]) > 0.8
+    assert (
+        call("add", tmp_path / "m", tmp_path / "more", "-o", tmp_path / "m", "--json")["classes"]["forest"]
+        == 12
+    )
+    assert (
+        np.mean(
+            [row["label"] == "forest" for row in rows(call("predict", tmp_path / "m", demo / "train/forest"))]
+        )
+        > 0.8
+    )
 
 
 def test_the_shmm_method_reports_each_voter_and_its_tables(data, tmp_path):
-    about = call("train", data / "train", "-o", tmp_path / "m", "--method", "shmm", "--block-sizes", "32,64", "--json")
+    about = call(
+        "train", data / "train", "-o", tmp_path / "m", "--method", "shmm", "--block-sizes", "32,64", "--json"
+    )
     tables = about["fitted"]["accuracy_tables"]
     assert list(tables) == ["blocks of 32", "blocks of 64"]
     assert np.argmax(tables["blocks of 32"]["coast"]) == 1

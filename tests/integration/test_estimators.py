@@ -4,12 +4,14 @@ import sys
 import cv2
 import numpy as np
 import pytest
+import zarr
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, cross_val_score
 
 from kscm_cli import scenes
 from kscm_dask import KSCMClassifier, KSCMError, MultiScaleSHMM, connect, load_model, pairwise_divergence
+from kscm_dask.config import NAMES
 from kscm_dask.features import degrade
 from kscm_dask.pipeline import divergence
 from tests.runs import SMALL
@@ -38,6 +40,8 @@ def fitted():
         KSCMClassifier(side=96, loss="hinge", symmetry="full", em_steps=2),
         KSCMClassifier(side=96, divergence="bound", states=2, gaussians=2),
         KSCMClassifier(side=96, exact_limit=10, landmarks=12),
+        KSCMClassifier(side=96, compact=True),
+        KSCMClassifier(side=64, preset="accurate"),
         KSCMClassifier(side=96, method="dthmm"),
         MultiScaleSHMM(),
         MultiScaleSHMM(block_sizes=[40], kernel_votes=True, table_share=0.4),
@@ -58,7 +62,9 @@ def test_it_works_in_the_model_selection_of_scikit_learn(tmp_path):
     estimator = KSCMClassifier(**SMALL, work=tmp_path)
     assert clone(estimator).get_params() == estimator.get_params()
     assert cross_val_score(estimator, TRAIN, LABELS, cv=2).min() > 0.8
-    search = GridSearchCV(estimator, {"C": np.array([1.0, 30.0])}, cv=2, scoring="neg_log_loss").fit(TRAIN, LABELS)
+    search = GridSearchCV(estimator, {"C": np.array([1.0, 30.0])}, cv=2, scoring="neg_log_loss").fit(
+        TRAIN, LABELS
+    )
     assert search.best_estimator_.info()["fitted"]["C"] == search.best_params_["C"]
     with pytest.raises(NotFittedError):
         estimator.predict(TEST)
@@ -84,7 +90,9 @@ def test_the_model_is_the_same_from_files_in_any_order_and_on_any_workers(fitted
 
 def test_an_image_gets_the_same_row_alone_or_among_others(fitted):
     together = fitted.predict_proba(TEST[::-1] * 4)[: len(TEST)][::-1]
-    np.testing.assert_allclose(np.vstack([fitted.predict_proba([image]) for image in TEST]), together, atol=1e-4)
+    np.testing.assert_allclose(
+        np.vstack([fitted.predict_proba([image]) for image in TEST]), together, atol=1e-4
+    )
 
 
 @pytest.mark.parametrize("preset", ["default", "paper"])
@@ -95,8 +103,12 @@ def test_divergences_do_not_depend_on_tiles_or_order_and_vanish_only_for_copies(
     assert np.argwhere(np.triu(whole == 0, 1)).tolist() == [[0, len(TRAIN)]]
     assert not whole.diagonal().any()
     monkeypatch.setattr(divergence, "LARGEST_TILE", 7)
-    np.testing.assert_allclose(pairwise_divergence(images[::-1], preset=preset, side=64)[::-1, ::-1], whole, rtol=1e-4)
-    np.testing.assert_allclose(pairwise_divergence(images[:9], images, preset=preset, side=64), whole[:9], rtol=1e-4)
+    np.testing.assert_allclose(
+        pairwise_divergence(images[::-1], preset=preset, side=64)[::-1, ::-1], whole, rtol=1e-4
+    )
+    np.testing.assert_allclose(
+        pairwise_divergence(images[:9], images, preset=preset, side=64), whole[:9], rtol=1e-4
+    )
 
 
 def test_twelve_bit_images_give_the_model_of_their_eight_bit_twins(fitted):
@@ -110,23 +122,39 @@ def test_twelve_bit_images_give_the_model_of_their_eight_bit_twins(fitted):
 def test_odd_sizes_and_flat_images_give_finite_answers(fitted):
     half = TEST[0].copy()
     half[:48] = 255
-    odd = [np.zeros((1, 1), np.uint8), np.full((8, 8, 3), 255, np.uint8), cv2.resize(TEST[0], (400, 16)), half]
+    odd = [
+        np.zeros((1, 1), np.uint8),
+        np.full((8, 8, 3), 255, np.uint8),
+        cv2.resize(TEST[0], (400, 16)),
+        half,
+    ]
     assert np.isfinite(fitted.predict_proba(odd)).all()
-    for estimator in KSCMClassifier(), KSCMClassifier(preset="paper"), MultiScaleSHMM(), KSCMClassifier(method="dthmm"):
+    for estimator in (
+        KSCMClassifier(),
+        KSCMClassifier(preset="paper"),
+        MultiScaleSHMM(),
+        KSCMClassifier(method="dthmm"),
+    ):
         flat = [np.full((8, 8), level, np.uint8) for level in (0, 1, 2, 253, 254, 255)]
         assert estimator.fit(flat, [0, 0, 0, 1, 1, 1]).predict(flat[::5]).tolist() == [0, 1]
         assert np.isfinite(estimator.predict_proba(odd)).all()
 
 
 def test_accuracy_holds_on_worse_pictures(fitted):
-    for harm in (lambda p: degrade.dim(p, 0.6), lambda p: degrade.blur(p, 1), lambda p: degrade.shrink(p, 0.5)):
+    for harm in (
+        lambda p: degrade.dim(p, 0.6),
+        lambda p: degrade.blur(p, 1),
+        lambda p: degrade.shrink(p, 0.5),
+    ):
         assert fitted.score([harm(image) for image in TEST], TRUTH) > 0.8
 
 
 def test_the_mirror_goes_where_left_and_right_are_the_classes(fitted):
     def facing(images):
         marked = [cv2.line(image.copy(), (20, 20), (100, 80), (0, 0, 0), 6) for image in images]
-        return [image[:, ::-1] if row % 2 else image for row, image in enumerate(marked)], np.arange(len(images)) % 2
+        return [image[:, ::-1] if row % 2 else image for row, image in enumerate(marked)], np.arange(
+            len(images)
+        ) % 2
 
     estimator = KSCMClassifier(side=96).fit(*facing(TRAIN))
     assert (estimator.info()["fitted"]["symmetry"], fitted.info()["fitted"]["symmetry"]) == ("none", "mirror")
@@ -136,7 +164,9 @@ def test_the_mirror_goes_where_left_and_right_are_the_classes(fitted):
 @pytest.mark.parametrize("harm", [lambda p: degrade.blur(p, 1), lambda p: degrade.dim(p, 0.45)])
 def test_image_quality_is_learned_where_it_is_the_label(harm):
     def labelled(images):
-        return [harm(image) if row % 2 else image for row, image in enumerate(images)], np.arange(len(images)) % 2
+        return [harm(image) if row % 2 else image for row, image in enumerate(images)], np.arange(
+            len(images)
+        ) % 2
 
     assert KSCMClassifier(side=96).fit(*labelled(drawn(20, 2)[0])).score(*labelled(TEST)) > 0.85
 
@@ -157,7 +187,26 @@ def test_adding_equals_a_rebuild_with_the_same_reference_and_settings(tmp_path):
     assert added.classes_.tolist() == ["city", "coast", "forest", "lake"]
     np.testing.assert_allclose(added.predict_proba(TEST), rebuilt.predict_proba(TEST), atol=1e-4)
     np.testing.assert_allclose(added.novelty(TEST), rebuilt.novelty(TEST), atol=1e-3)
-    assert added.add(TRAIN[:1], ["lake"]).info()["classes"] == {"city": 10, "coast": 8, "forest": 3, "lake": 9}
+    assert added.add(TRAIN[:1], ["lake"]).info()["classes"] == {
+        "city": 10,
+        "coast": 8,
+        "forest": 3,
+        "lake": 9,
+    }
+
+
+def test_a_compact_model_agrees_with_the_full_one_and_cannot_search(fitted):
+    compact = KSCMClassifier(compact=True).fit(TRAIN, LABELS)
+    np.testing.assert_allclose(compact.predict_proba(TEST), fitted.predict_proba(TEST), atol=0.1)
+    with pytest.raises(KSCMError, match="full kernel model"):
+        compact.similar(TEST)
+
+
+def test_a_model_file_records_every_setting(fitted, tmp_path):
+    fitted.save(tmp_path / "m")
+    assert set(
+        zarr.open_group(zarr.storage.ZipStore(tmp_path / "m"), mode="r").attrs["model"]["settings"]
+    ) == set(NAMES)
 
 
 def test_similar_finds_the_image_itself_first(fitted):
@@ -188,7 +237,9 @@ def test_a_users_cues_get_chains_of_their_own_and_must_be_passed_again(tmp_path)
     estimator.save(tmp_path / "m")
     with pytest.raises(KSCMError, match="'hue'"):
         load_model(tmp_path / "m")
-    np.testing.assert_allclose(load_model(tmp_path / "m", cues=[Mean(), Hue()]).predict_proba(TEST), estimator.predict_proba(TEST))
+    np.testing.assert_allclose(
+        load_model(tmp_path / "m", cues=[Mean(), Hue()]).predict_proba(TEST), estimator.predict_proba(TEST)
+    )
     assert KSCMClassifier(cues=[Hue()]).fit(TRAIN, LABELS).score(TEST, TRUTH) > 0.8
 
 

@@ -40,7 +40,9 @@ def log_components(mixture, cue):
 
 def log_emissions(model, features):
     """Equation 4."""
-    return sum(logsumexp(log_components(*pair), axis=3) for pair in zip(model.mixtures, features, strict=True))
+    return sum(
+        logsumexp(log_components(*pair), axis=3) for pair in zip(model.mixtures, features, strict=True)
+    )
 
 
 def enumerate_states(model, features, tree, temper=1.0):
@@ -114,11 +116,16 @@ def sample(model, shape, rng, tree=None):
     tree, states = tree or TREES[rng.integers(2)], np.zeros(shape, int)
 
     def draw(chances):
-        return np.minimum((np.cumsum(chances, axis=-1) < rng.random((*chances.shape[:-1], 1))).sum(axis=-1), chances.shape[-1] - 1)
+        return np.minimum(
+            (np.cumsum(chances, axis=-1) < rng.random((*chances.shape[:-1], 1))).sum(axis=-1),
+            chances.shape[-1] - 1,
+        )
 
     for block in np.ndindex(*shape):
         link = parent(tree, *block)
-        states[block] = draw(getattr(model.layout, link[1])[states[link[0]]] if link else model.layout.initial)
+        states[block] = draw(
+            getattr(model.layout, link[1])[states[link[0]]] if link else model.layout.initial
+        )
     features = []
     for mixture in model.mixtures:
         chosen = states, draw(mixture.weights[states])

@@ -59,7 +59,9 @@ def coarse_cells(plane):
 
 def _sift(cells, shape, offsets, stride=1, floor=0.015):
     offsets = np.array(offsets)
-    return rooted(per_block(shape, lambda i, j: window(cells, stride * i + offsets, stride * j + offsets)), floor)
+    return rooted(
+        per_block(shape, lambda i, j: window(cells, stride * i + offsets, stride * j + offsets)), floor
+    )
 
 
 def sift16(pixels):
@@ -77,7 +79,9 @@ def sift64(pixels):
 
 def opponent(pixels):
     planes = grey_of(pixels), luv_of(pixels)[..., 1], luv_of(pixels)[..., 2]
-    return _sift(np.dstack([coarse_cells(plane) for plane in planes]), blocks_in(pixels), [0, 1], floor=0.0075)
+    return _sift(
+        np.dstack([coarse_cells(plane) for plane in planes]), blocks_in(pixels), [0, 1], floor=0.0075
+    )
 
 
 def lbp(pixels):
@@ -100,7 +104,9 @@ def colour(pixels):
         values = luv[y : y + 4, x : x + 4].reshape(16, 3)
         return np.column_stack([values.mean(axis=0), 2 * values.std(axis=0)])
 
-    return per_block(blocks_in(pixels), lambda i, j: [cell(8 * i + y, 8 * j + x) for y in (0, 4) for x in (0, 4)])
+    return per_block(
+        blocks_in(pixels), lambda i, j: [cell(8 * i + y, 8 * j + x) for y in (0, 4) for x in (0, 4)]
+    )
 
 
 def moments(pixels):
@@ -110,3 +116,10 @@ def moments(pixels):
         return [mean, values.std(axis=0), np.cbrt(((values - mean) ** 3).mean(axis=0))]
 
     return per_block(blocks_in(pixels), nine)
+
+
+def coherence_and_contrast(grey, cell):
+    cells = grey.reshape(len(grey) // cell, cell, -1, cell).mean(axis=(1, 3))
+    cells -= cells.mean()
+    products = np.r_[np.ravel(cells[:, 1:] * cells[:, :-1]), np.ravel(cells[1:] * cells[:-1])]
+    return products.mean() / np.mean(cells**2), grey.std()

@@ -27,11 +27,15 @@ def test_the_demo_runs_from_an_installed_copy(source, tmp_path):
     # A path in a .pth file does not bring that folder's own .pth files, and so not the checkout.
     (site / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
     pip = [sys.executable, "-m", "pip", "--python", home / "bin/python"]
-    subprocess.run([*pip, "install", "--quiet", "--no-deps", "--ignore-installed", source(tmp_path)], check=True)
+    subprocess.run(
+        [*pip, "install", "--quiet", "--no-deps", "--ignore-installed", source(tmp_path)], check=True
+    )
 
     def run(program, *arguments):
         environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
-        return subprocess.check_output([home / "bin" / program, *arguments], cwd=tmp_path, env=environment, text=True)
+        return subprocess.check_output(
+            [home / "bin" / program, *arguments], cwd=tmp_path, env=environment, text=True
+        )
 
     homes = run("python", "-c", "import kscm_cli as a, kscm_dask as b, kscm_storage as c; print(a, b, c)")
     assert homes.count(str(site)) == 3

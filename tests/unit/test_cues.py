@@ -8,6 +8,7 @@ from kscm_dask.config import GRID_CUES
 from kscm_dask.features.cues import BUILT_IN, describe
 from kscm_dask.features.grid import to_working_size, working_shape
 from kscm_dask.features.pca import Scatter, fit_reduction, reduce
+from kscm_dask.kernel.novelty import measure_typicality
 from tests.naive import features as naive
 
 
@@ -42,6 +43,15 @@ def test_a_flip_negates_the_odd_features(pixels, cue):
     np.testing.assert_allclose(reduce(flipped, reduction), expected, atol=0.02)
 
 
+@pytest.mark.parametrize("rows, columns, cell", [(3, 5, 1), (12, 20, 4)])
+def test_typicality_equals_its_slow_twin(rows, columns, cell):
+    grey = picture(0, rows, columns)[..., 0]
+    coherence, contrast = naive.coherence_and_contrast(grey, cell)
+    np.testing.assert_allclose(
+        measure_typicality(7, grey), [7, coherence, np.log(contrast + 0.01)], atol=1e-5
+    )
+
+
 def test_plain_sift_has_unit_length_whatever_the_contrast():
     pixels = picture(1)[..., 0] // 2
     (dim,), (bright,) = describe(pixels, ["sift"]), describe(pixels * 2, ["sift"])
@@ -51,7 +61,9 @@ def test_plain_sift_has_unit_length_whatever_the_contrast():
 
 def test_a_grey_image_has_the_lightness_of_its_rgb_twin():
     grey = picture(2)[..., 0].copy()
-    np.testing.assert_allclose(describe(grey, ["colour"]), describe(np.dstack([grey] * 3), ["colour"]), atol=0.015)
+    np.testing.assert_allclose(
+        describe(grey, ["colour"]), describe(np.dstack([grey] * 3), ["colour"]), atol=0.015
+    )
 
 
 @pytest.mark.parametrize("level", [0, 255])

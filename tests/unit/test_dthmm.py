@@ -35,7 +35,7 @@ def test_inference_equals_enumeration(rng, size, tree, temper):
     step = EStep(model, temper, (tree,))
     seen = step(features)
     assert seen.log_likelihood == pytest.approx(log_likelihood, abs=1e-4)
-    np.testing.assert_allclose(step.view(features).posterior.states, posterior, atol=1e-4)
+    np.testing.assert_allclose(step.views(features)[0].posterior.states, posterior, atol=1e-4)
     for direction, counts in edges.items():
         np.testing.assert_allclose(getattr(seen, direction), counts, atol=1e-4)
     for mixture, cue, moments in zip(model.mixtures, features, seen.moments, strict=True):
@@ -47,15 +47,21 @@ def test_the_likelihood_is_the_mean_over_a_tree_and_its_dual(rng):
     model = naive.random_model(rng)
     features = naive.sample(model, (2, 3), rng)
     each = [naive.enumerate_states(model, features, tree) for tree in naive.TREES]
-    assert EStep(model).log_likelihood(features) == pytest.approx(np.log(np.mean([np.exp(e[0]) for e in each])), abs=1e-4)
-    np.testing.assert_allclose(EStep(model).view(features).posterior.states, (each[0][1] + each[1][1]) / 2, atol=1e-4)
+    assert EStep(model).log_likelihood(features) == pytest.approx(
+        np.log(np.mean([np.exp(e[0]) for e in each])), abs=1e-4
+    )
+    np.testing.assert_allclose(
+        EStep(model).views(features)[0].posterior.states, (each[0][1] + each[1][1]) / 2, atol=1e-4
+    )
 
 
 @given(rngs, st.integers(0, 3), st.integers(0, 2))
 def test_the_mirror_shortcut_equals_a_second_e_step(rng, first_odd, second_odd):
     model, odd = naive.random_model(rng, states=3, dims=(3, 2)), (first_odd, second_odd)
     features = naive.sample(model, (4, 5), rng)
-    mirrored = [np.concatenate([-cue[:k], cue[k:]])[..., ::-1].copy() for cue, k in zip(features, odd, strict=True)]
+    mirrored = [
+        np.concatenate([-cue[:k], cue[k:]])[..., ::-1].copy() for cue, k in zip(features, odd, strict=True)
+    ]
     step = EStep(model, 0.3)
     both, alone = step.with_mirror(features, odd, also_alone=True)
     assert_same_statistics(alone, step(features))
@@ -77,7 +83,9 @@ def test_untempered_em_on_a_fixed_tree_never_lowers_the_likelihood(tree, seed):
     rng = np.random.default_rng(seed)
     truth = naive.random_model(rng, states=3)
     images = [naive.sample(truth, (6, 7), rng, tree) for _ in range(12)]
-    blocks = [np.concatenate([cue.reshape(len(cue), -1).T for cue in cues]) for cues in zip(*images, strict=True)]
+    blocks = [
+        np.concatenate([cue.reshape(len(cue), -1).T for cue in cues]) for cues in zip(*images, strict=True)
+    ]
     model, history = initial_model(blocks, 3, 2, rng), []
     for _ in range(12):
         seen = reduce(operator.add, map(EStep(model, 1.0, (tree,)), images))
@@ -113,6 +121,11 @@ def test_a_gaussian_that_saw_nothing_stays_at_the_reference():
     reference = naive.random_model(rng)
     seen = EStep(reference)(naive.sample(reference, (2, 2), rng))
     nothing = replace(seen, moments=tuple(0 * each for each in seen.moments))
-    for adapted in updates.adapt_by_relevance(reference, nothing, 16), updates.adapt_by_interpolation(reference, reference, nothing):
+    for adapted in (
+        updates.adapt_by_relevance(reference, nothing, 16),
+        updates.adapt_by_interpolation(reference, reference, nothing),
+    ):
         for name in ("weights", "means", "variances"):
-            np.testing.assert_allclose(getattr(adapted.mixtures[0], name), getattr(reference.mixtures[0], name), atol=1e-5)
+            np.testing.assert_allclose(
+                getattr(adapted.mixtures[0], name), getattr(reference.mixtures[0], name), atol=1e-5
+            )

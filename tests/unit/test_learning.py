@@ -36,7 +36,9 @@ def test_closed_form_held_out_scores_equal_refitting(rng, group_count):
     kernel, groups, targets = kernel_of(points), np.arange(24) % group_count, 2 * np.eye(3)[labels] - 1
     coefficients, intercepts, held_out = fit_least_squares(kernel, labels, groups, C=5)
     ridge = KernelRidge(alpha=0.1, kernel="precomputed")
-    np.testing.assert_allclose(kernel @ coefficients.T + intercepts, ridge.fit(kernel + 1, targets).predict(kernel + 1), atol=1e-8)
+    np.testing.assert_allclose(
+        kernel @ coefficients.T + intercepts, ridge.fit(kernel + 1, targets).predict(kernel + 1), atol=1e-8
+    )
     for out in np.equal.outer(np.arange(group_count), groups):
         expected = ridge.fit(kernel[~out][:, ~out] + 1, targets[~out]).predict(kernel[out][:, ~out] + 1)
         np.testing.assert_allclose(held_out[out], expected, atol=1e-8)
@@ -47,7 +49,9 @@ def test_the_landmark_svm_is_ridge_regression_on_nystrom_features():
     kernel, out = kernel_of(points)[:, :30], np.arange(120) % 4 == 0
     features = np.c_[np.ones(120), kernel @ np.linalg.inv(np.linalg.cholesky(kernel[:30])).T]
     penalty = np.diag([0] + [0.1] * 30)
-    weights = np.linalg.solve(features[~out].T @ features[~out] + penalty, features[~out].T @ (2 * np.eye(3)[labels[~out]] - 1))
+    weights = np.linalg.solve(
+        features[~out].T @ features[~out] + penalty, features[~out].T @ (2 * np.eye(3)[labels[~out]] - 1)
+    )
     svm = LandmarkSVM(kernel.astype(np.float32), kernel[:30], labels, 5, map)
     np.testing.assert_allclose(svm.held_out(out), features[out] @ weights, atol=5e-3)
 
@@ -57,7 +61,9 @@ def test_the_hinge_svm_scores_as_scikit_learn_does(classes):
     points, labels = blobs(np.random.default_rng(0), [12] * classes)
     kernel = kernel_of(points)
     coefficients, intercepts = fit_svm(kernel, labels, classes, 3, map)
-    expected = OneVsRestClassifier(SVC(kernel="precomputed", C=3)).fit(kernel, labels).decision_function(kernel)
+    expected = (
+        OneVsRestClassifier(SVC(kernel="precomputed", C=3)).fit(kernel, labels).decision_function(kernel)
+    )
     scores = kernel @ coefficients.T + intercepts
     np.testing.assert_allclose(scores[:, 1] if classes == 2 else scores, expected, atol=5e-3)
 
@@ -81,10 +87,14 @@ def test_calibration_recovers_the_true_probabilities():
     logits = rng.normal(0, 2, (6000, 3))
     labels = (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
     scores = logits / 7 + [0.3, -0.2, 0]
-    np.testing.assert_allclose(calibrate(scores, labels).probabilities(scores), softmax(logits, axis=1), atol=0.04)
+    np.testing.assert_allclose(
+        calibrate(scores, labels).probabilities(scores), softmax(logits, axis=1), atol=0.04
+    )
 
 
-@pytest.mark.parametrize("scores", [np.zeros((6, 2)), np.eye(2)[[0, 0, 0, 1, 1, 1]], np.eye(2)[[1, 1, 1, 0, 0, 0]]])
+@pytest.mark.parametrize(
+    "scores", [np.zeros((6, 2)), np.eye(2)[[0, 0, 0, 1, 1, 1]], np.eye(2)[[1, 1, 1, 0, 0, 0]]]
+)
 def test_calibration_stays_finite_and_never_reverses_the_scores(scores):
     calibration = calibrate(scores, np.repeat([0, 1], 3))
     assert calibration.slope > 0
@@ -99,7 +109,9 @@ def test_tuning_weighs_the_useful_term_up_and_leaves_equal_ones_alone():
 
     def chosen(other):
         terms = [between(signal, signal), between(other, other)]
-        return tuning.search(lambda choice: judge(terms, choice), tuning.Choice((1.0, 1.0), C=1), free, map)[0].weights
+        return tuning.search(lambda choice: judge(terms, choice), tuning.Choice((1.0, 1.0), C=1), free, map)[
+            0
+        ].weights
 
     useful, useless = chosen(rng.normal(0, 2, (180, 100)))
     assert useful / useless >= 3
@@ -134,7 +146,13 @@ def test_the_metrics_have_their_textbook_values():
     truth, predicted = np.repeat([0, 2], [60, 40]), np.repeat([0, 1, 2, 0], [54, 6, 20, 20])
     assert metrics.balanced_accuracy(truth, truth == predicted) == pytest.approx(0.7)
     assert metrics.confusion_matrix(truth, predicted, 3).tolist() == [[54, 6, 0], [0, 0, 0], [20, 0, 20]]
-    assert metrics.calibration_error(np.repeat([0.9, 0.7], [60, 40]), truth == predicted) == pytest.approx(0.08)
+    assert metrics.calibration_error(np.repeat([0.9, 0.7], [60, 40]), truth == predicted) == pytest.approx(
+        0.08
+    )
     right, one_class = np.arange(100) < 80, np.zeros(100, int)
-    assert metrics.balanced_interval(one_class, right, np.arange(100)) == pytest.approx((0.7112, 0.8666), abs=1e-3)
-    assert metrics.balanced_interval(one_class, right, np.arange(100) // 10) == pytest.approx((0.4902, 0.9433), abs=1e-3)
+    assert metrics.balanced_interval(one_class, right, np.arange(100)) == pytest.approx(
+        (0.7112, 0.8666), abs=1e-3
+    )
+    assert metrics.balanced_interval(one_class, right, np.arange(100) // 10) == pytest.approx(
+        (0.4902, 0.9433), abs=1e-3
+    )

@@ -53,7 +53,9 @@ def test_a_bad_mask_is_refused_with_the_cause(data, message):
         decode_mask(data, (2, 3), KEYWORDS)
 
 
-@pytest.mark.parametrize("text", ["sky\nsea\nsand", "\ufeffsky \r\nsea\r\nsand\r\n\r\n", "2: sand\n\n0 sky\n1,sea\n255 void"])
+@pytest.mark.parametrize(
+    "text", ["sky\nsea\nsand", "\ufeffsky \r\nsea\r\nsand\r\n\r\n", "2: sand\n\n0 sky\n1,sea\n255 void"]
+)
 def test_keywords_read_the_same_however_they_are_typed(tmp_path, text):
     (tmp_path / "k.txt").write_bytes(text.encode())
     assert read_keywords(str(tmp_path / "k.txt")) == KEYWORDS
@@ -88,7 +90,9 @@ def test_a_mask_is_found_by_path_or_by_a_unique_name(tmp_path, masks, expected):
     assert matches(tmp_path, ["a/1.jpg", "b/1.jpg", "b/2.jpg"], masks) == expected
 
 
-@pytest.mark.parametrize("masks, message", [(["1.png"], "both"), (["x/2.png", "y/2.png"], "both"), (["3.png"], "no PNG")])
+@pytest.mark.parametrize(
+    "masks, message", [(["1.png"], "both"), (["x/2.png", "y/2.png"], "both"), (["3.png"], "no PNG")]
+)
 def test_an_ambiguous_mask_is_an_error(tmp_path, masks, message):
     with pytest.raises(KSCMError, match=message):
         matches(tmp_path, ["a/1.jpg", "b/1.jpg", "b/2.jpg"], masks)

@@ -18,7 +18,9 @@ class Record:
     nothing: tuple[np.ndarray | None, ...]
 
 
-RECORD = Record('é "<b>"', np.float32([1.5, np.inf]), np.arange(90_000).reshape(300, 300), (None, np.empty((0, 3))))
+RECORD = Record(
+    'é "<b>"', np.float32([1.5, np.inf]), np.arange(90_000).reshape(300, 300), (None, np.empty((0, 3)))
+)
 
 
 @pytest.fixture
@@ -68,9 +70,15 @@ def test_a_record_comes_back_whole(path):
         (lambda path: rewrite(path, lambda members: members.pop("0/c/0/0")), "damaged"),
         (lambda path: rewrite(path, lambda members: members.pop("zarr.json")), "not a kscm model"),
         (edit_json("zarr.json", lambda group: group["attributes"].update(version=99)), "upgrade kscm"),
-        (edit_json("zarr.json", lambda group: group["attributes"].update(format="other")), "not a kscm model"),
+        (
+            edit_json("zarr.json", lambda group: group["attributes"].update(format="other")),
+            "not a kscm model",
+        ),
         (edit_json("zarr.json", lambda group: group["attributes"]["model"].pop("name")), "damaged"),
-        (edit_json("0/zarr.json", lambda array: array["codecs"].append({"name": "crc32c"})), "not as we write it"),
+        (
+            edit_json("0/zarr.json", lambda array: array["codecs"].append({"name": "crc32c"})),
+            "not as we write it",
+        ),
     ],
 )
 def test_a_damaged_foreign_or_newer_file_is_refused_by_name(path, harm, message):

@@ -25,7 +25,12 @@ def from_file(tmp_path, content, **options):
 )
 def test_a_file_reads_the_same_however_it_is_typed(tmp_path, text):
     settings = settings_from(from_file(tmp_path, text))
-    assert (settings.divergence, settings.C, settings.em_steps, settings.cues) == ("bound", 10, 2, ("sift", "lbp"))
+    assert (settings.divergence, settings.C, settings.em_steps, settings.cues) == (
+        "bound",
+        10,
+        2,
+        ("sift", "lbp"),
+    )
 
 
 def test_options_override_the_file_whose_paths_are_relative_to_it(tmp_path):
@@ -57,8 +62,14 @@ def test_a_wrong_setting_is_named(tmp_path, content, message):
 
 
 def test_lists_and_weights_on_the_command_line():
-    settings = settings_from(merge(Run(bands="4,3,2"), Features(weights="lbp=2, layout=0"), Learning(block_sizes="16 32")))
-    assert (settings.bands, settings.weights, settings.block_sizes) == ((4, 3, 2), {"lbp": 2, "layout": 0}, (16, 32))
+    settings = settings_from(
+        merge(Run(bands="4,3,2"), Features(weights="lbp=2, layout=0"), Learning(block_sizes="16 32"))
+    )
+    assert (settings.bands, settings.weights, settings.block_sizes) == (
+        (4, 3, 2),
+        {"lbp": 2, "layout": 0},
+        (16, 32),
+    )
 
 
 def test_none_keeps_the_value_of_the_preset():

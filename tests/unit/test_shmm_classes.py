@@ -39,7 +39,13 @@ def test_a_models_own_samples_recover_its_parameters():
     np.testing.assert_allclose(model.transitions.vertical[among], truth.vertical, atol=0.05)
     np.testing.assert_allclose(model.transitions.initial[order], truth.initial, atol=0.1)
     assert (
-        np.mean([regions(model, grid).argmax(axis=2) == order[own] for grid, own in zip(grids, states, strict=True)]) > 0.97
+        np.mean(
+            [
+                regions(model, grid).argmax(axis=2) == order[own]
+                for grid, own in zip(grids, states, strict=True)
+            ]
+        )
+        > 0.97
     )
 
 

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from scipy.special import log_softmax
 
 from kscm_dask.errors import KSCMError
-from kscm_dask.shmm import masks
 from kscm_dask.features.masks import UNLABELLED
+from kscm_dask.shmm import masks
 from kscm_dask.shmm.keywords import annotate, paint
 from kscm_dask.shmm.masks import block_shares, fit_annotator
 from kscm_dask.shmm.network import Network, gradients
