@@ -25,7 +25,7 @@ Described = Mapping[str, Floats]  # the grids of the cues that are not built in,
 LAYOUT_WEIGHT = 0.05
 JOINT_WEIGHT = 0.5  # for each cue that it joins
 SUMMARY_WEIGHT = 0.3
-FULL_CUE = 24  # components; a cue with fewer, such as the colour of a grey set, starts with less weight
+FULL_CUE = 24  # components
 SMALLER = 0.625
 
 
@@ -39,6 +39,10 @@ class Lens:
     @property
     def built_in(self) -> bool:
         return self.cues[0] in GRID_CUES
+
+    def fullness(self) -> list[float]:
+        """1 for most cues. One with few components, such as the colour of a grey set, has less to say."""
+        return [min(1, len(reduction.basis) / FULL_CUE) for reduction in self.reductions]
 
     def features(self, pixels: Pixels, described: Described) -> list[Floats]:
         grids = describe(pixels, self.cues) if self.built_in else [described[cue] for cue in self.cues]
@@ -101,10 +105,7 @@ class Encoder:
         cues = sum(name in GRID_CUES for name in names)
         own = {"layout": LAYOUT_WEIGHT, "joint": JOINT_WEIGHT * cues}
         for lens in (chain.lens for chain in self.chains):
-            own |= {
-                cue: min(1, len(r.basis) / FULL_CUE)
-                for cue, r in zip(lens.cues, lens.reductions, strict=True)
-            }
+            own |= zip(lens.cues, lens.fullness(), strict=True)
         other = {"layout": LAYOUT_WEIGHT, "joint": JOINT_WEIGHT, "summary": SUMMARY_WEIGHT}
         share = 1 / max(1, cues * (1 + JOINT_WEIGHT)) if "patches" in names else 1.0
         return tuple(

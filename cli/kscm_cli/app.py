@@ -106,6 +106,7 @@ def main() -> NoReturn:
     logger.addHandler(_Notes())
     logger.setLevel(logging.INFO)
     logger.propagate = False
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # or it starts threads that we never use
     # Imports make half a million lasting objects, which the default threshold would scan over and over.
     gc.set_threshold(200_000)
     stopping.listen()

@@ -23,10 +23,18 @@ def coefficients(mixture: Mixture) -> Floats:
 
 
 @compiled
+def _aligned(size: int) -> Floats:
+    """Starting on a cache line: stores that straddle two take twice as long."""
+    room = np.empty(size + 16, np.float32)
+    start = np.int64((64 - np.int64(room.ctypes.data) % 64) % 64 // 4)
+    return room[start : start + size]
+
+
+@compiled
 def design(features: Floats) -> Floats:
     """(dims, blocks) -> (2·dims + 1, blocks): x, x² and 1."""
     dims, blocks = features.shape
-    rows = np.empty((2 * dims + 1, blocks), np.float32)
+    rows = _aligned((2 * dims + 1) * blocks).reshape(2 * dims + 1, blocks)
     for k in range(dims):
         source, plain, squared = features[k], rows[k], rows[dims + k]
         for n in range(blocks):
@@ -73,15 +81,19 @@ def _exponentiate(rows: Floats, peak: Floats, total: Floats) -> None:
 
 
 @compiled
-def score(rows: Floats, even: Floats, odd: Floats, peaks: Floats, product: Floats) -> tuple[Floats, Floats]:
-    """Unnormalised responsibilities (views, states · gaussians, blocks), and each state's total of them.
+def score(
+    features: Floats, even: Floats, odd: Floats, peaks: Floats, product: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """Unnormalised responsibilities (views, states · gaussians, blocks), each state's total, and the design.
 
     `peaks` and `product`, both (views, states, blocks), gather the peaks and totals of all cues. A state's
     log-likelihood is then peaks + log(product), at the cost of a single logarithm.
     """
     views, states, blocks = peaks.shape
     gaussians, split = len(even) // states, odd.shape[1]
-    scores, totals = np.empty((views, len(even), blocks), np.float32), np.empty(peaks.shape, np.float32)
+    scores = _aligned(views * len(even) * blocks).reshape(views, len(even), blocks)
+    totals = np.empty(peaks.shape, np.float32)
+    rows = design(features)
     np.dot(even, rows[split:], scores[0])
     if views == 2:
         np.dot(odd, rows[:split], scores[1])
@@ -95,7 +107,7 @@ def score(rows: Floats, even: Floats, odd: Floats, peaks: Floats, product: Float
             for n in range(blocks):
                 summed[n] += peak[n]
                 multiplied[n] *= total[n]
-    return scores, totals
+    return scores, totals, rows
 
 
 @compiled

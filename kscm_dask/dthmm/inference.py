@@ -75,9 +75,8 @@ class EStep:
         peaks, product = np.zeros(shape, np.float32), np.ones(shape, np.float32)
         cues = []
         for index, cue in enumerate(features):
-            design = emissions.design(cue.reshape(len(cue), -1))
             parts = self._even_and_odd(index, 0 if odd is None else odd[index])
-            cues.append((*emissions.score(design, *parts, peaks, product), design))
+            cues.append(emissions.score(cue.reshape(len(cue), -1), *parts, peaks, product))
         posteriors = []
         for view, logs in enumerate(np.log(product, out=product)):
             scale = emissions.tempered_likelihoods(peaks[view], logs, self.temper)

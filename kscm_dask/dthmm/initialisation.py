@@ -21,11 +21,13 @@ def k_means(points: Floats, count: int, rng: np.random.Generator) -> tuple[Float
     return centres, nearest
 
 
-def initial_model(blocks: Sequence[Floats], states: int, gaussians: int, rng: np.random.Generator) -> HMM:
-    """`blocks` holds (count, dims) for each cue. Transitions start uniform."""
+def initial_model(
+    blocks: Sequence[Floats], states: int, sizes: Sequence[int], rng: np.random.Generator
+) -> HMM:
+    """`blocks` holds (count, dims) for each cue, and `sizes` its Gaussians a state."""
     _, state_of = k_means(np.concatenate(blocks, axis=1), states, rng)
     mixtures = []
-    for cue in blocks:
+    for cue, gaussians in zip(blocks, sizes, strict=True):
         means, variances = np.empty((2, states, gaussians, cue.shape[1]), np.float32)
         for q in range(states):
             points = cue[state_of == q] if np.any(state_of == q) else cue

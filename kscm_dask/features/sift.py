@@ -1,9 +1,8 @@
 """Dense SIFT. Orientation histograms are pooled once for each cell, and blocks gather them."""
 
-import cv2
 import numpy as np
 
-from kscm_dask.arrays import Floats, compiled
+from kscm_dask.arrays import Floats, brief, compiled
 from kscm_dask.features.grid import CELL, gather, mirrored_window
 
 MIRROR = mirrored_window(4, [(4 - k) % 8 for k in range(8)])
@@ -79,28 +78,36 @@ def orientation_cells(grey: Floats) -> Floats:
     return cells
 
 
-@compiled
-def coarser(cells: Floats) -> Floats:
-    """Cells of twice the size, centred on the corners of blocks: weights 1, 3, 3, 1 along each axis."""
+@brief
+def _smoothed(cells: Floats, stride: int, margin: int) -> Floats:
+    """Cells of twice the size: weights 1, 3, 3, 1 along each axis, from `margin` cells outside the grid."""
     rows, columns, channels = cells.shape
     flat = cells.reshape(rows, columns * channels)
     line = np.empty(columns * channels, np.float32)
-    wide = np.empty((rows // 2 + 1, columns // 2 + 1, channels), np.float32)
+    down, across = (rows + 2 * margin - 4) // stride + 1, (columns + 2 * margin - 4) // stride + 1
+    wide = np.empty((down, across, channels), np.float32)
     three = np.float32(3)
-    for i in range(rows // 2 + 1):
-        a, b = flat[max(2 * i - 2, 0)], flat[max(2 * i - 1, 0)]
-        c, d = flat[min(2 * i, rows - 1)], flat[min(2 * i + 1, rows - 1)]
+    for i in range(down):
+        y = stride * i - margin
+        a, b = flat[max(y, 0)], flat[max(y + 1, 0)]
+        c, d = flat[min(y + 2, rows - 1)], flat[min(y + 3, rows - 1)]
         for k in range(len(line)):
             line[k] = (a[k] + d[k] + three * (b[k] + c[k])) * np.float32(1 / 64)
-        for j in range(columns // 2 + 1):
-            a, b = line[max(2 * j - 2, 0) * channels :], line[max(2 * j - 1, 0) * channels :]
-            c, d = line[min(2 * j, columns - 1) * channels :], line[min(2 * j + 1, columns - 1) * channels :]
+        for j in range(across):
+            x = stride * j - margin
+            a, b = line[max(x, 0) * channels :], line[max(x + 1, 0) * channels :]
+            c, d = line[min(x + 2, columns - 1) * channels :], line[min(x + 3, columns - 1) * channels :]
             for k in range(channels):
                 wide[i, j, k] = a[k] + d[k] + three * (b[k] + c[k])
     return wide
 
 
-@compiled
+def coarser(cells: Floats) -> Floats:
+    """Cells of 8 pixels, centred on the corners of blocks."""
+    return _smoothed(cells, 2, 2)
+
+
+@brief
 def _normalise(blocks: Floats, floor: float) -> Floats:
     """Divide each descriptor by √(‖d‖² + floor), in place."""
     flat = blocks.reshape(-1, blocks.shape[2])
@@ -122,18 +129,16 @@ def root_sift(cells: Floats, stride: int) -> Floats:
 
 def wide_sift(coarse: Floats) -> Floats:
     """The same on 64 × 64 pixels, from the cells of `coarser`."""
-    taps = np.array([1, 3, 3, 1], np.float32) / 8
-    cells = cv2.sepFilter2D(coarse, -1, taps, taps, anchor=(1, 1), borderType=cv2.BORDER_REPLICATE)[:-1, :-1]
-    return _normalise(gather(np.sqrt(cells), 1, 4, 3, 2), CONTRAST_FLOOR)
+    return _normalise(gather(np.sqrt(_smoothed(coarse, 1, 1)), 1, 4, 3, 2), CONTRAST_FLOOR)
 
 
 def opponent_sift(coarse: Floats, chroma: Floats | None) -> Floats:
     """2 × 2 cells of 8 pixels, of grey and of both planes of `chroma`, normalised together."""
     cells = np.zeros((*coarse.shape[:2], 24), np.float32)
-    cells[..., :8] = coarse
-    if chroma is not None:
-        cells[..., 8:16], cells[..., 16:] = (coarser(orientation_cells(plane)) for plane in chroma)
-    return _normalise(gather(np.sqrt(cells), 1, 2, 0, 1), CONTRAST_FLOOR / 2)
+    np.sqrt(coarse, out=cells[..., :8])
+    for start, plane in zip((8, 16), () if chroma is None else chroma, strict=False):
+        np.sqrt(coarser(orientation_cells(plane)), out=cells[..., start : start + 8])
+    return _normalise(gather(cells, 1, 2, 0, 1), CONTRAST_FLOOR / 2)
 
 
 def plain_sift(cells: Floats) -> Floats:

@@ -7,7 +7,7 @@ from itertools import accumulate
 import numpy as np
 from numpy.typing import NDArray
 
-from kscm_dask.arrays import Floats, Ints, compiled
+from kscm_dask.arrays import Floats, Ints, brief, compiled
 
 
 @dataclass(frozen=True)
@@ -47,18 +47,16 @@ def _expand(
     return panel
 
 
-@compiled
-def _quantise(term: Floats, values: NDArray[np.int8], scales: Floats, index: int, start: int) -> None:
-    for i in range(len(term)):
-        source, target = term[i], values[i, start:]
-        # The bits of a float without its sign sort like its size, and an integer maximum vectorises.
-        largest = np.int32(0)
-        for k in range(len(source)):
-            largest = max(largest, np.int32(np.float32(source[k]).view(np.int32) & 0x7FFFFFFF))
-        scale = max(np.int32(largest).view(np.float32), np.float32(1e-20)) / np.float32(127)
-        scales[i, index] = scale
-        for k in range(len(source)):
-            target[k] = np.int8(np.int32(np.rint(source[k] / scale)))
+@brief
+def _quantise(term: Floats, values: NDArray[np.int8]) -> float:
+    # The bits of a float without its sign sort like its size, and an integer maximum vectorises.
+    largest = np.int32(0)
+    for k in range(len(term)):
+        largest = max(largest, np.int32(np.float32(term[k]).view(np.int32) & 0x7FFFFFFF))
+    scale = max(np.int32(largest).view(np.float32), np.float32(1e-20)) / np.float32(127)
+    for k in range(len(term)):
+        values[k] = np.int8(np.int32(np.rint(term[k] / scale)))
+    return float(scale)
 
 
 def pack(terms: Sequence[Floats], exact: bool = False) -> Vectors:
@@ -69,7 +67,8 @@ def pack(terms: Sequence[Floats], exact: bool = False) -> Vectors:
         return Vectors(np.concatenate(terms, axis=1, dtype=np.float32), scales, edges)
     values = np.empty((len(scales), edges[-1]), np.int8)
     for index, term in enumerate(terms):
-        _quantise(np.ascontiguousarray(term, np.float32), values, scales, index, edges[index])
+        for image, row in enumerate(np.ascontiguousarray(term, np.float32)):
+            scales[image, index] = _quantise(row, values[image, edges[index] :])
     return Vectors(values, scales, edges)
 
 

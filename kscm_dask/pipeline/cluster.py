@@ -63,6 +63,11 @@ def connect(scheduler: str | None = None, workers: int | None = None) -> Iterato
         yield client
 
 
+def is_in_process(client: Client) -> bool:
+    """Whether this is a local cluster of threads, which see the driver's memory."""
+    return isinstance(client.cluster, LocalCluster) and not client.cluster.processes
+
+
 def _local_cluster(threads: int) -> LocalCluster:
     processes = -(-threads // THREADS_A_PROCESS)
     while threads % processes:

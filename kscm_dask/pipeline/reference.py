@@ -1,5 +1,6 @@
 """The reference model: principal components and distributed EM on a sample, without regard to labels."""
 
+import math
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -27,9 +28,10 @@ from kscm_dask.pipeline.runner import Runner
 from kscm_storage.workspace import Readable
 
 SAMPLE = 300  # images
-EM_STEPS = 4
-EM_BLOCKS = 150_000  # over a thousand for each Gaussian; beyond that, an image gives a band of its rows
-PCA_BLOCKS = 256  # of each image
+EM_STEPS = 3
+EM_BLOCKS = 100_000  # several hundred for each Gaussian; beyond that, an image gives a band of its rows
+PCA_IMAGES = 150
+PCA_BLOCKS = 256  # of each
 K_MEANS_BLOCKS = 16_000
 
 
@@ -108,7 +110,7 @@ def _features(batch: list[Image], variety: Variety, lens: Lens, outside: Outside
     return Sampled(tuple(grids), tuple(moments))
 
 
-def _start(seed: int, sample: Sequence[Readable[Sampled]], states: int, gaussians: int) -> HMM:
+def _start(seed: int, sample: Sequence[Readable[Sampled]], states: int, gaussians: list[int]) -> HMM:
     rng = np.random.default_rng(seed)
     grids = [image for piece in sample for image in piece.read().grids]
     picks = [rng.permutation(image[0][0].size)[: -(-K_MEANS_BLOCKS // len(grids))] for image in grids]
@@ -124,12 +126,15 @@ def e_step(piece: Readable[Sampled], model: HMM, temper: float) -> Statistics:
 
 
 def fit_hmm(
-    runner: Runner, sample: Sequence[Readable[Sampled]], shape: Shape, temper: float, seed: int
+    runner: Runner, sample: Sequence[Readable[Sampled]], lens: Lens, shape: Shape, settings: Settings
 ) -> HMM:
+    temper, local = settings.temper, settings.divergence == "local"
+    gaussians = [math.ceil(shape.gaussians * (share if local else 1)) for share in lens.fullness()]
+
     def improve(model: HMM) -> HMM:  # statistics are added in the order of the batches, wherever they ran
         return maximise(model, fold(operator.add, runner.map("fit-reference", e_step, sample, model, temper)))
 
-    model = runner.stage("start-reference", HMM, _start, [seed], sample, shape.states, shape.gaussians)[
+    model = runner.stage("start-reference", HMM, _start, [settings.seed], sample, shape.states, gaussians)[
         0
     ].read()
     for _ in range(EM_STEPS):
@@ -141,6 +146,7 @@ def fit_lenses(
     runner: Runner, sample: list[Image], framing: Framing, settings: Settings, outside: Outside
 ) -> tuple[list[Lens], list[Summary]]:
     """One lens for the built-in cues, which share a grid, and one for each other cue."""
+    sample = sample[:PCA_IMAGES]
     kind, grid_cues = dict[str, Scatter], settings.grid_cues
     parts = runner.stage(
         "fit-pca", kind, _scatters, batches(sample, 40), Variety.of(settings, framing), grid_cues, outside
@@ -185,7 +191,7 @@ def fit_encoder(
     for lens in lenses:
         shape = own_shape if lens.built_in else OUTSIDE_SHAPE
         features = extract(runner, sample, Variety.of(settings, framing), lens, outside)
-        model = fit_hmm(runner, features, shape, settings.temper, settings.seed)
+        model = fit_hmm(runner, features, lens, shape, settings)
         moments = [each for piece in features for each in piece.read().moments]
         joint = fit_joint(moments) if settings.divergence == "local" else None
         chains.append(Chain(lens, model, shape.relevance, joint))

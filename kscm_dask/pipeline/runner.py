@@ -14,7 +14,7 @@ import numpy as np
 from kscm_dask.errors import KSCMError
 from kscm_dask.pipeline.process import code_version, one_thread, usable_cores
 from kscm_storage.records import fingerprint
-from kscm_storage.workspace import DamagedWorkError, Held, Readable, Workspace
+from kscm_storage.workspace import DamagedWorkError, Held, Lent, Readable, Workspace
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -89,6 +89,10 @@ class Runner:
         """A handle to a value that is too large for the graph."""
         if self.client is None:
             return Held(value)
+        from kscm_dask.pipeline.cluster import is_in_process
+
+        if is_in_process(self.client):
+            return Lent(value)
         return ensure(self.workspace, "shared", type(value), lambda: value, value)
 
     def side_by_side(self, function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:

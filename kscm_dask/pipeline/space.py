@@ -28,7 +28,8 @@ from kscm_dask.pipeline.runner import Runner
 
 log = logging.getLogger("kscm")
 
-TUNING_IMAGES = 1000  # or ten a class, up to three times as many
+TUNING_A_CLASS = 50
+TUNING_IMAGES = 750, 1500  # at least and at most, but never under 4 a class
 OPEN_SIZES = ((4, 2), (2, 2), (4, 4))  # (states, Gaussians) to choose from; the first is the start
 OPEN_STEPS = (1, 3)
 
@@ -68,7 +69,8 @@ class _Sample:
 
     def __init__(self, job: Job, labels: Ints, groups: Ints) -> None:
         self.runner, self.bound = job.runner, job.settings.divergence == "bound"
-        most = int(np.clip(10 * (labels.max() + 1), TUNING_IMAGES, 3 * TUNING_IMAGES))
+        classes = int(labels.max()) + 1
+        most = max(int(np.clip(TUNING_A_CLASS * classes, *TUNING_IMAGES)), 4 * classes)
         self.rows = splits.balanced_prefix(labels, groups, most)
         self.judge = Judge(labels[self.rows], groups[self.rows], indefinite=self.bound)
 

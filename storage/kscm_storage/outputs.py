@@ -80,7 +80,7 @@ def replacing(typed: str) -> Iterator[Path]:
             draft.unlink(missing_ok=True)
 
 
-def write_bytes(typed: str, data: bytes) -> None:
+def write_bytes(typed: str, data: bytes | bytearray) -> None:
     if locations.is_url(url := locations.locate(typed)):
         _upload(url, lambda filesystem, path: filesystem.pipe_file(path, data))
     else:

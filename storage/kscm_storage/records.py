@@ -29,13 +29,14 @@ def fingerprint(*values: object) -> str:
     return digest(msgspec.msgpack.encode(values, enc_hook=reduce))
 
 
-def encode(record: object) -> bytes:
+def encode(record: object) -> bytearray:
     def spell(array: Any) -> object:
         return (
             array.item() if isinstance(array, np.generic) else (array.dtype.str, array.shape, as_bytes(array))
         )
 
-    return msgspec.msgpack.encode(record, enc_hook=spell)
+    msgspec.msgpack.Encoder(enc_hook=spell).encode_into(record, encoded := bytearray())
+    return encoded
 
 
 def decode(data: Any, kind: type[T]) -> T:

@@ -12,6 +12,7 @@ import threading
 from collections import Counter
 from collections.abc import Callable
 from typing import Any, Generic, Protocol, TypeVar
+from weakref import WeakValueDictionary
 
 from cachetools import LRUCache
 
@@ -29,6 +30,7 @@ DIGEST_BYTES = len(records.digest(b""))
 
 _recent: LRUCache[str, tuple[Any, int]] = LRUCache(CACHE_BYTES, getsizeof=lambda entry: entry[1])
 _lock = threading.Lock()
+_lent: WeakValueDictionary[int, "Held[Any]"] = WeakValueDictionary()
 
 
 class DamagedWorkError(KSCMError):
@@ -47,13 +49,30 @@ class Held(Generic[T]):
 
     def __init__(self, value: T) -> None:
         self.value = value
+        self._key = ""
 
     @property
     def key(self) -> str:
-        return records.fingerprint(self.value)
+        self._key = self._key or records.fingerprint(self.value)
+        return self._key
 
     def read(self) -> T:
         return self.value
+
+
+class Lent(Held[T]):
+    """For workers that are threads of this process: it pickles as a reference, good while it lives."""
+
+    def __init__(self, value: T) -> None:
+        super().__init__(value)
+        _lent[id(self)] = self
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return _borrow, (id(self),)
+
+
+def _borrow(identity: int) -> Held[Any]:
+    return _lent[identity]
 
 
 class Piece(Generic[T]):
@@ -87,7 +106,8 @@ class Workspace:
         value = compute()
         encoded = records.encode(value)
         piece = Piece(url, kind, records.digest(encoded))
-        _store(url, encoded + piece.key.encode())
+        encoded += piece.key.encode()
+        _store(url, encoded)
         _remember(piece.key, value, len(encoded))
         return piece
 
@@ -128,7 +148,7 @@ def _load(url: str) -> tuple[memoryview, str] | None:
     return (record, digest) if chunk[-DIGEST_BYTES:] == digest.encode() else None
 
 
-def _store(url: str, chunk: bytes) -> None:
+def _store(url: str, chunk: bytearray) -> None:
     metadata = {
         "zarr_format": 3,
         "node_type": "array",

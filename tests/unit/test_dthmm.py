@@ -86,7 +86,7 @@ def test_untempered_em_on_a_fixed_tree_never_lowers_the_likelihood(tree, seed):
     blocks = [
         np.concatenate([cue.reshape(len(cue), -1).T for cue in cues]) for cues in zip(*images, strict=True)
     ]
-    model, history = initial_model(blocks, 3, 2, rng), []
+    model, history = initial_model(blocks, 3, (2, 2), rng), []
     for _ in range(12):
         seen = reduce(operator.add, map(EStep(model, 1.0, (tree,)), images))
         history.append(seen.log_likelihood)

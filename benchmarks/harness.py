@@ -1,0 +1,92 @@
+"""What the benchmarks share: running whole processes, and printing a figure beside its target."""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+KSCM = [sys.executable, "-m", "kscm_cli"]
+
+
+@dataclass(frozen=True)
+class Run:
+    seconds: float
+    peak_bytes: int  # resident, of the process and its children together
+    stdout: str
+    stderr: str
+
+    def json(self) -> Any:
+        return json.loads(self.stdout)
+
+
+@dataclass(frozen=True)
+class Bench:
+    data: Path
+    peers: Path
+    scratch: Path
+    seed: int
+
+    @property
+    def scenes(self) -> tuple[Path, Path]:
+        return self.data / "scene15/train", self.data / "scene15/test"
+
+    def evaluate(self, *arguments: object) -> Any:
+        return kscm("evaluate", *arguments, "--seed", self.seed, "--json").json()
+
+    def peer(self, name: str, train: Path, test: Path) -> Run:
+        return run([sys.executable, self.peers / f"{name}.py", train, test])
+
+
+def run(command: Iterable[object], **environment: str) -> Run:
+    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
+        start, peak = time.perf_counter(), 0
+        process = psutil.Popen(list(map(str, command)), stdout=out, stderr=err, env=os.environ | environment)
+        while process.poll() is None:
+            with suppress(psutil.Error):
+                peak = max(peak, sum(each.memory_info().rss for each in [process, *process.children(True)]))
+            with suppress(subprocess.TimeoutExpired, psutil.TimeoutExpired):
+                process.wait(0.1 if time.perf_counter() - start > 2 else 0.005)
+        seconds = time.perf_counter() - start
+        out.seek(0)
+        err.seek(0)
+        if process.returncode:
+            sys.exit(f"{process.args} failed:\n{err.read()}")
+        return Run(seconds, peak, out.read(), err.read())
+
+
+def kscm(*arguments: object, **environment: str) -> Run:
+    return run([*KSCM, *arguments], **environment)
+
+
+def report(what: str, figure: object, target: str = "") -> None:
+    print(f"{what:62}{figure:>20}  {target}".rstrip(), flush=True)
+
+
+def main(about: str | None, *rows: Callable[[Bench], None]) -> None:
+    by_name = {row.__name__: row for row in rows}
+    parser = argparse.ArgumentParser(description=about)
+    parser.add_argument("data", type=Path, help="the folder that holds scene15, corel50 and the others")
+    parser.add_argument("rows", nargs="*", help=f"any of {', '.join(by_name)}; all by default")
+    parser.add_argument(
+        "--peers", type=Path, help="the folder of the peers' scripts; DATA/../peers by default"
+    )
+    parser.add_argument("--seed", type=int, default=0)
+    arguments = parser.parse_args()
+    if unknown := set(arguments.rows) - set(by_name):
+        parser.error(f"there is no row {min(unknown)}")
+    data = arguments.data.resolve()
+    for name in arguments.rows or by_name:
+        with tempfile.TemporaryDirectory() as scratch:
+            by_name[name](
+                Bench(data, arguments.peers or data.parent / "peers", Path(scratch), arguments.seed)
+            )
