@@ -142,8 +142,8 @@ def context(bench: Bench) -> None:
         ("1 state × 128", ("--states", 1, "--gaussians", 128)),
         ("8 × 16, without the joint term", ("--weights", "joint=0")),
     ):
-        protocol = "--train-per-class", 100, "--repeats", 4, "--work", bench.scratch
-        report(f"Scene-15, 4 splits: {name}", _percent(bench.evaluate(*bench.scenes, *protocol, *options)))
+        protocol = "--train-per-class", 100, "--repeats", 3, "--work", bench.scratch
+        report(f"Scene-15, 3 splits: {name}", _percent(bench.evaluate(*bench.scenes, *protocol, *options)))
 
 
 if __name__ == "__main__":

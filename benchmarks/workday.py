@@ -1,17 +1,14 @@
-"""Novelty, suspect labels and copies, each beside its target.
+"""Novelty, suspect labels, copies and `add`."""
 
-Usage: python benchmarks/workday.py FOLDER [withheld] [flipped] [copies]
-
-FOLDER holds scene15/ (with train/ and test/), corel50/ and eurosat2k/.
-"""
-
-import argparse
+import shutil
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
+from functools import wraps
 from pathlib import Path
 
 import numpy as np
+from harness import Bench, kscm, main, report
 from sklearn.metrics import roc_auc_score
 
 from kscm_dask.arrays import Pixels
@@ -40,10 +37,16 @@ def images_in(folder: Path) -> list[Image]:
     return [Image(source) for source in list_labelled([str(folder)]).sources]
 
 
-def report(what: str, figure: str, target: str = "") -> None:
-    print(f"{what:58}{figure:>16}  {target}".rstrip(), flush=True)
+def on_threads(row: Callable[[Runner, Path, np.random.Generator], None]) -> Callable[[Bench], None]:
+    @wraps(row)
+    def run(bench: Bench) -> None:
+        with session(None, stores=False) as runner:
+            row(runner, bench.data, np.random.default_rng(bench.seed))
+
+    return run
 
 
+@on_threads
 def withheld(runner: Runner, folder: Path, rng: np.random.Generator) -> None:
     """Each class is withheld once. Everything, the reference model too, is fitted without it."""
     pool = readable(runner, images_in(folder / "scene15/train"), PLAN.settings, False)
@@ -60,6 +63,7 @@ def withheld(runner: Runner, folder: Path, rng: np.random.Generator) -> None:
     report(f"Familiar images that --reject {RATE} rejects", f"{np.mean(rejected):.1%}", f"about {RATE:.0%}")
 
 
+@on_threads
 def flipped(runner: Runner, folder: Path, rng: np.random.Generator) -> None:
     images = images_in(folder / "scene15/train")
     classes = sorted({str(image.source.label) for image in images})
@@ -90,6 +94,7 @@ CHANGES: dict[str, Callable[[Pixels, np.random.Generator], Pixels]] = {
 }
 
 
+@on_threads
 def copies(runner: Runner, folder: Path, rng: np.random.Generator) -> None:
     """Other pairs of unequal pictures bound the wrong ones. They are listed, as some are true copies."""
     for name in COPY_SETS:
@@ -120,22 +125,18 @@ def copies(runner: Runner, folder: Path, rng: np.random.Generator) -> None:
             print(f"    {match:.2f}  {images[a].source.relative}  {images[b].source.relative}")
 
 
-ROWS = {row.__name__: row for row in (withheld, flipped, copies)}
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("rows", nargs="*", help=f"any of {', '.join(ROWS)}; all by default")
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--workers", type=int)
-    arguments = parser.parse_args()
-    if unknown := set(arguments.rows) - set(ROWS):
-        parser.error(f"there is no row {min(unknown)}")
-    for name in arguments.rows or ROWS:
-        with session(None, stores=False, threads=arguments.workers) as runner:
-            ROWS[name](runner, arguments.folder, np.random.default_rng(arguments.seed))
+def add(bench: Bench) -> None:
+    training, test = bench.scenes
+    for path in np.random.default_rng(bench.seed).permutation(sorted(test.glob("*/*")))[:100]:
+        (folder := bench.scratch / "more" / path.parent.name).mkdir(parents=True, exist_ok=True)
+        shutil.copy(path, folder)
+    model = bench.scratch / "model.kscm"
+    whole = kscm("train", training, "-o", model).seconds
+    more = kscm("add", model, bench.scratch / "more", "-o", model).seconds
+    report(
+        f"add of 100 images ({more:.1f} s) over train ({whole:.1f} s)", f"{more / whole:.2f}", "under 0.33"
+    )
 
 
 if __name__ == "__main__":
-    main()
+    main(__doc__, withheld, flipped, copies, add)

@@ -1,10 +1,12 @@
 """Array types, and the one place that sets how numba compiles."""
 
+import logging
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core import event
 from numpy.typing import NDArray
 
 Floats = NDArray[np.floating[Any]]
@@ -20,6 +22,23 @@ _OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
     "no_cfunc_wrapper": True,  # less to compile
 }
+
+
+class _FirstUse(event.Listener):  # type: ignore[misc]
+    """Says why the first run is slow. numba raises this event only when its cache has no answer."""
+
+    said = False
+
+    def on_start(self, _: object) -> None:
+        if not self.said:
+            self.said = True
+            logging.getLogger("kscm").info("compiling for this processor, which only the first run has to do")
+
+    def on_end(self, _: object) -> None:
+        pass
+
+
+event.register("numba:compile", _FirstUse())
 
 
 def _compile(function: Function, nogil: bool) -> Function:

@@ -22,7 +22,7 @@ Loss = Literal["squared", "hinge"]
 Positive = Annotated[float, Meta(gt=0, le=1e9)]
 
 DEFAULT_CUES = ("opponent", "sift64", "lbp", "colour")
-GRID_CUES = (*DEFAULT_CUES, "sift16", "sift32", "sift", "moments")
+GRID_CUES = (*DEFAULT_CUES, "shading", "sift16", "sift32", "sift", "moments")
 CHAIN_TERMS = ("layout", "joint")  # beside one term for each cue
 NETWORK_CUES = ("patches", "summary")
 LARGEST_SIDE = 256  # unless the user sets `side`
@@ -56,7 +56,7 @@ class Settings:
     # From models to a classifier
     divergence: Divergence = "local"
     projection: Projection = "auto"
-    copies: Annotated[int, Meta(ge=1, le=5000)] = 500
+    copies: Annotated[int, Meta(ge=1, le=5000)] = 600
     weights: dict[str, Annotated[float, Meta(ge=0, le=1e6)]] = field(default_factory=dict)
     loss: Loss = "squared"
     gamma: Positive | None = None
@@ -81,7 +81,7 @@ class Settings:
 
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
-    "accurate": {"cues": (*DEFAULT_CUES, "sift32"), "gaussians": 32, "dense": True, "copies": 1000},
+    "accurate": {"cues": (*DEFAULT_CUES, "shading"), "gaussians": 32, "dense": True, "copies": 1000},
     "paper": {
         "cues": ("sift", "moments"),
         "dimensions": 50,

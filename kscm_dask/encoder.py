@@ -24,7 +24,8 @@ from kscm_dask.kernel.novelty import measure_typicality
 Described = Mapping[str, Floats]  # the grids of the cues that are not built in, by name
 LAYOUT_WEIGHT = 0.05
 JOINT_WEIGHT = 0.5  # for each cue that it joins
-SUMMARY_WEIGHT = 0.3
+NETWORK_WEIGHTS = {"patches": 0.4, "patches layout": 0.02, "patches joint": 1.5, "summary": 0.2}
+BESIDE_A_NETWORK = 2.0  # the weight of all built-in terms together
 FULL_CUE = 24  # components
 SMALLER = 0.625
 
@@ -100,17 +101,19 @@ class Encoder:
         return titles
 
     def starting_weights(self) -> tuple[float, ...]:
-        """Beside a network's patches, the built-in cues together count as much as one cue."""
-        names = [name for name, _ in self.terms()]
-        cues = sum(name in GRID_CUES for name in names)
-        own = {"layout": LAYOUT_WEIGHT, "joint": JOINT_WEIGHT * cues}
+        if self.divergence == "bound":
+            return 1.0, 1.0
+        titles, weights = self.term_titles(), []
         for lens in (chain.lens for chain in self.chains):
-            own |= zip(lens.cues, lens.fullness(), strict=True)
-        other = {"layout": LAYOUT_WEIGHT, "joint": JOINT_WEIGHT, "summary": SUMMARY_WEIGHT}
-        share = 1 / max(1, cues * (1 + JOINT_WEIGHT)) if "patches" in names else 1.0
-        return tuple(
-            share * own[name] if built_in else other.get(name, 1.0) for name, built_in in self.terms()
-        )
+            own = [
+                *(lens.fullness() if lens.built_in else [1.0]),
+                LAYOUT_WEIGHT,
+                JOINT_WEIGHT * len(lens.cues),
+            ]
+            share = BESIDE_A_NETWORK / sum(own) if lens.built_in and "patches" in titles else 1.0
+            weights += [share * weight for weight in own]
+        weights += [1.0] * len(self.summaries)
+        return tuple(NETWORK_WEIGHTS.get(*pair) for pair in zip(titles, weights, strict=True))
 
 
 @dataclass(frozen=True)

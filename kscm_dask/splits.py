@@ -60,6 +60,12 @@ def draw_per_class(
     return train, test
 
 
+def repeated_draws(
+    labels: Ints, groups: Ints, count: int, repeats: int, seed: int
+) -> list[tuple[Bools, Bools]]:
+    return [draw_per_class(labels, groups, count, np.random.default_rng([seed, i])) for i in range(repeats)]
+
+
 def balanced_prefix(labels: Ints, groups: Ints, most: int) -> Ints:
     """At most `most` sorted indices, as evenly over classes as they allow, and early in the order.
 

@@ -10,6 +10,7 @@ from kscm_dask.arrays import Floats, Pixels, compiled
 from kscm_dask.features.grid import CELL, gather, mirrored_window
 
 MIRROR = mirrored_window(2, list(range(6)))
+SHADING_MIRROR = mirrored_window(4, list(range(6)))
 MOMENTS_MIRROR = tuple(range(9))
 _SCALE = np.array([1, 3, 3], np.float32) / 255  # u and v span about a third of L's range
 _NEUTRAL = np.array([0, 96, 136], np.float32)  # where OpenCV's 8-bit Luv puts black
@@ -67,20 +68,44 @@ def colour_cells(luv: Pixels) -> Floats:
     return gather(_mean_and_spread(luv, _NEUTRAL, _SCALE), 2, 2, 0, 1)
 
 
+def shading_cells(luv: Pixels) -> Floats:
+    """4 × 4 cells around the block, with rooted spreads so that faint texture counts."""
+    cells = _mean_and_spread(luv, _NEUTRAL, _SCALE)
+    cells[..., 1::2] = 0.7 * np.sqrt(cells[..., 1::2])
+    return gather(cells, 2, 4, 1, 1)
+
+
 def chroma(luv: Pixels) -> Floats | None:
     """u and v as (2, height, width), or None for a grey image."""
     return None if luv.shape[2] == 1 else np.multiply(cv2.split(luv)[1:], _SCALE[1], dtype=np.float32)
 
 
+@compiled
+def _power_means(luv: Pixels) -> Floats:
+    """(3, height / 4, width / 4, 3): each cell's mean of x, x² and x³ for each band, less its neutral."""
+    height, width, bands = luv.shape
+    means = np.zeros((3, height // CELL, width // CELL, 3), np.float64)
+    for y in range(height):
+        for x in range(width):
+            for band in range(bands):
+                value = float(luv[y, x, band]) - _NEUTRAL[band]
+                means[0, y // CELL, x // CELL, band] += value / CELL**2
+                means[1, y // CELL, x // CELL, band] += value * value / CELL**2
+                means[2, y // CELL, x // CELL, band] += value * value * value / CELL**2
+    return means
+
+
 def colour_moments(luv: Pixels) -> Floats:
     """The 9 moments of Qi et al. on 16 × 16 pixels: mean, deviation and cube root of the third moment."""
-    height, width, bands = luv.shape
-    values = np.zeros((height, width, 3), np.float32)
-    values[..., :bands] = (luv - _NEUTRAL[:bands]) * _SCALE[:bands]
-    windows = gather(values, 2 * CELL, 4 * CELL, CELL, 1)
-    windows = np.ascontiguousarray(windows.reshape(*windows.shape[:2], -1, 3).swapaxes(2, 3))
-    mean = windows.mean(axis=3)
-    windows -= mean[..., None]
-    squares = windows * windows
-    third = np.einsum("...k,...k", squares, windows) / windows.shape[3]
-    return np.concatenate([mean, np.sqrt(squares.mean(axis=3)), np.cbrt(third)], axis=2)
+    mean, square, cube = (
+        np.asarray(cv2.blur(cells, (4, 4), anchor=(1, 1), borderType=cv2.BORDER_REPLICATE), np.float64)[
+            ::2, ::2
+        ]
+        for cells in _power_means(luv)
+    )
+    moments = (
+        mean,
+        np.sqrt(np.maximum(square - mean**2, 0)),
+        np.cbrt(cube - mean * (3 * square - 2 * mean**2)),
+    )
+    return np.concatenate([moment * _SCALE for moment in moments], axis=2, dtype=np.float32)

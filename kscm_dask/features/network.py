@@ -87,9 +87,10 @@ class Network:
             torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
         )
         self.device, self.dtype = device, torch.bfloat16 if native else torch.float32
+        attention = "eager" if native else None  # in bfloat16 the fused kernel takes twice as long
         try:
             model = transformers.AutoModel.from_pretrained(
-                folder, use_safetensors=True, trust_remote_code=False
+                folder, use_safetensors=True, trust_remote_code=False, attn_implementation=attention
             )
         except (ValueError, OSError, KeyError) as error:
             raise KSCMError(
@@ -118,7 +119,10 @@ class Network:
         try:
             with torch.inference_mode():
                 pixels = torch.from_numpy(batch).permute(0, 3, 1, 2).to(self.device, self.dtype)
-                hidden = self.model(pixel_values=pixels).last_hidden_state.float().cpu().numpy()
+                # On a CPU one image's activations fit the cache, and no image depends on its batch.
+                parts = pixels.split(1) if self.device == "cpu" else [pixels]
+                hidden = torch.cat([self.model(pixel_values=part).last_hidden_state for part in parts])
+                hidden = hidden.float().cpu().numpy()
         finally:
             torch.set_num_threads(threads)
         if hidden.ndim == 4:  # a convolutional network: (images, dims, rows, columns)
@@ -127,8 +131,8 @@ class Network:
         side = math.isqrt(hidden.shape[1])
         leading = hidden.shape[1] - side * side  # the class token, and any registers
         patches = np.ascontiguousarray(hidden[:, leading:]).reshape(len(images), side, side, -1)
-        parts = [hidden[:, :1, None]] * (leading > 0) + [patches.mean(axis=(1, 2), keepdims=True)]
-        return patches, np.concatenate(parts, axis=3)
+        pooled = [hidden[:, :1, None]] * (leading > 0) + [patches.mean(axis=(1, 2), keepdims=True)]
+        return patches, np.concatenate(pooled, axis=3)
 
 
 def _input_side(config: Any) -> int:

@@ -167,10 +167,7 @@ def on_random_splits(runner: Runner, pool: Pool, plan: Plan, per_class: int, rep
     pool = pool.in_content_order(seed := plan.settings.seed)
     classes = pool.classes()
     labels, groups = pool.labels(classes), pool.groups()
-    parts = [
-        splits.draw_per_class(labels, groups, per_class, np.random.default_rng([seed, i]))
-        for i in range(repeats)
-    ]
+    parts = splits.repeated_draws(labels, groups, per_class, repeats, seed)
     for _, test in parts:
         if len(empty := np.setdiff1d(labels, labels[test])):
             raise KSCMError(

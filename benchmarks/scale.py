@@ -1,0 +1,110 @@
+"""Large sets, landmarks and more workers."""
+
+import pickle
+import re
+import time
+
+import numpy as np
+import sets
+from harness import Bench, kscm, main, report
+
+from kscm_dask.config import make_settings
+from kscm_dask.pipeline.adapt import _adapt
+from kscm_dask.pipeline.divergence import tile_size
+from kscm_dask.pipeline.images import Image, batches
+from kscm_dask.pipeline.kernel_method import estimate
+from kscm_dask.pipeline.runner import build_graph
+from kscm_storage.sources import Source
+
+
+def large(bench: Bench) -> None:
+    """64-pixel crops of corel8. The model of the smaller set predicts."""
+    made = {
+        count: sets.crops(bench.data / "corel8", bench.scratch / str(count), count, seed=count)
+        for count in (5000, 50_000)
+    }
+    small, big = (kscm("train", folder, "-o", f"{folder}.kscm") for folder in made.values())
+    report(
+        f"train on 5,000 ({small.seconds:.0f} s) and 50,000 ({big.seconds:.0f} s)",
+        f"{big.seconds / small.seconds:.1f}x",
+        "at most 12x",
+    )
+    report("  peak memory at 50,000", f"{big.peak_bytes / 1e9:.2f} GB", "at most 6")
+    few, many = (
+        kscm("predict", f"{made[5000]}.kscm", folder, "-o", bench.scratch / "out.csv")
+        for folder in (
+            sets.crops(bench.data / "corel8", bench.scratch / f"p{n}", n, seed=n) for n in (10_000, 100_000)
+        )
+    )
+    report("predict on 10,000 and 100,000: time", f"{few.seconds:.0f} s, {many.seconds:.0f} s")
+    report("  peak memory", f"{few.peak_bytes / 1e9:.2f}, {many.peak_bytes / 1e9:.2f} GB", "within 10%")
+
+
+def landmarks(bench: Bench) -> None:
+    """Crops for training and for testing come from different images."""
+    train = sets.crops(bench.scenes[1], bench.scratch / "train", 8192)
+    protocols = {
+        "8,192 crops of Scene-15": (
+            4096,
+            train,
+            "--test",
+            sets.crops(bench.scenes[0], bench.scratch / "test", 4500),
+        ),
+        "2,985 images of Scene-15": (1492, bench.scenes[1], "--test", bench.scenes[0]),
+    }
+    for name, (count, *protocol) in protocols.items():
+        exact, approximate = (
+            100 * bench.evaluate(*protocol, *options, "--work", bench.scratch / "work")["balanced_accuracy"]
+            for options in ((), ("--exact-limit", 1, "--landmarks", count))
+        )
+        report(
+            f"{name}: exact, and on {count} landmarks", f"{exact:.1f}, {approximate:.1f}", "within 1 point"
+        )
+
+
+def workers(bench: Bench) -> None:
+    def seconds(count: int) -> np.ndarray:
+        log = kscm("kernel", *bench.scenes, "-o", bench.scratch / f"store{count}", "--workers", count).stderr
+        return np.array(
+            [
+                float(re.findall(rf"{stage} .* ([\d.]+) s", log)[-1])
+                for stage in ("adapt-images", "kernel-tiles")
+            ]
+        )
+
+    one, two = seconds(1), seconds(2)
+    for stage, alone, together in zip(("Adaptation", "Kernel"), one, two, strict=True):
+        report(
+            f"{stage} on all of Scene-15: {alone:.1f} s on 1 worker, {together:.1f} s on 2",
+            f"{alone / together:.2f}x",
+            "1.8x",
+        )
+
+
+def graph(_: Bench) -> None:
+    count, settings = 1_000_000, make_settings({})
+    names = (f"s3://bucket/photos/class{number % 100}/{number}.jpg" for number in range(count))
+    images = [Image(Source(name, name, name, "label")) for name in names]
+    for image in images:
+        image.key = image.look = f"{id(image):032x}"
+    began = time.perf_counter()
+    _, tasks = build_graph("adapt-images", _adapt, batches(images), ())
+    size = len(pickle.dumps(tasks))
+    report(
+        "The adaptation graph for 1,000,000 images, built and pickled",
+        f"{time.perf_counter() - began:.1f} s",
+        "under 10",
+    )
+    report("  its tasks and size", f"{len(tasks) - 1}, {size / 1e6:.0f} MB")
+    report(
+        "  kernel tiles",
+        -(-count // tile_size(count)) * -(-settings.landmarks // tile_size(settings.landmarks)),
+    )
+    report(
+        "  estimated driver memory and workspace",
+        "{:.0f} GB, {:.0f} GB".format(*np.divide(estimate(settings, count), 1e9)),
+    )
+
+
+if __name__ == "__main__":
+    main(__doc__, large, landmarks, workers, graph)

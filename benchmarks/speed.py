@@ -1,0 +1,201 @@
+"""Whole processes against their yardsticks, and every command and call on small and large inputs."""
+
+import json
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import sets
+from harness import Bench, Run, kscm, main, report, run
+
+import kscm_dask
+from kscm_dask.config import make_settings
+from kscm_dask.pipeline import divergence
+from kscm_dask.pipeline.all_pairs import embed_all
+from kscm_dask.pipeline.images import Image
+from kscm_dask.pipeline.process import usable_cores
+from kscm_dask.pipeline.session import session
+from kscm_dask.pipeline.survey import readable
+from kscm_dask.pipeline.train import Plan, outside_for
+from kscm_storage.sources import iter_inputs
+
+DECODE = """
+import concurrent.futures, glob, os, sys, cv2
+with concurrent.futures.ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+    list(pool.map(lambda path: cv2.imread(path).shape, glob.glob(sys.argv[1] + "/*/*")))
+"""
+ESTIMATOR = "import sys, kscm_dask; kscm_dask.KSCMClassifier().fit(sys.argv[1]).predict(sys.argv[2])"
+
+
+def _median(command: Callable[[], Run], times: int = 5) -> float:
+    return float(np.median([command().seconds for _ in range(times)]))
+
+
+def _ratio(what: str, ours: float, theirs: float, target: str) -> None:
+    report(f"{what}: {ours:.2f} s against {theirs:.2f} s", f"{ours / theirs:.2f}x", target)
+
+
+def _evaluate(bench: Bench, *options: object) -> Run:
+    return kscm("evaluate", bench.scenes[0], "--test", bench.scenes[1], "--json", *options)
+
+
+def peers(bench: Bench) -> None:
+    """Ours runs before, between and after the peers, and its median counts."""
+    runs, theirs = [_evaluate(bench)], {}
+    for name in ("fisher_vector", "dinov2_probe"):
+        theirs[name] = bench.peer(name, *bench.scenes)
+        runs.append(_evaluate(bench))
+    ours = float(np.median([each.seconds for each in runs]))
+    report(f"kscm evaluate, {runs[0].json()['balanced_accuracy']:.1%}", f"{ours:.1f} s")
+    report("  peak memory", f"{max(each.peak_bytes for each in runs) / 1e9:.2f} GB", "at most 2.5")
+    for (name, peer), goal in zip(theirs.items(), (6, 10), strict=True):
+        about = f"{name}, {peer.json()['balanced_accuracy']:.1%}, {peer.seconds:.1f} s"
+        report(f"  faster than {about}", f"{peer.seconds / ours:.1f}x", f"{goal}x")
+    deep = _evaluate(bench, "--preset", "deep")
+    about = f"--preset deep, {deep.json()['balanced_accuracy']:.1%}"
+    _ratio(about, deep.seconds, theirs["dinov2_probe"].seconds, "at most 1.15x")
+
+
+def start(bench: Bench) -> None:
+    def python(code: str) -> float:
+        return _median(lambda: run([sys.executable, "-c", code]))
+
+    kscm("train", bench.scenes[0], "-o", model := bench.scratch / "model.kscm")
+    one = _median(lambda: kscm("predict", model, next(bench.scenes[1].glob("*/*"))))
+    _ratio("predict, one image", one, python("import numba, cv2, zarr, scipy.linalg"), "at most 2x")
+    _ratio("--help", _median(lambda: kscm("--help")), python("import typer, rich"), "at most 2x")
+    first, second = (
+        kscm("demo", "-o", bench.scratch / name, NUMBA_CACHE_DIR=str(bench.scratch)) for name in "ab"
+    )
+    report("The first demo, less the second", f"{first.seconds - second.seconds:.1f} s", "at most 20")
+
+
+def large_photos(bench: Bench) -> None:
+    folder, model = (
+        sets.photos(bench.data / "corel8", bench.scratch / "photos", 8, 25),
+        bench.scratch / "model",
+    )
+    decoding = run([sys.executable, "-c", DECODE, folder]).seconds
+    _ratio(
+        "train, 200 photos of 12 megapixels",
+        kscm("train", folder, "-o", model).seconds,
+        decoding,
+        "at most 1.3x",
+    )
+    _ratio("predict, the same", kscm("predict", model, folder).seconds, decoding, "at most 1.3x")
+
+
+def interfaces(bench: Bench) -> None:
+    local = _median(lambda: _evaluate(bench), 3)
+    _ratio(
+        "The estimator",
+        _median(lambda: run([sys.executable, "-c", ESTIMATOR, *bench.scenes]), 3),
+        local,
+        "at most 1.15x",
+    )
+    contact, dask = bench.scratch / "scheduler.json", [sys.executable, "-m", "dask"]
+    shared = "--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--scheduler-file", contact
+    commands = [
+        [*dask, "scheduler", "--port", "0", *shared],
+        *[[*dask, "worker", "--nthreads", "1", *shared]] * 2,
+    ]
+    processes = [subprocess.Popen(command, stderr=subprocess.DEVNULL) for command in commands]
+    try:
+        time.sleep(5)
+        address = json.loads(contact.read_text())["address"]
+        remote = _median(lambda: _evaluate(bench, "--scheduler", address), 3)
+        _ratio("A standing cluster of 2 workers", remote, local, "at most 1.15x")
+    finally:
+        for process in reversed(processes):
+            process.terminate()
+            process.wait()
+
+
+def _timed(call: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    call()
+    return time.perf_counter() - began
+
+
+def kernel(bench: Bench) -> None:
+    """Only the upper triangle's operations count. The time includes storing and joining the tiles."""
+    settings, rates = make_settings({}), []
+    with kscm_dask.connect(), session(str(bench.scratch)) as runner:
+        images = [Image(source) for source in iter_inputs(list(map(str, bench.scenes)))]
+        plan = Plan(settings, outside_for(settings))
+        strips = embed_all(runner, readable(runner, images, settings, False), plan).strips
+        length = strips.pieces[0].read().vectors.edges[-1]
+        left, right = np.ones((2, 2048, length), np.float32)
+        for _ in range(3):
+            shutil.rmtree(Path(runner.workspace.url, "kernel-tiles"), ignore_errors=True)
+            ours = strips.count**2 * length / _timed(lambda: divergence.square(runner, strips))
+            rates.append((ours, 2 * 2048**2 * length / _timed(lambda: left @ right.T)))
+    ours, plain = np.median(rates, axis=0) / 1e9
+    about = (
+        f"Kernel stage, N = {strips.count}: {ours:.0f} against {plain:.0f} GFLOP/s on {usable_cores()} cores"
+    )
+    report(about, f"{ours / plain:.0%}", "at least 75%; goal 90%")
+
+
+def _commands(data: Path, out: Path) -> dict[str, float]:
+    model, one = out / "model", next(data.glob("*/*"))
+    for path in sorted(data.glob("*/*"))[::7][:20]:
+        (folder := out / "few" / path.parent.name).mkdir(parents=True, exist_ok=True)
+        shutil.copy(path, folder)
+    commands = {
+        "train": ("train", data, "-o", model),
+        "predict": ("predict", model, data),
+        "evaluate --model --report": (
+            "evaluate",
+            out / "few",
+            "--model",
+            model,
+            "--report",
+            out / "report.html",
+        ),
+        "annotate": ("annotate", model, out / "few", "-o", out / "annotated"),
+        "similar": ("similar", model, out / "few"),
+        "explain": ("explain", model, one, "-o", out / "why.html"),
+        "info": ("info", model),
+        "kernel --top-k": ("kernel", data, "-o", out / "store", "--top-k", 10),
+        "audit": ("audit", data),
+    }
+    seconds = {name: kscm(*arguments).seconds for name, arguments in commands.items()}
+    if kscm("info", model, "--json").json()["images"] <= make_settings({}).exact_limit:
+        seconds["add"] = kscm("add", model, out / "few", "-o", out / "more").seconds
+        seconds["fit"] = _timed(lambda: kscm_dask.KSCMClassifier().fit(data))
+    loaded = kscm_dask.load_model(model)
+    return seconds | {
+        "load_model": _timed(lambda: kscm_dask.load_model(model)),
+        "predict_proba": _timed(lambda: loaded.predict_proba(out / "few")),
+        "pairwise_divergence": _timed(lambda: kscm_dask.pairwise_divergence(out / "few")),
+    }
+
+
+def everything(bench: Bench) -> None:
+    """Seconds. train, predict, kernel, audit and fit take the whole set; the others up to 20 images."""
+    corel = bench.data / "corel50"
+    for name in sorted(path.name for path in corel.iterdir())[:2]:
+        shutil.copytree(corel / name, bench.scratch / "two" / name)
+    makers: dict[str, Callable[[Path], Path]] = {
+        "30 images, 2 classes": lambda to: sets.crops(bench.scratch / "two", to, 30, 256),
+        "48 photos of 12 MP": lambda to: sets.photos(corel, to, 4, 12),
+        "2,000 tiles, 200 classes": lambda to: sets.crops(corel, to, 2000, split_classes=4),
+        "20,000 tiles": lambda to: sets.crops(bench.data / "corel8", to, 20_000),
+    }
+    table = {}
+    for name, make in makers.items():
+        table[name] = _commands(make(bench.scratch / "set/data"), bench.scratch / "set")
+        shutil.rmtree(bench.scratch / "set")
+    print(f"| | {' | '.join(table)} |")
+    for command in next(iter(table.values())):
+        cells = (f"{column[command]:.2f}" if command in column else "" for column in table.values())
+        print(f"| `{command}` | {' | '.join(cells)} |")
+
+
+if __name__ == "__main__":
+    main(__doc__, peers, start, large_photos, interfaces, kernel, everything)
