@@ -6,11 +6,13 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import sets
 from harness import Bench, Run, kscm, main, report, run
+from threadpoolctl import threadpool_limits
 
 import kscm_dask
 from kscm_dask.config import make_settings
@@ -133,7 +135,10 @@ def kernel(bench: Bench) -> None:
         for _ in range(3):
             shutil.rmtree(Path(runner.workspace.url, "kernel-tiles"), ignore_errors=True)
             ours = strips.count**2 * length / _timed(lambda: divergence.square(runner, strips))
-            rates.append((ours, 2 * 2048**2 * length / _timed(lambda: left @ right.T)))
+            with threadpool_limits(1):  # a share of the rows on each core beats the threads of BLAS here
+                shares = np.array_split(left, usable_cores())
+                plain = _timed(partial(runner.side_by_side, lambda rows: rows @ right.T, shares))
+            rates.append((ours, 2 * 2048**2 * length / plain))
     ours, plain = np.median(rates, axis=0) / 1e9
     about = (
         f"Kernel stage, N = {strips.count}: {ours:.0f} against {plain:.0f} GFLOP/s on {usable_cores()} cores"

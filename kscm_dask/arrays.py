@@ -24,7 +24,7 @@ _OPTIONS: dict[str, Any] = {
 }
 
 
-class _FirstUse(event.Listener):  # type: ignore[misc]
+class _FirstUse(event.Listener):
     """Says why the first run is slow. numba raises this event only when its cache has no answer."""
 
     said = False

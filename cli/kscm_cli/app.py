@@ -6,9 +6,10 @@ import os
 import sys
 import traceback
 import warnings
-from typing import Annotated, NoReturn
+from typing import Annotated, Any, NoReturn
 
 import typer
+from typer.core import TyperGroup
 
 import kscm_dask
 from kscm_cli import stopping
@@ -32,7 +33,17 @@ from kscm_storage.faults import is_remote
 
 FAILED, WRONG_USAGE = 1, 2
 
+
+class _Commands(TyperGroup):
+    """The list of commands needs no panels, and loading what draws them would double its time."""
+
+    def format_help(self, *arguments: Any) -> None:
+        self.rich_markup_mode = None
+        super().format_help(*arguments)
+
+
 app = typer.Typer(
+    cls=_Commands,
     help="Learn to classify images from a folder of labelled pictures, on a CPU.",
     add_completion=False,
     no_args_is_help=True,

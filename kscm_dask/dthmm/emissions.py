@@ -168,7 +168,9 @@ def accumulate(
     for kind in range(kinds):
         _add_product(moments[kind], scores[kind], rows[split:], split)
         if split:
-            _add_product(moments[kind], scores[1 - kind], rows[:split], np.int64(0))
+            _add_product(
+                moments[kind], scores[1 - kind], rows[:split], 0 * split
+            )  # a literal would compile again
     if kinds == 2:  # half of the views' sum and difference
         both, alone = moments[0].reshape(-1), moments[1].reshape(-1)
         for k in range(len(alone)):

@@ -11,6 +11,7 @@ from kscm_dask.dthmm.parameters import HMM, Layout, Mixture
 from kscm_dask.dthmm.trees import expected_visits
 
 REFERENCE_GRID = (31, 31)  # the bound is taken on one grid for all images, or it would measure their size
+PRESENCE = 0.25  # the weight of a Gaussian's frequency beside its shift; much more costs accuracy on photos
 
 
 @brief
@@ -27,7 +28,7 @@ def _log(x: np.float32) -> np.float32:
 
 
 @brief
-def _shifts(means: Floats, variances: Floats, origins: Floats, units: Floats) -> Floats:
+def _shifts(means: Floats, variances: Floats, origins: Floats, units: Floats, frequencies: Floats) -> Floats:
     states, gaussians, dims = means.shape
     size = means.size
     mean, variance, origin, unit = (
@@ -40,17 +41,23 @@ def _shifts(means: Floats, variances: Floats, origins: Floats, units: Floats) ->
     for n in range(size):
         moved[n] = (mean[n] - origin[n]) / np.sqrt(unit[n])
         spread[n] = _log(variance[n] / unit[n]) * np.float32(0.5**0.5)
-    shifts = np.empty((states * gaussians, 2 * dims), np.float32)
+    shifts = np.empty((states * gaussians, 2 * dims + 1), np.float32)
     for g in range(states * gaussians):
         left, right, first, second = shifts[g], shifts[g, dims:], moved[g * dims :], spread[g * dims :]
         for k in range(dims):
             left[k], right[k] = first[k], second[k]
+        shifts[g, -1] = PRESENCE * 2 * (np.sqrt(frequencies[g // gaussians, g % gaussians]) - 1)
     return shifts
 
 
-def gaussian_shifts(adapted: Mixture, reference: Mixture) -> Floats:
-    """(states · gaussians, 2·dims). Half a row's squared length approaches that Gaussian's KL."""
-    return _shifts(adapted.means, adapted.variances, reference.means, reference.variances)
+def gaussian_shifts(adapted: Mixture, reference: Mixture, usage: Floats) -> Floats:
+    """(states · gaussians, 2·dims + 1). Half the squared length of z approaches that Gaussian's KL.
+
+    After z comes the change in how often the Gaussian occurs; `usage` is that of each state, as a ratio.
+    A pattern that the reference model fits exactly moves no Gaussian, and would otherwise go unseen.
+    """
+    frequencies = usage[:, None] * adapted.weights / reference.weights
+    return _shifts(adapted.means, adapted.variances, reference.means, reference.variances, frequencies)
 
 
 def layout_shifts(adapted: Layout, reference: Layout) -> Floats:
@@ -84,7 +91,10 @@ def damp(shifts: Floats) -> Floats:
 
 def local_terms(adapted: HMM, reference: HMM) -> list[Floats]:
     """A unit vector for each cue, then one for the layout."""
-    shifts = [gaussian_shifts(*pair) for pair in zip(adapted.mixtures, reference.mixtures, strict=True)]
+    usage = adapted.layout.usage / reference.layout.usage
+    shifts = [
+        gaussian_shifts(*pair, usage) for pair in zip(adapted.mixtures, reference.mixtures, strict=True)
+    ]
     return [damp(term) for term in [*shifts, layout_shifts(adapted.layout, reference.layout).reshape(1, -1)]]
 
 

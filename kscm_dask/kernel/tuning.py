@@ -19,7 +19,7 @@ BOUND_GAMMA = 2.0  # a wider kernel of the bound is far from definite, and the s
 STARTING_C = 100.0
 STANDARD_ERRORS = 2.0  # a gain must exceed this many of its own, paired by image
 LEAST_GAIN = 0.01  # nats of log loss an image
-CLEAR_HARM = 0.02  # balanced accuracy that the mirror or the projection must cost before it goes,
+CLEAR_HARM = 0.02  # balanced accuracy that a safeguard must cost before it goes,
 CLEAR_SHARE = 0.3  # and share of the errors
 
 

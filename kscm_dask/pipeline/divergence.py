@@ -62,7 +62,7 @@ def sign(runner: Runner, adapted: Rows, space: Space, rows: Ints | None = None) 
 def share_strips(runner: Runner, signatures: Signatures) -> Strips:
     size = tile_size(len(signatures), least_strips=1)
     parts = [signatures.take(slice(start, start + size)) for start in range(0, len(signatures), size)]
-    return Strips(runner.side_by_side(runner.share, parts), size, len(signatures))
+    return Strips([runner.share(part) for part in parts], size, len(signatures))
 
 
 def between(a: Readable[Signatures], b: Readable[Signatures], diagonal: bool) -> Floats:

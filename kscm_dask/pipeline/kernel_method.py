@@ -23,7 +23,7 @@ BASE_MEMORY = 1.2e9  # libraries, caches and the tuning sample
 def vector_bytes(settings: Settings) -> int:
     """An upper bound on one stored vector."""
     gaussians = (settings.states or OPEN_SIZES[-1][0]) * (settings.gaussians or OPEN_SIZES[-1][1])
-    features = len(settings.grid_cues) * (settings.dimensions + 2)
+    features = len(settings.grid_cues) * (settings.dimensions + 3)
     values = gaussians * features + features**2 // 6
     values += (
         len(settings.outside_cues)

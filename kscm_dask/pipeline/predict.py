@@ -32,7 +32,7 @@ from kscm_storage.workspace import Readable, Workspace
 T = TypeVar("T")
 
 BATCH = 256  # enough rows for the product with the gallery to run at the rate of BLAS
-WINDOW = 16  # batches in flight for each pair of cores
+WINDOW = 16  # batches in flight for each pair of a cluster's cores, and in all without one
 
 
 @dataclass(frozen=True)
@@ -128,7 +128,7 @@ def stream(
     options: object = None,
 ) -> Iterator[tuple[Image, T | str]]:
     """Results of a `kind` are stored for resuming, under a key that includes the work's `options`."""
-    cores = sum(runner.client.nthreads().values()) if runner.client else runner.threads
+    cores = sum(runner.client.nthreads().values()) if runner.client else 0
 
     def run(window: list[Image]) -> list[tuple[T | str, ...]]:
         check_workers(runner, window)

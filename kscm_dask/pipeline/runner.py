@@ -49,10 +49,15 @@ class Runner:
     ):
         self.workspace = workspace
         self.progress = progress or _no_progress
-        self.threads = threads or usable_cores()
+        self._threads = threads
         self.client = ambient_client()
         self.admit: Callable[[], None] | None = None  # what a worker must pass before it runs a task
         self.marks: dict[str, str] = {}  # for each folder that workers must share, a file that we left there
+
+    @property
+    def threads(self) -> int:
+        """Asked for late, since one image needs neither this nor the import of Dask behind it."""
+        return self._threads or usable_cores()
 
     def map(self, name: str, function: Callable[..., T], items: Sequence[Any], *shared: Any) -> list[T]:
         """`function(item, *shared)` for each item, as the partitions of a bag."""

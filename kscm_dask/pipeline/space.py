@@ -198,7 +198,8 @@ def fit_tuned(job: Job, labels: Ints, groups: Ints) -> tuple[Space, Rows, Choice
     symmetries: list[Symmetry] = ["mirror", "none"] if settings.symmetry == "auto" else [settings.symmetry]
     matrices = sample.matrices(selection, symmetries, len(weights))
     trials = sample.trials(matrices, start)
-    chosen = int(trials[-1].clearly_beats(trials[0]))
+    # Keeping the mirror wrongly costs whole classes and dropping it a point, so a plain gain decides.
+    chosen = int(trials[-1].beats(trials[0]) or trials[-1].clearly_beats(trials[0]))
     symmetry, terms = symmetries[chosen], matrices[chosen]
     if chosen:
         log.info("left and right tell the classes apart, so images are not mirrored")

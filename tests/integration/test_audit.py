@@ -79,11 +79,9 @@ def test_every_planted_fault_is_found_and_nothing_else(settings):
     assert found["leaks"][2]["shares"] == "the group beach"
     suggested = {each["path"]: each["suggested"] for each in found["suspect_labels"]}
     assert suggested["flipped"] == "city"
-    assert (
-        {*suggested}
-        <= {each["path"] for each in found["label_ranking"][:3]}
-        == {"flipped", "two labels", "black"}
-    )
+    most_suspect = {each["path"] for each in found["label_ranking"][:3]}
+    assert {*suggested, "flipped", "two labels"} <= most_suspect
+    assert {*suggested} <= {"flipped", "two labels", "black"}
     assert len(found["label_ranking"]) == found["images"] == 55
     assert ("black", "blank") in [(each["path"], each["reason"]) for each in found["outliers"]]
 

@@ -11,7 +11,7 @@ def moments_without(chain, temper, pixels, window, symmetry):
         for direction in (1,) if symmetry == "none" else (1, -1):
             seen = np.ascontiguousarray(np.rot90(pixels, turn)[:, ::direction])
             features = chain.lens.features(seen, {})
-            view = EStep(chain.model, temper).view(features)
+            view = EStep(chain.model, temper).views(features)[0]
             for block, inside in enumerate(np.rot90(window, turn)[:, ::direction].ravel()):
                 for cue, grid in enumerate(features):
                     x = grid.reshape(len(grid), -1)[:, block].astype(float)

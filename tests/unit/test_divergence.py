@@ -63,9 +63,9 @@ def test_each_local_term_approaches_its_kl(step, tolerance):
     def chances(values):
         return (changed := nudged(values)) / changed.sum(axis=-1, keepdims=True)
 
-    origin = reference.mixtures[0]
+    origin, same = reference.mixtures[0], np.ones(3, np.float32)
     a, b = (replace(origin, means=nudged(origin.means), variances=nudged(origin.variances)) for _ in range(2))
-    apart = factors.gaussian_shifts(a, origin) - factors.gaussian_shifts(b, origin)
+    apart = factors.gaussian_shifts(a, origin, same) - factors.gaussian_shifts(b, origin, same)
     np.testing.assert_allclose(
         0.5 * np.sum(apart**2, axis=1), naive.gaussian_kl(a, b).ravel(), rtol=tolerance
     )
@@ -83,7 +83,11 @@ def test_the_shifts_follow_their_formula(rng):
     (a,), (b,) = (naive.random_model(rng, dims=(5,)).mixtures for _ in range(2))
     a = replace(a, variances=a.variances * np.float32(10 ** rng.uniform(-3, 3, a.variances.shape)))
     z = (a.means - b.means) / np.sqrt(b.variances), np.log(a.variances / b.variances) / np.sqrt(2)
-    np.testing.assert_allclose(factors.gaussian_shifts(a, b), np.dstack(z).reshape(4, 10), atol=2e-6)
+    usage = np.float32([0.5, 2])
+    presence = 0.5 * (np.sqrt(usage[:, None] * a.weights / b.weights) - 1)
+    np.testing.assert_allclose(
+        factors.gaussian_shifts(a, b, usage), np.dstack([*z, presence]).reshape(4, 11), atol=2e-6
+    )
 
 
 @given(rngs)
