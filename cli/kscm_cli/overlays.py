@@ -51,7 +51,8 @@ def _font() -> ImageFont.FreeTypeFont:
 
 
 def overlay(picture: Pixels, mask: Pixels, legend: Mapping[int, str]) -> Pixels:
-    tinted = ((picture.astype(np.uint16) * 3 + _COLOURS[mask].astype(np.uint16) * 2) // 5).astype(np.uint8)
+    grey = picture.mean(axis=2, keepdims=True, dtype=np.float32)  # so that tints match the legend
+    tinted = ((grey + _COLOURS[mask]) / 2).astype(np.uint8)
     tinted[1:, 1:][(mask[1:, 1:] != mask[:-1, 1:]) | (mask[1:, 1:] != mask[1:, :-1])] = 255
     font, (height, width) = _font(), mask.shape
     margin = 2 * LINE + max(round(font.getlength(text)) for text in legend.values())

@@ -1,0 +1,55 @@
+"""The manual's `sh`, `python` and `toml` blocks run, in the order in which they stand."""
+
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from kscm_cli.options import Run
+from kscm_cli.settings import merge, settings_from
+from kscm_dask.config import NAMES
+from tests.integration.test_commands import call
+
+ROOT = Path(__file__).parents[2]
+PAGES = ["README.md", *(f"docs/{name}.md" for name in ("tutorial", "commands", "python", "formats"))]
+
+
+def blocks(page, language):
+    return re.findall(
+        rf"^```{language}\n(.*?)^```", (ROOT / page).read_text("utf-8"), re.DOTALL | re.MULTILINE
+    )
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_the_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    commands = [
+        shlex.split(line, comments=True) for block in blocks(page, "sh") for line in block.splitlines()
+    ]
+    assert {command[0] for command in commands} == {"kscm"}
+    for command in [["kscm", "demo"]] * (page == "README.md") + commands:
+        call(*command[1:])
+    subprocess.run([sys.executable, "-c", "\n".join(blocks(page, "python"))], check=True)
+    for block in blocks(page, "toml"):
+        Path("kscm.toml").write_text(block)
+        assert settings_from(merge(Run(config="kscm.toml"))) != settings_from({})
+
+
+def test_every_setting_is_described():
+    text = (ROOT / "docs/commands.md").read_text("utf-8")
+    assert [name for name in NAMES if f"`{name}`" not in text] == []
+
+
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name
+)
+def test_every_link_leads_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
