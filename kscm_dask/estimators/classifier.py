@@ -66,7 +66,7 @@ class KSCMClassifier(ImageClassifier):
         check_is_fitted(self)
         images, label_type = as_labelled(X, y, groups)
         with self._session() as runner:
-            pool = readable(runner, images, self.model_.settings, self.skip_unreadable)
+            pool = readable(runner, images, self.model_.settings, self.skip_unreadable, self.model_.framing)
             model = runner.persist(lambda: add(runner, self.model_, self.outside_, pool, label_type))
         return self._adopt(model, self.outside_)
 

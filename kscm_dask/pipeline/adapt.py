@@ -57,7 +57,7 @@ def gather(selection: Selection, symmetry: Symmetry, term: int | None = None) ->
 
 
 def pictures(batch: Iterable[Image], framing: Framing, outside: Outside) -> Iterator[Picture]:
-    return with_outside(((image, image.frame(framing).working(framing.side)) for image in batch), outside)
+    return with_outside(((image, image.working(framing)) for image in batch), outside)
 
 
 def with_outside(opened: Iterable[tuple[Image, Pixels]], outside: Outside) -> Iterator[Picture]:

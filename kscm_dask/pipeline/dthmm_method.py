@@ -38,7 +38,7 @@ def _fit(
 ) -> tuple[HMM, ...]:
     """Maximum likelihood, starting from the reference model."""
     images, fits = job
-    features = [chain.lens.features(image.frame(framing).working(framing.side), {}) for image in images]
+    features = [chain.lens.features(image.working(framing), {}) for image in images]
     models = []
     for fit in fits:
         model = chain.model
@@ -61,9 +61,7 @@ def _score(
         [EStep(model, temper) for model in fit]
         for fit in zip(*(piece.read() for piece in fitted), strict=True)
     ]
-    results = [
-        score_image(image.frame(framing).working(framing.side), lens, steps[fit]) for image, fit in batch
-    ]
+    results = [score_image(image.working(framing), lens, steps[fit]) for image, fit in batch]
     return np.stack([scores for scores, _ in results]), np.stack([typicality for _, typicality in results])
 
 

@@ -44,9 +44,7 @@ class Evaluation:
     protocol: str
     outcomes: list[Outcome] = field(default_factory=list)
     model: Model | None = None  # that of the last split
-    leaks: list[tuple[str, str]] = field(
-        default_factory=list
-    )  # a test image, and what it shares with training
+    leaks: list[tuple[str, str]] = field(default_factory=list)  # a test image, and what it shares
     pixels: Ints | None = None  # with masks: (2, keywords), those that are right and all labelled ones
     keywords: tuple[str, ...] = ()
 
@@ -124,10 +122,8 @@ def score(
     """Add one split's predictions."""
     split = evaluation.outcomes[-1].split + 1 if evaluation.outcomes else 0
     catalogue, unreadable = model.catalogue, []
-    trained_on, trained_groups = (
-        dict(zip(catalogue.looks, catalogue.names, strict=True)),
-        set(catalogue.groups) - {None},
-    )
+    trained_on = dict(zip(catalogue.looks, catalogue.names, strict=True))
+    trained_groups = set(catalogue.groups) - {None}
     for image, verdict in predict(runner, model, outside, images):
         source = image.source
         if isinstance(verdict, str):

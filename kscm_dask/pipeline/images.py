@@ -3,13 +3,14 @@
 import copy
 import threading
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 from typing import TypeVar
 
 import numpy as np
 from cachetools import LRUCache
 
-from kscm_dask.arrays import Floats
+from kscm_dask.arrays import Floats, Pixels
 from kscm_dask.errors import ImageError, KSCMError
 from kscm_dask.features.framing import Frame, Framing, open_frame
 from kscm_storage import records
@@ -83,6 +84,19 @@ class Image:
                 with _lock:
                     _frames[entry] = frame
         return frame
+
+    def working(self, framing: Framing) -> Pixels:
+        """For an image that has passed the check, so a failure ends the run and must name it."""
+        try:
+            return self.frame(framing).working(framing.side)
+        except ImageError as error:
+            raise KSCMError(f"{self.source.name}: {error}") from error
+
+    def look_under(self, framing: Framing, frame: Frame) -> str:
+        """The same whatever scale a set has given to deep samples. `frame` is that of `framing`."""
+        if framing.reading.ranges:
+            frame = self.frame(replace(framing, reading=replace(framing.reading, ranges=())), keep=False)
+        return records.fingerprint(frame.pixels)
 
     def rng(self, seed: int, purpose: int) -> np.random.Generator:
         return np.random.default_rng([seed, purpose, int(self.look, 16)])

@@ -98,7 +98,7 @@ class _Lesson:
 def _fit(lesson: _Lesson, framing: Framing, outside: Outside) -> Annotator:
     def load(index: int) -> tuple[Pixels, Pixels]:
         image, mask = lesson.pairs[index]
-        pixels = image.frame(framing).working(framing.side)
+        pixels = image.working(framing)
         small = cv2.resize(
             mask.read(lesson.keywords), pixels.shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT
         )

@@ -26,7 +26,6 @@ from kscm_dask.pipeline.runner import Runner, ensure
 from kscm_dask.pipeline.shmm_method import blocks_of, kernel_votes, score_blocks
 from kscm_dask.pipeline.stored import gallery_of
 from kscm_dask.shmm.combiner import votes
-from kscm_storage.records import fingerprint
 from kscm_storage.workspace import Readable, Workspace
 
 T = TypeVar("T")
@@ -90,10 +89,11 @@ def _apply(batch: list[Image], work: Work[T], shipped: Shipped) -> tuple[T | str
         for row, image in enumerate(batch):
             try:
                 frame = image.frame(framing, keep=False)
+                look = image.look or image.look_under(framing, frame)
             except ImageError as error:
                 errors[row] = str(error)
             else:
-                yield image.but(look=image.look or fingerprint(frame.pixels)), frame.working(framing.side)
+                yield image.but(look=look), frame.working(framing.side)
 
     pictures = with_outside(opened(), shipped.outside)
     first = next(pictures, None)

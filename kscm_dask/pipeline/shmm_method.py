@@ -48,7 +48,7 @@ def kernel_votes(probabilities: Floats) -> Floats:
 
 
 def _extract(batch: list[Image], framing: Framing, sizes: tuple[int, ...]) -> tuple[Blocks, ...]:
-    return tuple(blocks_of(image.frame(framing).working(framing.side), sizes) for image in batch)
+    return tuple(blocks_of(image.working(framing), sizes) for image in batch)
 
 
 def _grids(places: Sequence[Place], size: int) -> list[Floats]:

@@ -22,7 +22,7 @@ from kscm_dask.kernel.vectors import Vectors
 from kscm_dask.model import Space
 from kscm_dask.pipeline.adapt import Rows, Selection, adapt, adapt_degraded, describe_ahead, gather
 from kscm_dask.pipeline.divergence import Tile
-from kscm_dask.pipeline.images import Image
+from kscm_dask.pipeline.images import Image, batched
 from kscm_dask.pipeline.reference import SAMPLE, fit_encoder
 from kscm_dask.pipeline.runner import Runner
 
@@ -81,14 +81,8 @@ class _Sample:
         self, selection: Selection, symmetries: Sequence[Symmetry], terms: int
     ) -> list[list[Floats]]:
         jobs = list(product(symmetries, [None] if self.bound else range(terms)))
-        found = [
-            piece.read().values
-            for piece in self.runner.stage("compare-sample", Tile, _compare, jobs, selection)
-        ]
-        return [
-            found[i : i + len(jobs) // len(symmetries)]
-            for i in range(0, len(jobs), len(jobs) // len(symmetries))
-        ]
+        pieces = self.runner.stage("compare-sample", Tile, _compare, jobs, selection)
+        return list(batched((piece.read().values for piece in pieces), len(jobs) // len(symmetries)))
 
     def trials(self, candidates: Sequence[Sequence[Floats]], choice: Choice) -> list[Trial]:
         return self.runner.side_by_side(lambda terms: self.judge(terms, choice), candidates)
@@ -115,12 +109,8 @@ def _choose_encoder(job: Job, sample: _Sample | None) -> Encoder:
     for encoder in encoders:
         adapted = adapt(job.runner, images, job.framing, encoder, symmetry, job.outside)
         (terms,) = sample.matrices(adapted.select(np.arange(len(images))), [symmetry], len(encoder.terms()))
-        start = sample.start(_weights(job.settings, encoder))
-        trials.append(
-            tuning.search(
-                partial(sample.judge, terms), start, Freedom((), True, False), job.runner.side_by_side
-            )[1]
-        )
+        start, free = sample.start(_weights(job.settings, encoder)), Freedom((), gamma=True, C=False)
+        trials.append(tuning.search(partial(sample.judge, terms), start, free, job.runner.side_by_side)[1])
     better = [i for i, trial in enumerate(trials) if trial.beats(trials[0])]
     return encoders[min(better, key=lambda i: trials[i].losses.mean(), default=0)]
 
@@ -156,25 +146,21 @@ def _projected(
 ) -> list[Floats]:
     jobs = [(term, each) for term, each in enumerate(directions) if each is not None]
     projected = list(terms)
-    for (term, _), along in zip(
-        jobs, job.runner.map("project-sample", _along, jobs, sample, symmetry), strict=True
-    ):
+    coordinates = job.runner.map("project-sample", _along, jobs, sample, symmetry)
+    for (term, _), along in zip(jobs, coordinates, strict=True):
         own = 0.5 * np.vecdot(along, along)
         projected[term] = terms[term] - (own[:, None] + own - along @ along.T)
     return projected
 
 
-def prepare(job: Job) -> Job:
-    if job.reference is not None:
-        return replace(
-            job, reference=describe_ahead(job.runner, job.reference, job.framing, job.outside, SAMPLE)
-        )
-    return replace(job, images=describe_ahead(job.runner, job.images, job.framing, job.outside, SAMPLE))
+def _with_sample_described(job: Job) -> Job:
+    images = describe_ahead(job.runner, job.reference or job.images, job.framing, job.outside, SAMPLE)
+    return replace(job, reference=images) if job.reference else replace(job, images=images)
 
 
 def fit_untuned(job: Job, images: list[Image]) -> tuple[Space, Rows]:
     """Without labels, every choice keeps its starting value. The rows are those of `images`."""
-    job = prepare(job)
+    job = _with_sample_described(job)
     encoder = _choose_encoder(job, None)
     symmetry = "mirror" if job.settings.symmetry == "auto" else job.settings.symmetry
     described = {image.key: image.described for image in job.images[:SAMPLE]}
@@ -188,7 +174,7 @@ def fit_untuned(job: Job, images: list[Image]) -> tuple[Space, Rows]:
 
 
 def fit_tuned(job: Job, labels: Ints, groups: Ints) -> tuple[Space, Rows, Choice]:
-    job, settings, runner = prepare(job), job.settings, job.runner
+    job, settings, runner = _with_sample_described(job), job.settings, job.runner
     sample = _Sample(job, labels, groups)
     encoder = _choose_encoder(job, sample)
     adapted = adapt(runner, job.images, job.framing, encoder, settings.symmetry, job.outside)

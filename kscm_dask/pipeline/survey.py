@@ -3,7 +3,7 @@
 import logging
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -98,16 +98,26 @@ def _check_batch(batch: list[Image], framing: Framing, workspace: Workspace | No
     return ensure(workspace, "check-images", tuple[Checked, ...], check, hashed, framing).read()
 
 
+def _check_all(runner: Runner, images: Sequence[Image], framing: Framing) -> list[Checked]:
+    results = runner.map("check-images", _check_batch, batches(images), framing, runner.workspace)
+    return [each for batch in results for each in batch]
+
+
 def inspect(
-    runner: Runner, images: Sequence[Image], settings: Settings
+    runner: Runner, images: Sequence[Image], settings: Settings, framing: Framing | None = None
 ) -> tuple[Pool, list[tuple[str, str]]]:
-    """The readable images in the order given, and the name and cause of each other one."""
+    """The readable images in the order given, and the name and cause of each other one.
+
+    An image deeper than 8 bits must also fit the scale of the `framing`, or else that of the set.
+    """
     check_workers(runner, images)
-    results = runner.map(
-        "check-images", _check_batch, batches(images), first_framing(settings), runner.workspace
-    )
+    found = _check_all(runner, images, first_framing(settings))
+    if deep := [row for row, each in enumerate(found) if each.survey and each.survey.kind]:
+        framing = framing or fit_framing(settings, [each.survey for each in found if each.survey])
+        for row, again in zip(deep, _check_all(runner, [images[row] for row in deep], framing), strict=True):
+            found[row] = again if again.error else found[row]
     pool, unreadable = Pool([], []), []
-    for image, checked in zip(images, (each for batch in results for each in batch), strict=True):
+    for image, checked in zip(images, found, strict=True):
         if checked.survey is None:
             unreadable.append((image.source.name, checked.error))
         else:
@@ -126,8 +136,14 @@ def report_unreadable(unreadable: Sequence[tuple[str, str]], skip: bool) -> None
         log.warning("skipping %d unreadable images:%s", len(unreadable), listed)
 
 
-def readable(runner: Runner, images: Sequence[Image], settings: Settings, skip_unreadable: bool) -> Pool:
-    pool, unreadable = inspect(runner, images, settings)
+def readable(
+    runner: Runner,
+    images: Sequence[Image],
+    settings: Settings,
+    skip_unreadable: bool,
+    framing: Framing | None = None,
+) -> Pool:
+    pool, unreadable = inspect(runner, images, settings, framing)
     report_unreadable(unreadable, skip_unreadable)
     if not pool.images:
         raise KSCMError("there are no images to read")
@@ -169,7 +185,3 @@ def check_classes(
         raise KSCMError(
             f"{'; '.join(short)}. Each class needs at least {least}, so that some can be held out"
         )
-
-
-def unlabelled(images: Sequence[Image]) -> list[Image]:
-    return [image.but(source=replace(image.source, label=None, group=None)) for image in images]

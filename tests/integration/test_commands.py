@@ -129,6 +129,20 @@ def test_test_classes_are_matched_by_name_and_differences_reported(model, data):
     assert [leak["path"] for leak in summary["leaks"]] == [str(data / "test/lake/copy.png")]
 
 
+def test_deep_images_off_the_sets_scale_are_listed_and_their_leaks_found(data, tmp_path):
+    for path in data.rglob("*.png"):
+        dimmed = cv2.imread(str(path)) * (2 if path.name == "0.png" else 15.0)
+        cv2.imwrite(str(path), dimmed.astype(np.uint16))
+    shutil.copy(data / "train/lake/0.png", data / "test/lake/copy.png")
+    cv2.imwrite(str(data / "train/lake/odd.png"), 15 * cv2.imread(str(data / "test/lake/1.png"), -1))
+    command = "evaluate", data / "train", "--test", data / "test", "--work", tmp_path, *OPTIONS, "--json"
+    with pytest.raises(KSCMError, match=r"1 of the images:\n.*odd.png"):
+        call(*command)
+    assert [leak["path"] for leak in call(*command, "--skip-unreadable")["leaks"]] == [
+        str(data / "test/lake/copy.png")
+    ]
+
+
 def test_each_protocol_tests_the_right_images(data):
     both = data / "train", data / "test"
     for arguments, predictions, splits in [

@@ -32,16 +32,8 @@ from kscm_dask.pipeline.train import Plan, train
 from kscm_storage import model_file
 from kscm_storage.matrix_store import MatrixStore
 from kscm_storage.sources import Source
+from tests.integration.test_audit import SMALL
 
-SMALL = {
-    "side": 80,
-    "states": 2,
-    "gaussians": 4,
-    "dimensions": 12,
-    "projection": "off",
-    "gamma": 0.5,
-    "C": 10,
-}
 RUNNER = Runner(None, threads=1)
 CLASSES = ("city", "coast", "forest")
 

@@ -18,5 +18,5 @@ def add(model: ModelPath, data: Data, output: ModelOutput, run: Run) -> None:
     pipeline.check_extensible(old)
     images = labelled_images(data)
     with running(values, [model, *data], cluster=len(images) > FEW) as runner:
-        pool = readable(runner, images, old.settings, values.get("skip_unreadable", False))
+        pool = readable(runner, images, old.settings, values.get("skip_unreadable", False), old.framing)
         save_and_say(runner.persist(lambda: pipeline.add(runner, old, outside, pool)), output, run.json)
