@@ -17,9 +17,10 @@ from kscm_dask.model import Model
 from kscm_dask.pipeline.annotate import Annotation
 from kscm_dask.pipeline.images import Image
 from kscm_storage import locations, outputs
+from kscm_storage.errors import KSCMError
+from kscm_storage.file_names import ANNOTATIONS_MARK, REGIONS, printable
 
 ENDINGS = (".png", ".overlay.png", ".json")
-SHEETS = "kscm-regions"
 CROPS = 24  # on a contact sheet
 
 
@@ -32,13 +33,38 @@ class AnnotationFolder:
         self.crops: dict[int, list[tuple[float, str, Pixels]]] = defaultdict(list)
         self.lock = threading.Lock()
 
+    def prepare(self, inputs: Sequence[str]) -> None:
+        """A folder that we fill from empty is marked, so that no command takes its files for images."""
+        url = locations.locate(self.typed)
+        if (is_folder := locations.is_folder(url)) is False:
+            raise KSCMError(f"{self.typed} is a file; annotations need a folder")
+        names = [entry.name for entry in locations.entries(url)] if is_folder else []
+        inside = locations.join(str(locations.identity(url)), "")
+        for typed in inputs:
+            source = locations.join(str(locations.identity(locations.locate(typed))), "")
+            if inside == source or (inside.startswith(source) and names and ANNOTATIONS_MARK not in names):
+                raise KSCMError(
+                    f"in {self.typed} the annotations would mix with the images; choose a new folder"
+                )
+        if not names:
+            outputs.write_bytes(locations.join(url, ANNOTATIONS_MARK), b"")
+
+    def _is_free(self, stem: str, image: Image) -> bool:
+        if any((stem + end).casefold() in self.taken for end in ENDINGS):
+            return False
+        try:
+            earlier = json.loads(
+                locations.read_bytes(locations.locate(locations.join(self.typed, f"{stem}.json")))
+            )
+            return bool(earlier["url"] == printable(image.source.url))
+        except (KSCMError, ValueError, KeyError, TypeError):  # nothing, or a file that `_write` will refuse
+            return True
+
     def claim(self, image: Image) -> str:
         """The image's relative path without its ending; with ~2, ~3 and so on where another has it."""
         plain = posixpath.splitext(image.source.relative)[0]
         stems = (plain if number == 1 else f"{plain}~{number}" for number in count(1))
-        stem = next(
-            stem for stem in stems if not any((stem + end).casefold() in self.taken for end in ENDINGS)
-        )
+        stem = next(stem for stem in stems if self._is_free(stem, image))
         self.taken.update((stem + end).casefold() for end in ENDINGS)
         return stem
 
@@ -57,6 +83,7 @@ class AnnotationFolder:
         about = {
             "about": overlays.MARK,
             "path": image.source.name,
+            "url": printable(image.source.url),
             "label": self.model.classes[probabilities.argmax()] if self.model.classes else None,
             "probability": round(float(probabilities.max()), 4),
             "height": mask.shape[0],
@@ -74,8 +101,8 @@ class AnnotationFolder:
         """Returns the file in which the user may name the regions."""
         for index, crops in self.crops.items():
             sheet = overlays.contact_sheet([crop for *_, crop in crops])
-            self._write({f"{SHEETS}/region-{index}.png": overlays.png(sheet)})
-        names = locations.join(self.typed, f"{SHEETS}/names.txt")
+            self._write({f"{REGIONS}/region-{index}.png": overlays.png(sheet)})
+        names = locations.join(self.typed, f"{REGIONS}/names.txt")
         if locations.is_folder(locations.locate(names)) is None:
             outputs.write_bytes(names, "".join(f"{i} {name}\n" for i, name in enumerate(self.names)).encode())
         return names

@@ -31,6 +31,8 @@ def merge(run: Run, *groups: Features | Learning) -> dict[str, Any]:
         if isinstance(value := values.get(name), str | int):
             values[name] = str(value).replace(",", " ").split()
     if isinstance(weights := values.get("weights"), str):
+        if not all("=" in pair for pair in weights.split(",")):
+            raise SettingsError("weights are given as name=number, such as colour=3,layout=0")
         values["weights"] = dict(pair.strip().partition("=")[::2] for pair in weights.split(","))
     return values
 

@@ -64,6 +64,12 @@ class KSCMClassifier(ImageClassifier):
     def add(self, X: Any, y: Any = None, groups: Iterable[Any] | None = None) -> Self:
         """Learn more images or classes, under the same reference model and settings."""
         check_is_fitted(self)
+        if y is not None:  # 2.0 names the class 2
+            whole = self.model_.label_type == "int"
+            y = [
+                int(label) if whole and isinstance(label, float) and label.is_integer() else label
+                for label in y
+            ]
         images, label_type = as_labelled(X, y, groups)
         with self._session() as runner:
             pool = readable(runner, images, self.model_.settings, self.skip_unreadable, self.model_.framing)

@@ -6,6 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import PIL.Image
+from PIL import ImageOps
 
 from kscm_dask.config import CHAIN_TERMS, GRID_CUES, NETWORK_CUES, Settings, make_settings
 from kscm_dask.errors import KSCMError, SettingsError
@@ -26,6 +28,8 @@ def as_images(X: Any) -> list[Image]:
     """One path stands for all images at it. Otherwise each item is one image: a path or an array."""
     if is_path(X):
         return [Image(source) for source in iter_inputs([os.fspath(X)])]
+    if not isinstance(X, Iterable):
+        raise KSCMError(f"X is a {type(X).__name__}; pass a list of images, such as [image]")
     items = X.to_numpy() if hasattr(X, "to_numpy") else X
     if isinstance(items, np.ndarray) and items.dtype.kind in "UO" and items.shape[1:] == (1,):
         items = items[:, 0]
@@ -44,9 +48,15 @@ def _as_image(item: Any, row: int) -> Image:
     if is_path(item):
         typed = str(os.fspath(item))
         return Image(Source(locations.locate(typed), printable(typed), printable(locations.split(typed)[1])))
-    if getattr(item, "mode", None) in ("P", "PA", "CMYK", "YCbCr", "HSV"):  # Pillow's array would hold codes
-        item = item.convert("RGBA")
-    return Image(Source("", f"X[{row}]", f"{row}.png"), np.asarray(item))
+    if isinstance(item, PIL.Image.Image):
+        item = ImageOps.exif_transpose(item)
+        if item.mode in ("P", "PA", "CMYK", "YCbCr", "HSV", "LAB"):  # whose arrays do not hold RGB
+            item = item.convert("RGBA" if item.has_transparency_data else "RGB")
+    if (pixels := np.asarray(item)).dtype.kind not in "biufc":
+        raise KSCMError(
+            f"X[{row}] is a {type(item).__name__}, not a path, a Pillow image or an array of numbers"
+        )
+    return Image(Source("", f"X[{row}]", f"{row}.png"), pixels)
 
 
 def as_labelled(X: Any, y: Any, groups: Iterable[Any] | None) -> tuple[list[Image], str]:
@@ -72,7 +82,9 @@ def as_labelled(X: Any, y: Any, groups: Iterable[Any] | None) -> tuple[list[Imag
 
 
 def _is_missing(value: object) -> bool:
-    return value is None or (isinstance(value, float | np.floating) and bool(np.isnan(value)))
+    """NaN and NaT differ from themselves, and pandas' NA gives no truth value at all."""
+    same = value == value
+    return value is None or not isinstance(same, bool | np.bool_ | np.ndarray) or not np.all(same)
 
 
 def _with(images: list[Image], field: str, values: Sequence[Any]) -> list[Image]:
@@ -87,7 +99,9 @@ def _with(images: list[Image], field: str, values: Sequence[Any]) -> list[Image]
 def as_settings(given: dict[str, Any]) -> tuple[Settings, list[Cue]]:
     """`cues` may mix names with the user's own cues, which are returned apart."""
     plain = {name: _plain(value) for name, value in given.items()}
-    cues = [plain["cues"]] if isinstance(plain.get("cues"), str) else plain.get("cues")
+    cues = (
+        plain["cues"].replace(",", " ").split() if isinstance(plain.get("cues"), str) else plain.get("cues")
+    )
     own = [cue for cue in cues or () if not isinstance(cue, str)]
     for cue in own:
         if not callable(cue) or not isinstance(getattr(cue, "name", None), str):

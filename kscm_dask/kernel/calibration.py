@@ -7,6 +7,7 @@ import numpy as np
 from kscm_dask.arrays import Floats, Ints
 
 PRIOR_DEVIATION = 3.0  # of the slope and offsets; it keeps them finite when held-out scores separate fully
+LEAST_SLOPE = 0.01
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,7 @@ def calibrate(scores: Floats, labels: Ints) -> Calibration:
         while (trial := objective(theta - step))[0] > loss:
             step /= 2
         theta, (loss, chances) = theta - step, trial
-    # Scores that fail when held out still order the classes, but earn no confidence.
-    slope = max(float(theta[0]), 1e-3) / spread
+    if theta[0] < LEAST_SLOPE:  # scores that fail when held out still order the classes, with no confidence
+        theta = np.r_[LEAST_SLOPE, np.zeros(scores.shape[1])]
+    slope = float(theta[0]) / spread
     return Calibration(slope, theta[1:] - slope * (centre + balanced))

@@ -57,8 +57,11 @@ class LandmarkSVM:
     never formed: the same fit is that of coefficients β of K itself, under the penalty βᵀMβ.
     """
 
-    def __init__(self, kernel: Floats, among: Floats, labels: Ints, C: float, mapper: Mapper) -> None:
-        """`kernel` is float32 (images, landmarks)."""
+    def __init__(
+        self, kernel: Floats, landmarks: Ints, among: Floats, labels: Ints, C: float, mapper: Mapper
+    ) -> None:
+        """`kernel` is float32 (images, landmarks), and `landmarks` are rows of it."""
+        self.landmarks = landmarks
         self.kernel, self.targets = kernel, _targets(labels, int(labels.max()) + 1)
         self.centre, self.mapper = kernel.mean(axis=0, dtype=np.float64), mapper
         self.normal, self.moments = self._sums(np.arange(len(labels)))
@@ -67,11 +70,14 @@ class LandmarkSVM:
 
     def fit(self, without: Bools | None = None) -> tuple[Floats, Floats]:
         """Coefficients (classes, landmarks) and intercepts."""
-        normal, moments = self.normal, self.moments
+        normal, moments, kept = self.normal, self.moments, np.ones(len(self.normal), bool)
         if without is not None:
             less_normal, less_moments = self._sums(np.flatnonzero(without))
-            normal, moments = normal - less_normal, moments - less_moments
-        beta = scipy.linalg.cho_solve(scipy.linalg.cho_factor(normal, check_finite=False), moments)
+            # Their landmarks go too. No new image is a landmark, and all of a small class's images are.
+            kept[1:] = ~without[self.landmarks]
+            normal, moments = (normal - less_normal)[np.ix_(kept, kept)], (moments - less_moments)[kept]
+        beta = np.zeros_like(self.moments)
+        beta[kept] = scipy.linalg.cho_solve(scipy.linalg.cho_factor(normal, check_finite=False), moments)
         return beta[1:].T.copy(), beta[0] - self.centre @ beta[1:]
 
     def held_out(self, out: Bools) -> Floats:

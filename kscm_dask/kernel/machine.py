@@ -120,7 +120,7 @@ def fit_on_landmarks(
     shift = make_definite(among) if lesson.indefinite else 0.0
     divergences *= np.float32(-1 / width)
     kernel = np.exp(divergences, out=divergences)
-    svm = LandmarkSVM(kernel, among, lesson.labels, lesson.C, mapper)
+    svm = LandmarkSVM(kernel, landmarks, among, lesson.labels, lesson.C, mapper)
     fit = _Fit(width, shift, *svm.fit(), landmarks, among, lambda rows: kernel[rows], svm.held_out)
     return _finish(lesson, fit, mapper)
 

@@ -15,7 +15,7 @@ from kscm_dask.pipeline import divergence
 from kscm_dask.pipeline.adapt import adapt
 from kscm_dask.pipeline.kernel_method import typicality_of
 from kscm_dask.pipeline.runner import Runner
-from kscm_dask.pipeline.survey import Pool, check_classes, content_rank, warn_of_conflicts
+from kscm_dask.pipeline.survey import Pool, check_classes, content_rank, warn_of_chance, warn_of_conflicts
 from kscm_dask.pipeline.train import LEAST_A_CLASS
 
 log = logging.getLogger("kscm")
@@ -24,9 +24,7 @@ log = logging.getLogger("kscm")
 def check_extensible(model: Model) -> Gallery:
     gallery = model.gallery
     if model.machine is None or model.voting is not None or gallery is None or gallery.pairs is None:
-        raise KSCMError(
-            "only a full model of the kernel method, without landmarks, can be added to; train again"
-        )
+        raise KSCMError("only a kernel model without landmarks or --compact can be added to; train again")
     return gallery
 
 
@@ -88,7 +86,8 @@ def add(runner: Runner, model: Model, outside: Outside, pool: Pool, label_type: 
             space.metric.bound,
             hinge=model.settings.loss == "hinge",
         )
-        machine, _ = fit_exact(matrix, lesson, runner.side_by_side)
+        machine, held_out = fit_exact(matrix, lesson, runner.side_by_side)
+    warn_of_chance(named, labels, held_out)
     gallery = Gallery(space, signatures, np.arange(count), typicality, tile.to_triangle(matrix))
     if label_type != model.label_type and not set(classes) <= set(model.classes):
         model = replace(model, label_type="str")

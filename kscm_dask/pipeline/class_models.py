@@ -1,12 +1,18 @@
-"""What the two methods with a generative model for each class share: the images that each fit sees."""
+"""What the two methods with a generative model for each class share: folds, and the final vote."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from kscm_dask import splits
-from kscm_dask.arrays import Bools, Ints
+from kscm_dask.arrays import Bools, Floats, Ints
 from kscm_dask.errors import KSCMError
+from kscm_dask.pipeline.space import Job
+from kscm_dask.pipeline.survey import warn_of_chance
+from kscm_dask.shmm.combiner import combine
+from kscm_dask.shmm.voting import Voting, fit_voting
+from kscm_storage.workspace import Readable
 
 FOLDS = 3
 MOST_HELD_OUT = 3000  # images for the accuracy tables, or 30 a class
@@ -52,3 +58,20 @@ def _set_aside(labels: Ints, groups: Ints, share: float) -> Bools:
     if len(np.unique(labels[aside])) < len(counts):
         raise KSCMError("the groups leave some class no image for the accuracy tables; drop --table-share")
     return aside
+
+
+def learn_voting(
+    job: Job, voters: tuple[str, ...], rows: Ints, labels: Ints, scores: Floats, typicality: Floats
+) -> Voting:
+    """From the held-out scores of some `rows` of the job's images."""
+    voting = fit_voting(voters, scores, labels[rows], typicality)
+    warn_of_chance(
+        [job.images[row].source.label for row in rows], labels[rows], combine(voting.combiner, scores)
+    )
+    return voting
+
+
+def joined(pieces: Sequence[Readable[tuple[Floats, Floats]]]) -> tuple[Floats, Floats]:
+    """The scores and typicalities of all batches."""
+    scores, typicality = zip(*(piece.read() for piece in pieces), strict=True)
+    return np.concatenate(scores), np.concatenate(typicality)

@@ -15,11 +15,11 @@ from kscm_dask.encoder import Chain, Lens
 from kscm_dask.features.framing import Framing
 from kscm_dask.kernel.novelty import measure_typicality
 from kscm_dask.model import TreeModels
-from kscm_dask.pipeline.class_models import plan_folds
+from kscm_dask.pipeline.class_models import joined, learn_voting, plan_folds
 from kscm_dask.pipeline.images import Image, batches
 from kscm_dask.pipeline.reference import fit_encoder
 from kscm_dask.pipeline.space import Job
-from kscm_dask.shmm.voting import Voting, fit_voting
+from kscm_dask.shmm.voting import Voting
 from kscm_storage.workspace import Readable
 
 MOST_A_CLASS = 200  # images of the default size, whose features one task holds
@@ -86,8 +86,5 @@ def fit_trees(job: Job, labels: Ints, groups: Ints) -> tuple[TreeModels, Voting]
         fitted,
         settings.temper,
     )
-    scores, typicality = (
-        np.concatenate(side) for side in zip(*(piece.read() for piece in pieces), strict=True)
-    )
     models = TreeModels(chain, tuple(piece.read()[-1] for piece in fitted))
-    return models, fit_voting(("class models",), scores, labels[scored], typicality)
+    return models, learn_voting(job, ("class models",), scored, labels, *joined(pieces))

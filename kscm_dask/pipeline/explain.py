@@ -36,7 +36,7 @@ def explain(model: Model, outside: Outside, image: Image, label: str | None = No
     """Of the predicted class, unless `label` names another."""
     gallery, machine = model.gallery, model.machine
     if gallery is None or machine is None or model.settings.method != "kernel":
-        raise KSCMError("only a model that was trained with the kernel method can explain itself")
+        raise KSCMError("explaining needs a model of the kernel method, trained without --compact")
     if label is not None and label not in model.classes:
         refuse_unknown("class", label, model.classes)
     try:

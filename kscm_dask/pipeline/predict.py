@@ -11,7 +11,7 @@ import numpy as np
 
 from kscm_dask.arrays import Floats, Ints, Pixels
 from kscm_dask.dthmm.inference import EStep
-from kscm_dask.errors import ImageError, KSCMError
+from kscm_dask.errors import ImageError, KSCMError, SettingsError
 from kscm_dask.features.outside import Outside
 from kscm_dask.kernel import tile
 from kscm_dask.kernel.tile import Signatures
@@ -205,6 +205,8 @@ def _search(k: int, pictures: Iterator[Picture], shipped: Shipped) -> list[Neigh
 def similar(
     runner: Runner, model: Model, outside: Outside, images: Iterable[Image], k: int
 ) -> Iterator[tuple[Image, Neighbours | str]]:
+    if k < 1:
+        raise SettingsError(f"k must be at least 1, not {k}")
     rows = gallery_of(model, "searching").rows
     for image, found in stream(
         runner, model, outside, images, "search-images", partial(_search, k), Neighbours, k

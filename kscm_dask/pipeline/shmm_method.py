@@ -10,12 +10,12 @@ from kscm_dask.features.framing import Framing
 from kscm_dask.features.gabor import block_features
 from kscm_dask.kernel.novelty import measure_typicality
 from kscm_dask.model import SpatialModels
-from kscm_dask.pipeline.class_models import plan_folds
+from kscm_dask.pipeline.class_models import joined, learn_voting, plan_folds
 from kscm_dask.pipeline.images import Image, batches
 from kscm_dask.pipeline.space import Job
 from kscm_dask.shmm.classes import SHMM, fit_class, score_classes
 from kscm_dask.shmm.gaussians import Pooled, pool_blocks
-from kscm_dask.shmm.voting import Voting, fit_voting
+from kscm_dask.shmm.voting import Voting
 from kscm_storage.workspace import Readable
 
 MOST_A_CLASS = 600  # images; `fit_class` would drop the blocks of more
@@ -108,13 +108,13 @@ def fit_spatial(
     )
 
     held_out = batches([(place[row], int(folding.fold_of[row])) for row in scored])
-    results = [
-        piece.read()
-        for piece in runner.stage("score-held-out", tuple[Floats, Floats], _score, held_out, fitted)
-    ]
-    scores, typicality = (np.concatenate(side) for side in zip(*results, strict=True))
+    scores, typicality = joined(
+        runner.stage("score-held-out", tuple[Floats, Floats], _score, held_out, fitted)
+    )
     voters = tuple(f"blocks of {size}" for size in settings.block_sizes)
     if svm_held_out is not None:
         scores, voters = np.hstack([scores, kernel_votes(svm_held_out[scored])]), (*voters, "kernel SVM")
     models = tuple(tuple(piece.read()[-1] for piece in size) for size in fitted)
-    return SpatialModels(models, regions.read()), fit_voting(voters, scores, labels[scored], typicality)
+    return SpatialModels(models, regions.read()), learn_voting(
+        job, voters, scored, labels, scores, typicality
+    )

@@ -33,5 +33,5 @@ def outside_of(
 
 def gallery_of(model: Model, doing: str) -> Gallery:
     if model.gallery is None:
-        raise KSCMError(f"{doing} needs the training images' models, which only a full kernel model holds")
+        raise KSCMError(f"{doing} needs a model of the kernel method, trained without --compact")
     return model.gallery

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kscm_dask import splits
-from kscm_dask.arrays import Bools, Ints
+from kscm_dask.arrays import Bools, Floats, Ints
 from kscm_dask.config import Settings
 from kscm_dask.errors import ImageError, KSCMError
 from kscm_dask.features.decode import Survey, survey
@@ -165,6 +165,19 @@ def warn_of_conflicts(catalogue: Catalogue, classes: Sequence[str]) -> None:
         if len(set(catalogue.labels[same])) > 1:
             listed = ", ".join(f"{catalogue.names[row]} ({classes[catalogue.labels[row]]})" for row in same)
             log.warning("one picture has several labels: %s", listed)
+
+
+def warn_of_chance(names: Sequence[str | None], labels: Ints, held_out: Floats) -> None:
+    """`names` has each image's class, and `held_out` its probabilities, or NaN."""
+    scored = ~np.isnan(held_out[:, 0])
+    right = np.bincount(labels[scored], held_out[scored].argmax(axis=1) == labels[scored])
+    recall = right / np.maximum(np.bincount(labels[scored]), 1)
+    name_of = dict(zip(labels.tolist(), names, strict=True))
+    if weak := [str(name_of[label]) for label in np.flatnonzero(recall <= 1 / held_out.shape[1]).tolist()]:
+        listed = ", ".join(weak[:5]) + (f" and {len(weak) - 5} more" if len(weak) > 5 else "")
+        log.warning(
+            "held-out training images of these classes were found no more often than by chance: %s", listed
+        )
 
 
 def check_classes(

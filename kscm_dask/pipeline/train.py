@@ -16,7 +16,7 @@ from kscm_dask.pipeline.keywords import Masks, check_masks, fit_keywords
 from kscm_dask.pipeline.runner import Runner
 from kscm_dask.pipeline.shmm_method import fit_spatial
 from kscm_dask.pipeline.space import Job
-from kscm_dask.pipeline.survey import Pool, check_classes, warn_of_conflicts
+from kscm_dask.pipeline.survey import Pool, check_classes, warn_of_chance, warn_of_conflicts
 
 LEAST_A_CLASS = 2
 
@@ -73,6 +73,7 @@ def _fit_classifier(job: Job, model: Model, groups: Ints) -> Model:
     if settings.method == "kernel" or settings.kernel_votes:
         gallery, machine, held_out = fit_kernel(job, labels, groups, hold_out_all=settings.kernel_votes)
         model = replace(model, gallery=gallery, machine=machine)
+        warn_of_chance([image.source.label for image in job.images], labels, held_out)
     if settings.method == "shmm":
         spatial, voting = fit_spatial(job, labels, groups, held_out)
         model = replace(model, spatial=spatial, voting=voting)

@@ -11,6 +11,7 @@ from kscm_dask.arrays import Floats, Ints
 from kscm_dask.kernel.calibration import Calibration, calibrate, log_softmax
 from kscm_dask.shmm.transitions import normalise
 
+_LEAST_LOG = -30.0
 _PRIOR_IMAGES = 10.0  # a class's votes start from this many images, voted on as the average class is
 
 
@@ -63,6 +64,8 @@ def _log_product(tables: Floats, logits: Floats) -> Floats:
 
     A voter splits its vote by its own probabilities, which breaks ties. Sure voters give equation 6 itself.
     """
+    if len(tables) == 1:  # with nothing to combine, a table could only overrule the voter
+        return np.maximum(log_softmax(logits[:, 0]), _LEAST_LOG)
     split_votes = np.exp(log_softmax(logits)).swapaxes(0, 1)
     logs: Floats = np.log(split_votes @ tables).sum(axis=0)
     return logs

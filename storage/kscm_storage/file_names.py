@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Collection
 
 from kscm_storage import locations
 from kscm_storage.errors import KSCMError
@@ -21,6 +22,9 @@ _IMAGE_START = re.compile(
     rb"\xff\xd8\xff|\x89PNG|II[*+]\0|MM\0[*+]|GIF8[79]a|RIFF....WEBP|....ftyp(?:avif|hei[cx]|mif1)|.{128}DICM",
     re.DOTALL,
 )
+WORKSPACE = "kscm-workspace"
+REGIONS = "kscm-regions"
+ANNOTATIONS_MARK = ".kscm-annotations"
 _LITTER = frozenset(
     {
         "__macosx",
@@ -30,12 +34,19 @@ _LITTER = frozenset(
         "$recycle.bin",
         "system volume information",
         "lost+found",
+        WORKSPACE,
+        REGIONS,
     }
 )
 
 
 def is_litter(name: str) -> bool:
     return name.startswith(".") or name.lower() in _LITTER
+
+
+def is_our_output(names: Collection[str]) -> bool:
+    """Whether a folder with these entries is a workspace, a zarr store or a folder of annotations."""
+    return set(names) == {WORKSPACE} or "zarr.json" in names or ANNOTATIONS_MARK in names
 
 
 def is_list(name: str) -> bool:

@@ -21,7 +21,7 @@ def check_writable(typed: str, what: str, is_ours: Callable[[bytes], bool]) -> N
     """Refuse, before any work, a target that is a folder, someone else's file or out of our reach."""
     url = locations.locate(typed)
     is_folder = locations.is_folder(url)
-    if is_folder:
+    if is_folder or typed.endswith("/"):
         raise KSCMError(f"{typed} is a folder; give a file name for the {what}")
     if is_folder is not None:
         try:

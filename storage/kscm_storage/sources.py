@@ -8,7 +8,7 @@ from functools import cache
 from kscm_storage import locations
 from kscm_storage.csv_lists import read_rows
 from kscm_storage.errors import KSCMError
-from kscm_storage.file_names import as_label, is_image, is_list, is_litter, printable
+from kscm_storage.file_names import as_label, is_image, is_list, is_litter, is_our_output, printable
 from kscm_storage.locations import read_bytes
 
 __all__ = ["Listing", "Source", "iter_inputs", "list_labelled", "read_bytes", "split_folders"]
@@ -78,6 +78,11 @@ class _Folder:
         relative = posixpath.join(self.relative, name)
         return _Folder(locations.join(self.url, name), locations.join(self.typed, name), relative)
 
+    def may_hold_images(self) -> bool:
+        if is_litter(posixpath.basename(self.relative)):
+            return False
+        return not is_our_output([entry.name for entry in locations.entries(self.url)])
+
     @property
     def name(self) -> str:
         return printable(self.typed)
@@ -95,10 +100,9 @@ def _walk(
     above |= {locations.identity(folder.url)}
     for name, is_folder in locations.entries(folder.url):
         child = folder.child(name)
-        litter = is_litter(name)
-        if not litter and is_folder and locations.identity(child.url) not in above:  # else a loop of links
+        if is_folder and child.may_hold_images() and locations.identity(child.url) not in above:  # no loop
             yield from _walk(child, label, above, ignored)
-        elif not litter and not is_folder and is_image(name, child.url):
+        elif not is_litter(name) and not is_folder and is_image(name, child.url):
             yield Source(child.url, child.name, printable(child.relative), label)
         elif ignored is not None:
             ignored.append(child.name)
@@ -109,7 +113,7 @@ def _class_folders(root: _Folder, ignored: list[str]) -> list[Source]:
     root_identity = locations.identity(root.url)
     for name, is_folder in locations.entries(root.url):
         child = root.child(name)
-        if is_folder and not is_litter(name) and locations.identity(child.url) != root_identity:
+        if is_folder and child.may_hold_images() and locations.identity(child.url) != root_identity:
             classes.append(child)
         elif not is_folder and not is_litter(name) and is_image(name, child.url):
             loose.append(child.name)
@@ -122,6 +126,10 @@ def _class_folders(root: _Folder, ignored: list[str]) -> list[Source]:
             "or a CSV with the columns path and label"
         )
     _refuse_splits(root, classes)
+    if {folder.relative.lower() for folder in classes} == {"images", "masks"}:
+        raise KSCMError(
+            f"{root.name} holds images and masks, not classes; pass class folders or a CSV, and --masks"
+        )
     if len(loose) > _PREVIEWS:
         raise KSCMError(
             f"{root.name} holds {len(loose)} images outside any class folder, such as {loose[0]}; "

@@ -16,14 +16,14 @@ from weakref import WeakValueDictionary
 
 from cachetools import LRUCache
 
-from kscm_storage import locations, outputs, records
+from kscm_storage import file_names, locations, outputs, records
 from kscm_storage.errors import KSCMError
 from kscm_storage.stores import file_sizes
 
 T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
 
-FOLDER = "kscm-workspace"  # all that we write lies below it, whatever else the user's folder holds
+FOLDER = file_names.WORKSPACE  # all that we write lies below it, whatever else the user's folder holds
 CHUNK = "c.0"
 CACHE_BYTES = 400 * 2**20
 DIGEST_BYTES = len(records.digest(b""))

@@ -57,13 +57,20 @@ def test_a_turned_photo_is_annotated_upright_and_equal_names_stay_apart(model, d
     assert np.mean(read(tmp_path / "out/a.png") == read(tmp_path / "out/a~2.png")) > 0.95
 
 
-def test_annotating_into_the_input_folder_overwrites_no_image(model, demo, tmp_path):
-    original = shutil.copy(demo / "train/city/city-train-00.png", tmp_path / "a.png")
+def test_annotations_replace_neither_images_nor_those_of_other_images(model, demo, tmp_path):
+    for folder in ("city", "lake"):
+        (tmp_path / folder).mkdir()
+        original = shutil.copy(demo / f"train/{folder}/{folder}-train-00.png", tmp_path / folder / "a.png")
+        call("annotate", model, original, "-o", tmp_path / "out")
+    assert [json.loads((tmp_path / f"out/{name}.json").read_text())["label"] for name in ("a", "a~2")] == [
+        "city",
+        "lake",
+    ]
     before = original.read_bytes()
-    assert (
-        "not a kscm annotation"
-        in call("annotate", model, tmp_path, "-o", tmp_path, "--json", status=1)["errors"][0]["error"]
-    )
+    (error,) = call("annotate", model, original, "-o", original.parent, "--json", status=1)["errors"]
+    assert "not a kscm annotation" in error["error"]
+    with pytest.raises(KSCMError, match="would mix with the images"):
+        call("annotate", model, original.parent, "-o", original.parent)
     assert original.read_bytes() == before
 
 

@@ -117,6 +117,22 @@ def test_no_output_replaces_a_file_of_the_user(model, data):
     assert (data / "labels.csv").read_text() == "path,label\n"
 
 
+def test_predictions_that_the_user_has_extended_or_passes_as_input_are_kept(model, data):
+    call("predict", model, data / "test", "-o", path := data / "out.csv")
+    with pytest.raises(KSCMError, match="is an input too"):
+        call("predict", model, data / "test/../out.csv", "-o", path)
+    path.write_text(path.read_text().replace("error\n", "error,notes\n"))
+    with pytest.raises(KSCMError, match="choose another name"):
+        call("predict", model, data / "test", "-o", path)
+
+
+def test_our_own_outputs_among_the_data_are_no_classes(model, data):
+    call("annotate", model, data / "test/lake", "-o", data / "train/parts")
+    call("kernel", data / "test", "-o", data / "train/all.zarr", "--work", data / "train/work", *OPTIONS)
+    about = call("train", data / "train", "-o", data / "m", "--work", data / "train", *OPTIONS, "--json")
+    assert about["classes"] == {"city": 6, "coast": 6, "lake": 6}
+
+
 def test_test_classes_are_matched_by_name_and_differences_reported(model, data):
     shutil.rmtree(data / "test/city")
     (data / "test/coast").rename(data / "test/zoo")

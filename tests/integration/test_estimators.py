@@ -3,6 +3,7 @@ import sys
 
 import cv2
 import numpy as np
+import PIL.Image
 import pytest
 import zarr
 from sklearn.base import clone
@@ -198,7 +199,7 @@ def test_adding_equals_a_rebuild_with_the_same_reference_and_settings(tmp_path):
 def test_a_compact_model_agrees_with_the_full_one_and_cannot_search(fitted):
     compact = KSCMClassifier(compact=True).fit(TRAIN, LABELS)
     np.testing.assert_allclose(compact.predict_proba(TEST), fitted.predict_proba(TEST), atol=0.1)
-    with pytest.raises(KSCMError, match="full kernel model"):
+    with pytest.raises(KSCMError, match="without --compact"):
         compact.similar(TEST)
 
 
@@ -207,6 +208,21 @@ def test_a_model_file_records_every_setting(fitted, tmp_path):
     assert set(
         zarr.open_group(zarr.storage.ZipStore(tmp_path / "m"), mode="r").attrs["model"]["settings"]
     ) == set(NAMES)
+
+
+def test_pillow_images_are_read_as_their_files_are(fitted, tmp_path):
+    (exif := PIL.Image.Exif())[274] = 6
+    PIL.Image.fromarray(TEST[0]).rotate(90, expand=True).save(tmp_path / "turned.png", exif=exif)
+    found = fitted.predict_proba([TEST[0], tmp_path / "turned.png", PIL.Image.open(tmp_path / "turned.png")])
+    np.testing.assert_allclose(found, found[[0, 0, 0]], atol=1e-5)
+
+
+def test_a_class_that_cannot_be_learned_is_named(caplog):
+    estimator = KSCMClassifier(**SMALL, symmetry="mirror").fit(TRAIN, [len(label) for label in LABELS])
+    assert "by chance" not in caplog.text
+    estimator.add([image[:, ::-1] for image in TRAIN[1::3]] + TEST[:1], [7.0] * 8 + [4.0])
+    assert "by chance: " in caplog.text
+    assert estimator.classes_.tolist() == [4, 5, 7]
 
 
 def test_similar_finds_the_image_itself_first(fitted):
@@ -251,6 +267,8 @@ def test_a_users_cues_get_chains_of_their_own_and_must_be_passed_again(tmp_path)
         (TRAIN[:4], list("aabb"), [1, 2, 3, 3], "'b' has 2 images, in 1 group"),
         (TRAIN[:3], ["a", "b"], None, "3 images but 2 labels"),
         (TRAIN[:2], ["a", None], None, "none missing"),
+        (TRAIN[:2], ["a", float("nan")], None, "none missing"),
+        ([None, None], ["a", "b"], None, r"X\[0\] is a NoneType"),
         (np.zeros((4, 100)), list("aabb"), None, "no flattening"),
         (["nowhere.png", *TRAIN[:3]], list("aabb"), None, "nowhere.png: no such file"),
     ],

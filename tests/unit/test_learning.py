@@ -46,13 +46,13 @@ def test_closed_form_held_out_scores_equal_refitting(rng, group_count):
 
 def test_the_landmark_svm_is_ridge_regression_on_nystrom_features():
     points, labels = blobs(np.random.default_rng(0), [40, 40, 40])
-    kernel, out = kernel_of(points)[:, :30], np.arange(120) % 4 == 0
+    kernel, out = kernel_of(points)[:, :30], np.arange(120) >= 90
     features = np.c_[np.ones(120), kernel @ np.linalg.inv(np.linalg.cholesky(kernel[:30])).T]
     penalty = np.diag([0] + [0.1] * 30)
     weights = np.linalg.solve(
         features[~out].T @ features[~out] + penalty, features[~out].T @ (2 * np.eye(3)[labels[~out]] - 1)
     )
-    svm = LandmarkSVM(kernel.astype(np.float32), kernel[:30], labels, 5, map)
+    svm = LandmarkSVM(kernel.astype(np.float32), np.arange(30), kernel[:30], labels, 5, map)
     np.testing.assert_allclose(svm.held_out(out), features[out] @ weights, atol=5e-3)
 
 
@@ -80,6 +80,24 @@ def test_a_small_class_gets_a_fair_recall(solver):
         machine, _ = fit_exact(between(points, points), lesson, map)
     predicted = machine.judge(between(fresh, points[stored]), np.zeros(400))[0].argmax(axis=1)
     assert min(np.mean(predicted[truth == label] == label) for label in (0, 1)) > 0.7
+
+
+def test_landmarks_are_held_out_with_their_images():
+    """In many dimensions a landmark is far nearer to itself than to any other image."""
+    rng = np.random.default_rng(0)
+    (points, labels), (fresh, truth) = blobs(rng, [90, 10], 9, dims=900), blobs(rng, [100, 100], 9, dims=900)
+    lesson = Lesson(labels, np.arange(100), np.zeros(100), 0.5, 100, False)
+    stored = splits.balanced_prefix(labels, lesson.groups, 32)
+    machine, _ = fit_on_landmarks(between(points, points[stored]), stored, lesson, map)
+    assert (
+        np.mean(machine.judge(between(fresh, points[stored]), np.zeros(200))[0].argmax(axis=1) == truth) > 0.9
+    )
+
+
+def test_scores_that_fail_when_held_out_still_decide_the_label():
+    rng, labels = np.random.default_rng(0), np.repeat([0, 1, 2], 5)
+    calibration = calibrate(rng.normal(0, [0.1, 0.5, 1], (15, 3)) - np.eye(3)[labels], labels)
+    assert calibration.probabilities(3 * np.eye(3)).argmax(axis=1).tolist() == [0, 1, 2]
 
 
 def test_calibration_recovers_the_true_probabilities():

@@ -22,7 +22,6 @@ def annotate(
     from kscm_cli.settings import merge
     from kscm_dask.pipeline import annotate as pipeline
     from kscm_dask.pipeline.images import batched
-    from kscm_storage import locations
     from kscm_storage.masks import read_keywords
 
     values = merge(run)
@@ -36,9 +35,7 @@ def annotate(
         raise KSCMError(f"{keywords} names {len(given)} indices, and the model has only {len(names)}")
     names[: len(given)] = [new or old for new, old in zip(given, names, strict=False)]
     folder, errors, written = AnnotationFolder(output, trained, names), [], 0
-    below = locations.join(locations.locate(output), "")
-    # An output folder inside an input folder would feed on its own files.
-    asked_for = any(locations.join(locations.locate(each), "").startswith(below) for each in inputs)
+    folder.prepare(inputs)
 
     def write(job: tuple[Any, Any, str]) -> str:
         image, found, stem = job
@@ -51,8 +48,7 @@ def annotate(
         return ""
 
     with applying(values, inputs) as (runner, images):
-        wanted = (image for image in images if asked_for or not image.source.url.startswith(below))
-        for group in batched(pipeline.annotate(runner, trained, outside, wanted), 256):
+        for group in batched(pipeline.annotate(runner, trained, outside, images), 256):
             problems = runner.side_by_side(
                 write, [(image, found, folder.claim(image)) for image, found in group]
             )

@@ -32,15 +32,17 @@ def predict(
     from kscm_cli.running import applying, open_model
     from kscm_cli.settings import merge
     from kscm_dask.pipeline import predict as pipeline
-    from kscm_storage import outputs
+    from kscm_storage import locations, outputs
 
     values = merge(run)
+    output = None if output == "-" else output
     if output is not None:
-        if output in inputs:
+        if locations.identity(locations.locate(output)) in [
+            locations.identity(locations.locate(each)) for each in inputs
+        ]:
             raise SettingsError(f"{output} is an input too; choose another name for the predictions")
-        outputs.check_writable(
-            output, "list of predictions", lambda head: head.startswith(",".join(COLUMNS).encode())
-        )
+        header = ",".join(COLUMNS).encode() + b"\n"
+        outputs.check_writable(output, "list of predictions", lambda head: head.startswith(header))
     trained, outside = open_model(model, values)
     if reject and UNKNOWN in trained.classes:
         raise SettingsError(
