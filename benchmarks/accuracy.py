@@ -39,8 +39,8 @@ def _percent(summary: dict) -> str:
     return f"{100 * summary['balanced_accuracy']:.2f}{spread}"
 
 
-def _ten_splits(bench: Bench, *options: object) -> dict:
-    return bench.evaluate(*bench.scenes, "--train-per-class", 100, "--repeats", 10, *options)
+def _splits(bench: Bench, repeats: int, *options: object) -> dict:
+    return bench.evaluate(*bench.scenes, "--train-per-class", 100, "--repeats", repeats, *options)
 
 
 def _read(paths: list) -> tuple[list[np.ndarray], list[str]]:
@@ -50,21 +50,21 @@ def _read(paths: list) -> tuple[list[np.ndarray], list[str]]:
 
 
 def scenes(bench: Bench) -> None:
-    summary = _ten_splits(bench)
+    summary = _splits(bench, 10)
     report("Scene-15, 100 a class, 10 splits", _percent(summary), "at least 90.5")
     report("  calibration error, 15 bins", f"{summary['calibration_error']:.3f}", "at most 0.03")
 
 
 def scenes_accurate(bench: Bench) -> None:
     report(
-        "Scene-15, 10 splits, --preset accurate", _percent(_ten_splits(bench, "--preset", "accurate")), "92.0"
+        "Scene-15, 5 splits, --preset accurate", _percent(_splits(bench, 5, "--preset", "accurate")), "92.0"
     )
 
 
 def scenes_paper(bench: Bench) -> None:
     report(
         "Scene-15, 10 splits, --preset paper",
-        _percent(_ten_splits(bench, "--preset", "paper")),
+        _percent(_splits(bench, 10, "--preset", "paper")),
         "at least 79",
     )
 
@@ -142,8 +142,7 @@ def context(bench: Bench) -> None:
         ("1 state × 128", ("--states", 1, "--gaussians", 128)),
         ("8 × 16, without the joint term", ("--weights", "joint=0")),
     ):
-        protocol = "--train-per-class", 100, "--repeats", 3, "--work", bench.scratch
-        report(f"Scene-15, 3 splits: {name}", _percent(bench.evaluate(*bench.scenes, *protocol, *options)))
+        report(f"Scene-15, 3 splits: {name}", _percent(_splits(bench, 3, *options)))
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
@@ -80,28 +81,36 @@ def _stored_tile(
     return ensure(workspace, "kernel-tiles", Tile, lambda: Tile(between(*job)), job)
 
 
+def _assemble(
+    runner: Runner, rows: Strips, columns: Strips, pairs: list[tuple[int, int]], mirrored: bool
+) -> Floats:
+    jobs = [(rows.pieces[i], columns.pieces[j], mirrored and i == j) for i, j in pairs]
+    tiles = runner.tiles("kernel-tiles", _stored_tile, jobs, runner.workspace)
+    matrix = np.empty((rows.count, columns.count), np.float32)
+
+    def place(index: int) -> None:
+        (i, j), values = pairs[index], tiles[index].read().values
+        matrix[rows.span(i), columns.span(j)] = values
+        if mirrored and i != j:
+            matrix[columns.span(j), rows.span(i)] = values.T
+
+    runner.side_by_side(place, range(len(pairs)))
+    return matrix
+
+
 def square(runner: Runner, strips: Strips) -> Floats:
     """The whole matrix, on the driver."""
-    pairs = strips.upper_triangle()
-    jobs = [(strips.pieces[i], strips.pieces[j], i == j) for i, j in pairs]
-    matrix = np.empty((strips.count, strips.count), np.float32)
-    for (i, j), piece in zip(
-        pairs, runner.tiles("kernel-tiles", _stored_tile, jobs, runner.workspace), strict=True
-    ):
-        matrix[strips.span(i), strips.span(j)] = values = piece.read().values
-        matrix[strips.span(j), strips.span(i)] = values.T
-    return matrix
+    return _assemble(runner, strips, strips, strips.upper_triangle(), mirrored=True)
 
 
 def rectangle(runner: Runner, rows: Strips, columns: Strips) -> Floats:
-    pairs = [(i, j) for i in range(len(rows.pieces)) for j in range(len(columns.pieces))]
-    jobs = [(rows.pieces[i], columns.pieces[j], False) for i, j in pairs]
-    matrix = np.empty((rows.count, columns.count), np.float32)
-    for (i, j), piece in zip(
-        pairs, runner.tiles("kernel-tiles", _stored_tile, jobs, runner.workspace), strict=True
-    ):
-        matrix[rows.span(i), columns.span(j)] = piece.read().values
-    return matrix
+    return _assemble(
+        runner,
+        rows,
+        columns,
+        list(product(range(len(rows.pieces)), range(len(columns.pieces)))),
+        mirrored=False,
+    )
 
 
 def nearest(
