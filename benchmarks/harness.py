@@ -7,8 +7,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -66,6 +66,24 @@ def run(command: Iterable[object], **environment: str) -> Run:
 
 def kscm(*arguments: object, **environment: str) -> Run:
     return run([*KSCM, *arguments], **environment)
+
+
+@contextmanager
+def standing_cluster(scratch: Path, workers: int) -> Iterator[str]:
+    """The address of a scheduler whose workers are separate processes, with one thread each."""
+    contact, dask = scratch / f"scheduler{workers}.json", [sys.executable, "-m", "dask"]
+    shared = "--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--scheduler-file", contact
+    commands = [[*dask, "scheduler", "--port", "0", *shared]] + [
+        [*dask, "worker", "--nthreads", "1", *shared]
+    ] * workers
+    processes = [subprocess.Popen(command, stderr=subprocess.DEVNULL) for command in commands]
+    try:
+        time.sleep(5)
+        yield json.loads(contact.read_text())["address"]
+    finally:
+        for process in reversed(processes):
+            process.terminate()
+            process.wait()
 
 
 def report(what: str, figure: object, target: str = "") -> None:

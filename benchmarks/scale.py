@@ -2,11 +2,13 @@
 
 import pickle
 import re
+import shutil
 import time
+from pathlib import Path
 
 import numpy as np
 import sets
-from harness import Bench, kscm, main, report
+from harness import Bench, kscm, main, report, standing_cluster
 
 from kscm_dask.config import make_settings
 from kscm_dask.pipeline.adapt import _adapt
@@ -17,24 +19,23 @@ from kscm_dask.pipeline.runner import build_graph
 from kscm_storage.sources import Source
 
 
-def large(bench: Bench) -> None:
-    """64-pixel crops of corel8. The model of the smaller set predicts."""
-    made = {
-        count: sets.crops(bench.data / "corel8", bench.scratch / str(count), count, seed=count)
-        for count in (5000, 50_000)
-    }
-    small, big = (kscm("train", folder, "-o", f"{folder}.kscm") for folder in made.values())
-    report(
-        f"train on 5,000 ({small.seconds:.0f} s) and 50,000 ({big.seconds:.0f} s)",
-        f"{big.seconds / small.seconds:.1f}x",
-        "at most 12x",
+def _tiles(bench: Bench, count: int) -> Path:
+    return sets.crops(bench.data / "corel8", bench.scratch / str(count), count, seed=count)
+
+
+def train(bench: Bench) -> None:
+    small, big = (
+        kscm("train", _tiles(bench, count), "-o", bench.scratch / "model") for count in (5000, 50_000)
     )
+    about = f"train on 5,000 ({small.seconds:.0f} s) and 50,000 ({big.seconds:.0f} s)"
+    report(about, f"{big.seconds / small.seconds:.1f}x", "at most 12x")
     report("  peak memory at 50,000", f"{big.peak_bytes / 1e9:.2f} GB", "at most 6")
+
+
+def predict(bench: Bench) -> None:
+    kscm("train", _tiles(bench, 5000), "-o", model := bench.scratch / "model")
     few, many = (
-        kscm("predict", f"{made[5000]}.kscm", folder, "-o", bench.scratch / "out.csv")
-        for folder in (
-            sets.crops(bench.data / "corel8", bench.scratch / f"p{n}", n, seed=n) for n in (10_000, 100_000)
-        )
+        kscm("predict", model, _tiles(bench, n), "-o", bench.scratch / "out.csv") for n in (10_000, 100_000)
     )
     report("predict on 10,000 and 100,000: time", f"{few.seconds:.0f} s, {many.seconds:.0f} s")
     report("  peak memory", f"{few.peak_bytes / 1e9:.2f}, {many.peak_bytes / 1e9:.2f} GB", "within 10%")
@@ -63,22 +64,27 @@ def landmarks(bench: Bench) -> None:
 
 
 def workers(bench: Bench) -> None:
-    def seconds(count: int) -> np.ndarray:
-        log = kscm("kernel", *bench.scenes, "-o", bench.scratch / f"store{count}", "--workers", count).stderr
-        return np.array(
-            [
-                float(re.findall(rf"{stage} .* ([\d.]+) s", log)[-1])
-                for stage in ("adapt-images", "kernel-tiles")
-            ]
-        )
+    """As the threads of a local cluster, and as the processes of a standing one."""
 
-    one, two = seconds(1), seconds(2)
-    for stage, alone, together in zip(("Adaptation", "Kernel"), one, two, strict=True):
-        report(
-            f"{stage} on all of Scene-15: {alone:.1f} s on 1 worker, {together:.1f} s on 2",
-            f"{alone / together:.2f}x",
-            "1.8x",
-        )
+    def seconds(*options: object) -> list[float]:
+        log = kscm("kernel", *bench.scenes, "-o", bench.scratch / "store", *options).stderr
+        shutil.rmtree(bench.scratch / "store")
+        return [
+            float(re.findall(rf"{stage} .* ([\d.]+) s", log)[-1])
+            for stage in ("adapt-images", "kernel-tiles")
+        ]
+
+    def standing(count: int) -> list[float]:
+        with standing_cluster(bench.scratch, count) as address:
+            return seconds("--scheduler", address)
+
+    for kind, timed in (("threads", lambda count: seconds("--workers", count)), ("processes", standing)):
+        for stage, one, two in zip(("Adaptation", "Kernel"), timed(1), timed(2), strict=True):
+            report(
+                f"{stage}, all of Scene-15, 1 and 2 {kind}: {one:.1f} s, {two:.1f} s",
+                f"{one / two:.2f}x",
+                "1.8x",
+            )
 
 
 def graph(_: Bench) -> None:
@@ -107,4 +113,4 @@ def graph(_: Bench) -> None:
 
 
 if __name__ == "__main__":
-    main(__doc__, large, landmarks, workers, graph)
+    main(__doc__, train, predict, landmarks, workers, graph)

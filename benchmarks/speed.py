@@ -1,8 +1,6 @@
 """Whole processes against their yardsticks, and every command and call on small and large inputs."""
 
-import json
 import shutil
-import subprocess
 import sys
 import time
 from collections.abc import Callable
@@ -11,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import sets
-from harness import Bench, Run, kscm, main, report, run
+from harness import Bench, Run, kscm, main, report, run, standing_cluster
 from threadpoolctl import threadpool_limits
 
 import kscm_dask
@@ -99,22 +97,9 @@ def interfaces(bench: Bench) -> None:
         local,
         "at most 1.15x",
     )
-    contact, dask = bench.scratch / "scheduler.json", [sys.executable, "-m", "dask"]
-    shared = "--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--scheduler-file", contact
-    commands = [
-        [*dask, "scheduler", "--port", "0", *shared],
-        *[[*dask, "worker", "--nthreads", "1", *shared]] * 2,
-    ]
-    processes = [subprocess.Popen(command, stderr=subprocess.DEVNULL) for command in commands]
-    try:
-        time.sleep(5)
-        address = json.loads(contact.read_text())["address"]
+    with standing_cluster(bench.scratch, 2) as address:
         remote = _median(lambda: _evaluate(bench, "--scheduler", address), 3)
-        _ratio("A standing cluster of 2 workers", remote, local, "at most 1.15x")
-    finally:
-        for process in reversed(processes):
-            process.terminate()
-            process.wait()
+    _ratio("A standing cluster of 2 workers", remote, local, "at most 1.15x")
 
 
 def _timed(call: Callable[[], object]) -> float:

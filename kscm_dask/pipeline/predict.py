@@ -26,7 +26,7 @@ from kscm_dask.pipeline.runner import Runner, ensure
 from kscm_dask.pipeline.shmm_method import blocks_of, kernel_votes, score_blocks
 from kscm_dask.pipeline.stored import gallery_of
 from kscm_dask.shmm.combiner import votes
-from kscm_storage.workspace import Readable, Workspace
+from kscm_storage.workspace import Readable, Workspace, read_once
 
 T = TypeVar("T")
 
@@ -112,9 +112,9 @@ def _apply_once(
 ) -> tuple[T | str, ...]:
     hashed = [image.hashed() for image in batch]
     compute = partial(_apply, hashed, work, shipped)
-    if workspace is None or kind is None:
+    if workspace is None:
         return compute()
-    return ensure(workspace, stage, tuple[kind | str, ...], compute, hashed, options, shipped).read()
+    return read_once(ensure(workspace, stage, tuple[kind | str, ...], compute, hashed, options, shipped))
 
 
 def stream(
@@ -124,10 +124,10 @@ def stream(
     images: Iterable[Image],
     stage: str,
     work: Work[T],
-    kind: type[T] | None,
+    kind: type[T],
     options: object = None,
 ) -> Iterator[tuple[Image, T | str]]:
-    """Results of a `kind` are stored for resuming, under a key that includes the work's `options`."""
+    """Results are stored for resuming, under a key that includes the work's `options`."""
     cores = sum(runner.client.nthreads().values()) if runner.client else 0
 
     def run(window: list[Image]) -> list[tuple[T | str, ...]]:

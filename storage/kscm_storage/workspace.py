@@ -126,6 +126,14 @@ class Workspace:
         return {stage: {"tasks": tasks[stage], "bytes": sizes[stage]} for stage in sorted(tasks)}
 
 
+def read_once(result: Readable[T]) -> T:
+    """For a result that nothing will ask for again. A stream of them would fill the cache."""
+    value = result.read()
+    with _lock:
+        _recent.pop(result.key, None)
+    return value
+
+
 def forget_cached() -> None:
     with _lock:
         _recent.clear()
