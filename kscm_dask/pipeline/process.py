@@ -1,5 +1,7 @@
 """Facts about this process, and the limit on its libraries' threads."""
 
+import ctypes
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -7,12 +9,13 @@ from functools import cache
 from pathlib import Path
 
 import cv2
-import numpy as np
 from threadpoolctl import ThreadpoolController
 
 import kscm_dask
 import kscm_storage
 from kscm_storage.records import fingerprint
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 
 _lock = threading.Lock()
 _holders = 0
@@ -37,13 +40,19 @@ def usable_cores() -> int:
     return int(CPU_COUNT)
 
 
+def _keep_freed_memory() -> None:
+    """Or glibc hands every image's work arrays back to the system, and faulting them in again doubles the
+    time. Dask's nanny tells its workers to do just that. These are the limits that glibc would grow to."""
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
+        mallopt(_M_TRIM_THRESHOLD, 64 * 2**20)
+
+
 @cache
 def _libraries() -> ThreadpoolController:
     import scipy.linalg  # noqa: F401 (it brings a BLAS of its own, which the controller must see)
 
-    # Freeing one large block makes glibc keep smaller ones for reuse. Without this, every image's
-    # work arrays go back to the system and are faulted in again.
-    np.empty(30 * 2**20, np.uint8)
+    _keep_freed_memory()
     return ThreadpoolController()
 
 
