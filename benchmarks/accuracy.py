@@ -55,12 +55,6 @@ def scenes(bench: Bench) -> None:
     report("  calibration error, 15 bins", f"{summary['calibration_error']:.3f}", "at most 0.03")
 
 
-def scenes_accurate(bench: Bench) -> None:
-    report(
-        "Scene-15, 5 splits, --preset accurate", _percent(_splits(bench, 5, "--preset", "accurate")), "92.0"
-    )
-
-
 def scenes_paper(bench: Bench) -> None:
     report(
         "Scene-15, 10 splits, --preset paper",
@@ -73,11 +67,6 @@ def corel(bench: Bench) -> None:
     report("corel50, 5 folds", _percent(bench.evaluate(bench.data / "corel50")), "at least 79")
 
 
-def corel_accurate(bench: Bench) -> None:
-    summary = bench.evaluate(bench.data / "corel50", "--preset", "accurate")
-    report("corel50, 5 folds, --preset accurate", _percent(summary), "82")
-
-
 def eurosat(bench: Bench) -> None:
     for options in (("--symmetry", "full"), ()):
         summary = bench.evaluate(bench.data / "eurosat2k", "--train-per-class", 100, "--repeats", 3, *options)
@@ -86,28 +75,20 @@ def eurosat(bench: Bench) -> None:
         )
 
 
-def _changes(bench: Bench, preset: str) -> None:
+def quality(bench: Bench) -> None:
     train, test = bench.scenes
-    model = KSCMClassifier(preset=preset, seed=bench.seed).fit(train)
+    model = KSCMClassifier(seed=bench.seed).fit(train)
     images, labels = _read(
         [path for folder in sorted(test.iterdir()) for path in sorted(folder.iterdir())[:100]]
     )
     found = {}
     for name, change in ({"clean": np.asarray} | CHANGES | OTHER_CHANGES).items():
         found[name] = 100 * balanced_accuracy_score(labels, model.predict(list(map(change, images))))
-        report(f"Scene-15, {preset}, {len(images)} test images: {name}", f"{found[name]:.1f}")
+        report(f"Scene-15, {len(images)} test images: {name}", f"{found[name]:.1f}")
     six = [found[name] for name in CHANGES]
     report(
         "  mean and least of the first six changes", f"{np.mean(six):.1f}, {min(six):.1f}", "at least 87, 82"
     )
-
-
-def quality(bench: Bench) -> None:
-    _changes(bench, "default")
-
-
-def quality_accurate(bench: Bench) -> None:
-    _changes(bench, "accurate")
 
 
 def unequal(bench: Bench) -> None:
@@ -146,7 +127,4 @@ def context(bench: Bench) -> None:
 
 
 if __name__ == "__main__":
-    main(
-        __doc__, scenes, scenes_paper, corel, eurosat, quality, unequal, files, context,
-        scenes_accurate, corel_accurate, quality_accurate,
-    )  # fmt: skip
+    main(__doc__, scenes, scenes_paper, corel, eurosat, quality, unequal, files, context)

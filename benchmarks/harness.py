@@ -49,11 +49,14 @@ class Bench:
 
 def run(command: Iterable[object], **environment: str) -> Run:
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
-        start, peak = time.perf_counter(), 0
+        start, peak, seen = time.perf_counter(), 0, set()
         process = psutil.Popen(list(map(str, command)), stdout=out, stderr=err, env=os.environ | environment)
         while process.poll() is None:
             with suppress(psutil.Error):
-                peak = max(peak, sum(each.memory_info().rss for each in [process, *process.children(True)]))
+                # A child that has only just been forked still shows all of its parent's memory as its own.
+                children = [child for child in process.children(True) if child.pid in seen]
+                seen = {child.pid for child in process.children(True)}
+                peak = max(peak, sum(each.memory_info().rss for each in [process, *children]))
             with suppress(subprocess.TimeoutExpired, psutil.TimeoutExpired):
                 process.wait(0.1 if time.perf_counter() - start > 2 else 0.005)
         seconds = time.perf_counter() - start

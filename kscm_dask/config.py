@@ -13,7 +13,7 @@ from msgspec import Meta
 from kscm_dask.errors import SettingsError
 
 Method = Literal["kernel", "shmm", "dthmm"]
-Preset = Literal["default", "accurate", "paper", "deep"]
+Preset = Literal["default", "paper", "deep"]
 Symmetry = Literal["auto", "none", "mirror", "full"]
 Projection = Literal["auto", "on", "off"]
 Divergence = Literal["local", "bound"]
@@ -22,7 +22,7 @@ Loss = Literal["squared", "hinge"]
 Positive = Annotated[float, Meta(gt=0, le=1e9)]
 
 DEFAULT_CUES = ("opponent", "sift64", "lbp", "colour")
-GRID_CUES = (*DEFAULT_CUES, "shading", "sift16", "sift32", "sift", "moments")
+GRID_CUES = (*DEFAULT_CUES, "sift16", "sift32", "sift", "moments")
 CHAIN_TERMS = ("layout", "joint")  # beside one term for each cue
 NETWORK_CUES = ("patches", "summary")
 LARGEST_SIDE = 256  # unless the user sets `side`
@@ -51,7 +51,6 @@ class Settings:
     relevance: Positive = 16.0
     em_steps: Annotated[int, Meta(ge=1, le=100)] | None = 1
     symmetry: Symmetry = "auto"
-    dense: bool = False
     backbone: str = "facebook/dinov2-small"
     # From models to a classifier
     divergence: Divergence = "local"
@@ -81,7 +80,6 @@ class Settings:
 
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
-    "accurate": {"cues": (*DEFAULT_CUES, "shading"), "gaussians": 32, "dense": True, "copies": 1000},
     "paper": {
         "cues": ("sift", "moments"),
         "dimensions": 50,

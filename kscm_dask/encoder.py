@@ -1,6 +1,5 @@
 """From an image to its adapted models, and from those to the vectors that the kernel compares."""
 
-import math
 import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -15,7 +14,6 @@ from kscm_dask.dthmm.inference import EStep
 from kscm_dask.dthmm.parameters import HMM
 from kscm_dask.dthmm.statistics import Statistics
 from kscm_dask.features.cues import describe
-from kscm_dask.features.grid import CELL, LEAST_SIDE, to_working_size
 from kscm_dask.features.pca import Reduction, reduce
 from kscm_dask.kernel import factors
 from kscm_dask.kernel.joint import Joint, Moments, joint_term, mean_moments, second_moments
@@ -27,7 +25,6 @@ JOINT_WEIGHT = 0.5  # for each cue that it joins
 NETWORK_WEIGHTS = {"patches": 0.4, "patches layout": 0.02, "patches joint": 1.5, "summary": 0.2}
 BESIDE_A_NETWORK = 2.0  # the weight of all built-in terms together
 FULL_CUE = 24  # components
-SMALLER = 0.625
 
 
 @dataclass(frozen=True)
@@ -81,7 +78,6 @@ class Encoder:
     adaptation: Adaptation
     em_steps: int
     divergence: Divergence
-    dense: bool
 
     def terms(self) -> list[tuple[str, bool]]:
         """Each term's name, and whether it comes from the built-in cues."""
@@ -135,10 +131,7 @@ class Embedder:
         models, unmirrored, moments, typicalities = [], [], [], []
         for chain, step in zip(self.encoder.chains, self.steps, strict=True):
             symmetry = self.symmetry if chain.lens.built_in else "none"
-            samplings = resamplings(pixels) if self.encoder.dense and chain.lens.built_in else [pixels]
-            views = [
-                chain.lens.features(view, described) for each in samplings for view in turns(each, symmetry)
-            ]
+            views = [chain.lens.features(turned, described) for turned in turns(pixels, symmetry)]
             seen, alone = observe(chain, step, views, symmetry)
             models.append(self.adapt(chain, views, seen, "mirror" if symmetry == "auto" else symmetry))
             unmirrored.append(models[-1] if alone is None else self.adapt(chain, views, alone, "none"))
@@ -182,13 +175,6 @@ class Embedder:
         return terms + summaries
 
 
-def resamplings(pixels: Pixels) -> list[Pixels]:
-    """The image, the same with its blocks shifted by half a step, and a smaller copy."""
-    smaller = to_working_size(pixels, round(SMALLER * math.sqrt(pixels.shape[0] * pixels.shape[1])))
-    inner = pixels[CELL:-CELL, CELL:-CELL] if min(pixels.shape[:2]) > LEAST_SIDE else pixels
-    return [pixels, np.ascontiguousarray(inner), smaller]
-
-
 def turns(pixels: Pixels, symmetry: Symmetry) -> list[Pixels]:
     """The four quarter turns under full symmetry, else the image alone. Their mirrors need no pixels."""
     return [np.ascontiguousarray(np.rot90(pixels, k)) for k in range(4)] if symmetry == "full" else [pixels]
@@ -199,7 +185,7 @@ def observe(
 ) -> tuple[Statistics, Statistics | None]:
     """The statistics of all views and, under symmetry "auto", those without the mirror as well."""
     if symmetry == "none":
-        return fold(operator.add, map(step, views)), None
+        return step(views[0]), None
     odd = [reduction.odd for reduction in chain.lens.reductions]
-    pooled, alone = zip(*(step.with_mirror(view, odd, symmetry == "auto") for view in views), strict=True)
-    return fold(operator.add, pooled), fold(operator.add, alone) if symmetry == "auto" else None
+    results = [step.with_mirror(view, odd, also_alone=symmetry == "auto") for view in views]
+    return fold(operator.add, (pooled for pooled, _ in results)), results[0][1]

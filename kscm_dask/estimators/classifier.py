@@ -46,7 +46,6 @@ class KSCMClassifier(ImageClassifier):
         em_steps: int | None = None,
         adaptation: Adaptation | None = None,
         divergence: Divergence | None = None,
-        dense: bool | None = None,
         copies: int | None = None,
         compact: bool | None = None,
         exact_limit: int | None = None,

@@ -10,7 +10,6 @@ from kscm_dask.arrays import Floats, Pixels, compiled
 from kscm_dask.features.grid import CELL, gather, mirrored_window
 
 MIRROR = mirrored_window(2, list(range(6)))
-SHADING_MIRROR = mirrored_window(4, list(range(6)))
 MOMENTS_MIRROR = tuple(range(9))
 _SCALE = np.array([1, 3, 3], np.float32) / 255  # u and v span about a third of L's range
 _NEUTRAL = np.array([0, 96, 136], np.float32)  # where OpenCV's 8-bit Luv puts black
@@ -66,13 +65,6 @@ def _mean_and_spread(luv: Pixels, neutral: Floats, scale: Floats) -> Floats:
 def colour_cells(luv: Pixels) -> Floats:
     """The 2 × 2 cells of the block itself. Wider windows blur the colours of small things together."""
     return gather(_mean_and_spread(luv, _NEUTRAL, _SCALE), 2, 2, 0, 1)
-
-
-def shading_cells(luv: Pixels) -> Floats:
-    """4 × 4 cells around the block, with rooted spreads so that faint texture counts."""
-    cells = _mean_and_spread(luv, _NEUTRAL, _SCALE)
-    cells[..., 1::2] = 0.7 * np.sqrt(cells[..., 1::2])
-    return gather(cells, 2, 4, 1, 1)
 
 
 def chroma(luv: Pixels) -> Floats | None:

@@ -47,7 +47,6 @@ BUILT_IN = {
     ),
     "lbp": BuiltIn(lambda image: lbp.local_binary_patterns(image.grey), lbp.MIRROR),
     "colour": BuiltIn(lambda image: colour.colour_cells(image.luv()), colour.MIRROR),
-    "shading": BuiltIn(lambda image: colour.shading_cells(image.luv()), colour.SHADING_MIRROR),
     "sift": BuiltIn(lambda image: sift.plain_sift(image.cells()), sift.MIRROR),
     "moments": BuiltIn(lambda image: colour.colour_moments(image.luv()), colour.MOMENTS_MIRROR),
 }

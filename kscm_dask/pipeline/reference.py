@@ -202,5 +202,4 @@ def fit_encoder(
         settings.adaptation,
         settings.em_steps,
         settings.divergence,
-        settings.dense,
     )

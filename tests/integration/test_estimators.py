@@ -42,7 +42,6 @@ def fitted():
         KSCMClassifier(side=96, divergence="bound", states=2, gaussians=2),
         KSCMClassifier(side=96, exact_limit=10, landmarks=12),
         KSCMClassifier(side=96, compact=True),
-        KSCMClassifier(side=64, preset="accurate"),
         KSCMClassifier(side=96, method="dthmm"),
         MultiScaleSHMM(),
         MultiScaleSHMM(block_sizes=[40], kernel_votes=True, table_share=0.4),

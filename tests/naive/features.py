@@ -109,15 +109,6 @@ def colour(pixels):
     )
 
 
-def shading(pixels):
-    rows, columns = blocks_in(pixels)
-    values = luv_of(pixels).reshape(2 * rows, 4, 2 * columns, 4, 3)
-    cells = np.stack([values.mean(axis=(1, 3)), 0.7 * np.sqrt(2 * values.std(axis=(1, 3)))], axis=3)
-    return per_block(
-        (rows, columns), lambda i, j: window(cells, 2 * i + np.arange(-1, 3), 2 * j + np.arange(-1, 3))
-    )
-
-
 def moments(pixels):
     rows, columns = blocks_in(pixels)
     cells = luv_of(pixels).reshape(2 * rows, 4, 2 * columns, 4, 3).swapaxes(1, 2)
