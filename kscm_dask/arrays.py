@@ -2,12 +2,14 @@
 
 import logging
 from collections.abc import Callable
+from functools import cache
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
 from numba.core import event
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_info
 
 Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.integer[Any]]
@@ -49,10 +51,25 @@ def _compile(function: Function, nogil: bool) -> Function:
 
 
 def compiled(function: Function) -> Function:
-    """Compile with numba. Call only kernels of the same file: the cache does not see other files change."""
+    """Compile with numba. Call only `aligned` and kernels of the same file: the cache watches no other."""
     return _compile(function, nogil=True)
 
 
 def brief(function: Function) -> Function:
     """For a kernel of microseconds. It keeps the GIL, which would take longer than that to get back."""
     return _compile(function, nogil=False)
+
+
+@compiled
+def aligned(size: int) -> Floats:
+    """Starting on a cache line: loads and stores that straddle two take twice as long."""
+    room = np.empty(size + 16, np.float32)
+    start = np.int64((64 - np.int64(room.ctypes.data) % 64) % 64 // 4)
+    return room[start : start + size]
+
+
+@cache
+def small_products_are_fast() -> bool:
+    """With AVX-512, OpenBLAS multiplies small matrices without copying them first. Else they are slower."""
+    kernels = {library.get("architecture") for library in threadpool_info()}
+    return bool(kernels & {"SkylakeX", "Cooperlake", "SapphireRapids"})

@@ -1,4 +1,4 @@
-"""A tile of the divergence matrix: a BLAS product, then one pass. Both divergences take this path.
+"""A tile of the divergence matrix: a matrix product, then one pass. Both divergences take this path.
 
 D(a, b) = own(a) + own(b) − cross(a, b), where own(a) = ½ cross(a, a), and cross is
 `local`:  z_a·z_b, less the part that lies along the quality directions
@@ -14,7 +14,6 @@ from kscm_dask.arrays import Floats, Ints, compiled
 from kscm_dask.kernel import vectors
 from kscm_dask.kernel.vectors import Vectors
 
-PANEL = 1600  # columns made float32 at a time, which keeps them in cache and the rounding small
 ROUNDING = 4e-6  # of own(a) + own(b); a smaller divergence is float32 noise, and counts as zero
 
 
@@ -58,11 +57,11 @@ def sign(plain: Vectors, metric: Metric) -> Signatures:
     own = np.zeros(len(plain))
     for term, directions in enumerate(metric.directions):
         if metric.weights[term] > 0:
-            rows = weighted.term(term)
-            products = np.vecdot(rows, weighted.term(1 - term) if metric.bound else rows)
+            products = vectors.own_products(weighted, term, 1 - term if metric.bound else term)
             own += (-0.25 if metric.bound else 0.5) * products
             if directions is not None:
-                along.append(rows @ directions.term(0).T)
+                along.append(np.zeros((len(plain), len(directions)), np.float32))
+                vectors.add_products(along[-1], weighted, term, directions, 0)
     ignored = np.concatenate(along, axis=1)
     own -= 0.5 * np.vecdot(ignored, ignored)
     return Signatures(weighted, ignored, own.astype(np.float32), metric.bound)
@@ -81,18 +80,12 @@ def _finish(cross: Floats, factor: float, own_rows: Floats, own_columns: Floats)
 def divergences(a: Signatures, b: Signatures) -> Floats:
     """float32 (len(a), len(b)). Pass one object twice for a diagonal tile, which takes half the work."""
     cross = -(a.ignored @ b.ignored.T)
-    product = np.empty_like(cross)
-    edges = a.vectors.edges
     for term in np.flatnonzero(a.vectors.scales.any(axis=0)).tolist():
-        partner = 1 - term if a.bound else term
-        for start in range(0, edges[term + 1] - edges[term], PANEL):
-            left = a.vectors.term(term, start, PANEL)
-            right = left if b is a and partner == term else b.vectors.term(partner, start, PANEL)
-            cross += np.matmul(left, right.T, out=product)
+        vectors.add_products(cross, a.vectors, term, b.vectors, 1 - term if a.bound else term)
     _finish(cross, -0.5 if a.bound else 1.0, a.own, b.own)
     if b is a:
-        np.minimum(cross, cross.T, out=cross)
-        np.fill_diagonal(cross, 0)
+        cross = np.tril(cross, -1)
+        cross += cross.T
     return cross
 
 

@@ -8,6 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kscm_dask.arrays import Floats, Ints, brief, compiled
+from kscm_dask.kernel import byte_products
+
+PANEL = 1600  # columns made float32 at a time, which keeps them in cache and the rounding small
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,40 @@ def _expand(
         for k in range(stop - start):
             target[k] = source[k] * scale
     return panel
+
+
+def add_products(cross: Floats, a: Vectors, term: int, b: Vectors, partner: int) -> None:
+    """cross += (`term` of a) · (`partner` of b)ᵀ. If they are one, only the lower triangle is sure."""
+    same, length = b is a and partner == term, a.edges[term + 1] - a.edges[term]
+    if a.values.dtype == b.values.dtype == np.int8 and byte_products.register_bits():
+        starts, scales = (
+            (a.edges[term], b.edges[partner]),
+            (a.scales[:, term].copy(), b.scales[:, partner].copy()),
+        )
+        left, right = np.ascontiguousarray(a.values, np.int8), np.ascontiguousarray(b.values, np.int8)
+        byte_products.add_products(cross, left, right, starts, length, *scales, same)
+        return
+    product = np.empty_like(cross)
+    for start in range(0, length, PANEL):
+        panel = a.term(term, start, PANEL)
+        cross += np.matmul(panel, (panel if same else b.term(partner, start, PANEL)).T, out=product)
+
+
+def own_products(a: Vectors, term: int, partner: int) -> Floats:
+    """For each row, the product of two of its terms."""
+    sums = _row_products(a.values, a.edges[term], a.edges[partner], a.edges[term + 1] - a.edges[term])
+    return sums * a.scales[:, term] * a.scales[:, partner]
+
+
+@compiled
+def _row_products(values: NDArray[np.int8 | np.float32], first: int, second: int, length: int) -> Floats:
+    sums = np.empty(len(values), np.float64)
+    for i in range(len(values)):
+        left, right, total = values[i, first:], values[i, second:], 0.0
+        for k in range(length):
+            total += float(np.float32(left[k]) * np.float32(right[k]))
+        sums[i] = total
+    return sums
 
 
 @brief
