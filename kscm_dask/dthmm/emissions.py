@@ -2,14 +2,21 @@
 
 An image has one view, or two with its mirror. A flip negates the leading `odd` features, so the mirror's
 scores are the even part of the product less the odd part, and two views cost the products of one.
+
+Blocks are taken in runs, whose scores stay in cache. Where `small` products are the faster ones, runs are
+short and Gaussians go in groups.
 """
 
 import numpy as np
 
-from kscm_dask.arrays import Floats, compiled
+from kscm_dask.arrays import Floats, aligned, compiled
 from kscm_dask.dthmm.parameters import Mixture
 
 LEAST_EXPONENT = -30.0  # products of such terms stay clear of denormal numbers, which are slow
+RUN, SMALL_RUN = 2048, 272  # blocks, at most
+SMALL_GROUP = 32  # Gaussians
+SMALL_RESULT = 1200  # entries: OpenBLAS's limit for a small product with a transposed factor
+LINE = 16  # floats in a cache line
 
 
 def coefficients(mixture: Mixture) -> Floats:
@@ -23,26 +30,30 @@ def coefficients(mixture: Mixture) -> Floats:
 
 
 @compiled
-def _aligned(size: int) -> Floats:
-    """Starting on a cache line: stores that straddle two take twice as long."""
-    room = np.empty(size + 16, np.float32)
-    start = np.int64((64 - np.int64(room.ctypes.data) % 64) % 64 // 4)
-    return room[start : start + size]
-
-
-@compiled
-def design(features: Floats) -> Floats:
-    """(dims, blocks) -> (2·dims + 1, blocks): x, x² and 1."""
+def design(features: Floats, small: bool) -> Floats:
+    """(dims, blocks) -> (runs, 2·dims + 1, width): x, x² and 1. The last run is padded with zeros."""
     dims, blocks = features.shape
-    rows = _aligned((2 * dims + 1) * blocks).reshape(2 * dims + 1, blocks)
-    for k in range(dims):
-        source, plain, squared = features[k], rows[k], rows[dims + k]
-        for n in range(blocks):
-            plain[n] = source[n]
-            squared[n] = source[n] * source[n]
-    for n in range(blocks):
-        rows[2 * dims, n] = 1
+    runs = -(-blocks // (SMALL_RUN if small else RUN))
+    width = LINE * -(-blocks // (runs * LINE))
+    runs = -(-blocks // width)
+    rows = aligned(runs * (2 * dims + 1) * width).reshape(runs, 2 * dims + 1, width)
+    for run in range(runs):
+        used = min(width, blocks - run * width)
+        for k in range(dims):
+            source, plain, squared = features[k, run * width :], rows[run, k], rows[run, dims + k]
+            for n in range(used):
+                plain[n] = source[n]
+                squared[n] = source[n] * source[n]
+            for n in range(used, width):
+                plain[n] = squared[n] = 0
+        for n in range(width):
+            rows[run, 2 * dims, n] = n < used
     return rows
+
+
+def join_runs(array: Floats, blocks: int) -> Floats:
+    """(runs, ..., width) -> (..., blocks)."""
+    return np.concatenate(list(array), axis=-1)[..., :blocks]
 
 
 @compiled
@@ -82,31 +93,38 @@ def _exponentiate(rows: Floats, peak: Floats, total: Floats) -> None:
 
 @compiled
 def score(
-    features: Floats, even: Floats, odd: Floats, peaks: Floats, product: Floats
+    features: Floats, even: Floats, odd: Floats, peaks: Floats, product: Floats, small: bool
 ) -> tuple[Floats, Floats, Floats]:
-    """Unnormalised responsibilities (views, states · gaussians, blocks), each state's total, and the design.
+    """Unnormalised responsibilities (runs, views, Gaussians, width), each state's totals, and the design.
 
     `peaks` and `product`, both (views, states, blocks), gather the peaks and totals of all cues. A state's
     log-likelihood is then peaks + log(product), at the cost of a single logarithm.
     """
     views, states, blocks = peaks.shape
     gaussians, split = len(even) // states, odd.shape[1]
-    scores = _aligned(views * len(even) * blocks).reshape(views, len(even), blocks)
-    totals = np.empty(peaks.shape, np.float32)
-    rows = design(features)
-    np.dot(even, rows[split:], scores[0])
-    if views == 2:
-        np.dot(odd, rows[:split], scores[1])
-    peak = np.empty(blocks, np.float32)
-    for q in range(states):
-        for g in range(q * gaussians, (q + 1) * gaussians if views == 2 else 0):
-            _sum_and_difference(scores[0, g], scores[1, g])
+    rows = design(features, small)
+    runs, _, width = rows.shape
+    scores = aligned(runs * views * len(even) * width).reshape(runs, views, len(even), width)
+    totals = aligned(runs * views * states * width).reshape(runs, views, states, width)
+    peak, group = aligned(width), SMALL_GROUP if small else len(even)
+    for run in range(runs):
+        own = scores[run]
+        for g in range(0, len(even), group):
+            np.dot(even[g : g + group], rows[run, split:], own[0, g : g + group])
+            if views == 2:
+                np.dot(odd[g : g + group], rows[run, :split], own[1, g : g + group])
+                _sum_and_difference(own[0, g : g + group].reshape(-1), own[1, g : g + group].reshape(-1))
         for view in range(views):
-            total, summed, multiplied = totals[view, q], peaks[view, q], product[view, q]
-            _exponentiate(scores[view, q * gaussians : (q + 1) * gaussians], peak, total)
-            for n in range(blocks):
-                summed[n] += peak[n]
-                multiplied[n] *= total[n]
+            for q in range(states):
+                total, summed, multiplied = (
+                    totals[run, view, q],
+                    peaks[view, q, run * width :],
+                    product[view, q, run * width :],
+                )
+                _exponentiate(own[view, q * gaussians : (q + 1) * gaussians], peak, total)
+                for n in range(min(width, blocks - run * width)):
+                    summed[n] += peak[n]
+                    multiplied[n] *= total[n]
     return scores, totals, rows
 
 
@@ -127,50 +145,64 @@ def tempered_likelihoods(peaks: Floats, logs: Floats, temper: float) -> float:
 
 
 @compiled
-def weigh(scores: Floats, totals: Floats, posterior: Floats, pooled: bool) -> None:
-    """Make `scores` into responsibilities; if `pooled`, into the sum and difference of the two views'."""
-    views, states, blocks = totals.shape
-    gaussians = scores.shape[1] // states
-    weights = np.empty((views, blocks), np.float32)
+def weigh(scores: Floats, totals: Floats, posterior: Floats, run: int, pooled: bool) -> None:
+    """Make a run's `scores` into responsibilities; if `pooled`, into the two views' sum and difference."""
+    _, views, states, width = totals.shape
+    gaussians = scores.shape[2] // states
+    weights = np.zeros((views, width), np.float32)
     for q in range(states):
         for view in range(views):
-            chance, total, weight = posterior[view, q], totals[view, q], weights[view]
-            for n in range(blocks):
+            chance, total, weight = posterior[view, q, run * width :], totals[run, view, q], weights[view]
+            for n in range(min(width, len(chance))):
                 share = chance[n] / total[n]
                 weight[n] = share if share > np.float32(1e-9) else np.float32(0)
         for g in range(q * gaussians, (q + 1) * gaussians):
-            for view in range(views):
-                row, weight = scores[view, g], weights[view]
-                for n in range(blocks):
-                    row[n] *= weight[n]
             if pooled:
-                _sum_and_difference(scores[0, g], scores[1, g])
+                first, second, own, other = scores[run, 0, g], scores[run, 1, g], weights[0], weights[1]
+                for n in range(width):
+                    a, b = first[n] * own[n], second[n] * other[n]
+                    first[n], second[n] = a + b, a - b
+                continue
+            for view in range(views):
+                row, weight = scores[run, view, g], weights[view]
+                for n in range(width):
+                    row[n] *= weight[n]
 
 
 @compiled
-def _add_product(moments: Floats, responsibilities: Floats, rows: Floats, first: int) -> None:
-    product = np.empty((len(responsibilities), len(rows)), np.float32)
-    np.dot(responsibilities, rows.T, product)
-    for g in range(len(product)):
-        target, source = moments[g, first:], product[g]
-        for k in range(len(source)):
-            target[k] += source[k]
+def _add_product(moments: Floats, responsibilities: Floats, rows: Floats, small: bool) -> None:
+    product = np.empty(moments.shape, np.float32)
+    group = SMALL_RESULT // len(rows) // 4 * 4
+    group = group if small and group >= 8 else len(moments)
+    for g in range(0, len(moments), group):
+        np.dot(responsibilities[g : g + group], rows.T, product[g : g + group])
+    target, source = moments.reshape(-1), product.reshape(-1)
+    for k in range(len(source)):
+        target[k] += source[k]
 
 
 @compiled
 def accumulate(
-    scores: Floats, totals: Floats, posterior: Floats, rows: Floats, split: int, kinds: int
+    scores: Floats, totals: Floats, posterior: Floats, rows: Floats, split: int, kinds: int, small: bool
 ) -> Floats:
     """(kinds, states · gaussians, 2·dims + 1): the moments of all views, then those of the first."""
-    views = len(scores)
-    weigh(scores, totals, posterior, views == 2)
-    moments = np.zeros((kinds, scores.shape[1], len(rows)), np.float32)
+    runs, views, gaussians, _ = scores.shape
+    odd = np.zeros((kinds, gaussians, split), np.float32)
+    even = np.zeros((kinds, gaussians, rows.shape[1] - split), np.float32)
+    for run in range(runs):
+        weigh(scores, totals, posterior, run, views == 2)
+        for kind in range(kinds):
+            _add_product(even[kind], scores[run, kind], rows[run, split:], small)
+            if split:
+                _add_product(odd[kind], scores[run, 1 - kind], rows[run, :split], small)
+    moments = np.empty((kinds, gaussians, rows.shape[1]), np.float32)
     for kind in range(kinds):
-        _add_product(moments[kind], scores[kind], rows[split:], split)
-        if split:
-            _add_product(
-                moments[kind], scores[1 - kind], rows[:split], 0 * split
-            )  # a literal would compile again
+        for g in range(gaussians):
+            for k in range(split):
+                moments[kind, g, k] = odd[kind, g, k]
+            target, source = moments[kind, g, split:], even[kind, g]
+            for k in range(len(source)):
+                target[k] = source[k]
     if kinds == 2:  # half of the views' sum and difference
         both, alone = moments[0].reshape(-1), moments[1].reshape(-1)
         for k in range(len(alone)):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kscm_dask.arrays import Floats
+from kscm_dask.arrays import Floats, small_products_are_fast
 from kscm_dask.dthmm import emissions
 from kscm_dask.dthmm.parameters import HMM
 from kscm_dask.dthmm.statistics import Statistics
@@ -36,11 +36,14 @@ class EStep:
     def __init__(self, model: HMM, temper: float = 1.0, trees: tuple[Comb, ...] = BOTH) -> None:
         self.layout, self.temper, self.trees = model.layout, float(temper), trees
         self.coefficients = [emissions.coefficients(mixture) for mixture in model.mixtures]
+        self.small = small_products_are_fast()
         self._parts: dict[tuple[int, int], tuple[Floats, Floats]] = {}
 
     def __call__(self, features: Sequence[Floats]) -> Statistics:
         seen = self._pass(features, None)
-        moments = [emissions.accumulate(*cue[:2], seen.states, cue[2], 0, 1)[0] for cue in seen.cues]
+        moments = [
+            emissions.accumulate(*cue[:2], seen.states, cue[2], 0, 1, self.small)[0] for cue in seen.cues
+        ]
         return _statistics(moments, seen.posteriors)
 
     def with_mirror(
@@ -49,7 +52,7 @@ class EStep:
         """The statistics of the image and its mirror together and, if asked, of the image alone."""
         seen = self._pass(features, odd)
         moments = [
-            emissions.accumulate(scores, totals, seen.states, rows, split, 1 + also_alone)
+            emissions.accumulate(scores, totals, seen.states, rows, split, 1 + also_alone, self.small)
             for (scores, totals, rows), split in zip(seen.cues, odd, strict=True)
         ]
         pooled = _statistics([cue[0] for cue in moments], seen.posteriors)
@@ -65,9 +68,12 @@ class EStep:
     def views(self, features: Sequence[Floats], odd: Sequence[int] | None = None) -> list[View]:
         """The image's and, given `odd`, its mirror's."""
         seen = self._pass(features, odd)
+        joined = []
         for scores, totals, _ in seen.cues:
-            emissions.weigh(scores, totals, seen.states, False)
-        return [View([cue[0][view] for cue in seen.cues], each) for view, each in enumerate(seen.posteriors)]
+            for run in range(len(scores)):
+                emissions.weigh(scores, totals, seen.states, run, False)
+            joined.append(emissions.join_runs(scores, seen.states.shape[2]))
+        return [View([cue[view] for cue in joined], each) for view, each in enumerate(seen.posteriors)]
 
     def _pass(self, features: Sequence[Floats], odd: Sequence[int] | None) -> _Pass:
         _, rows, columns = features[0].shape
@@ -76,7 +82,7 @@ class EStep:
         cues = []
         for index, cue in enumerate(features):
             parts = self._even_and_odd(index, 0 if odd is None else odd[index])
-            cues.append(emissions.score(cue.reshape(len(cue), -1), *parts, peaks, product))
+            cues.append(emissions.score(cue.reshape(len(cue), -1), *parts, peaks, product, self.small))
         posteriors = []
         for view, logs in enumerate(np.log(product, out=product)):
             scale = emissions.tempered_likelihoods(peaks[view], logs, self.temper)

@@ -9,9 +9,10 @@ from functools import lru_cache
 
 import numpy as np
 
-from kscm_dask.arrays import Floats, compiled
+from kscm_dask.arrays import Floats, aligned, compiled, small_products_are_fast
 
 NEGLIGIBLE = 1e-6  # of the total variance: the colour of a grey set, for instance
+RUN, SMALL_RUN = 256, 64  # blocks at a time
 
 
 @dataclass(frozen=True)
@@ -77,13 +78,24 @@ def _positions(rows: int, columns: int, span: float) -> Floats:
 
 
 @compiled
-def _project(blocks: Floats, basis: Floats, offset: Floats, positions: Floats, placed: int) -> Floats:
+def _project(
+    blocks: Floats, basis: Floats, offset: Floats, positions: Floats, placed: int, most: int
+) -> Floats:
     features = np.empty((len(basis) + 2 * placed, len(blocks)), np.float32)
-    np.dot(basis, blocks.T, features[placed : placed + len(basis)])
+    columns, part = (
+        aligned(basis.size).reshape(basis.shape[1], len(basis)),
+        aligned(most * len(basis)).reshape(most, -1),
+    )
     for k in range(len(basis)):
-        row, shift = features[placed + k], offset[k]
-        for n in range(len(row)):
-            row[n] += shift
+        for d in range(len(columns)):
+            columns[d, k] = basis[k, d]
+    for start in range(0, len(blocks), most):
+        run = blocks[start : start + most]
+        np.dot(run, columns, part[: len(run)])
+        for k in range(len(basis)):
+            row, shift = features[placed + k, start:], offset[k]
+            for n in range(len(run)):
+                row[n] = part[n, k] + shift
     for n in range(len(blocks) * placed):
         features[0, n], features[-1, n] = positions[0, n], positions[1, n]
     return features
@@ -94,4 +106,7 @@ def reduce(grid: Floats, reduction: Reduction) -> Floats:
     rows, columns, dims = grid.shape
     blocks = np.ascontiguousarray(grid.reshape(-1, dims), np.float32)
     positions, placed = _positions(rows, columns, reduction.coordinates), int(reduction.coordinates > 0)
-    return _project(blocks, reduction.basis, reduction.offset, positions, placed).reshape(-1, rows, columns)
+    most = SMALL_RUN if small_products_are_fast() else RUN
+    return _project(blocks, reduction.basis, reduction.offset, positions, placed, most).reshape(
+        -1, rows, columns
+    )

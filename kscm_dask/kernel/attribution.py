@@ -14,7 +14,7 @@ import numpy as np
 
 from kscm_dask.arrays import Bools, Floats, Pixels
 from kscm_dask.config import Symmetry
-from kscm_dask.dthmm.emissions import design
+from kscm_dask.dthmm.emissions import design, join_runs
 from kscm_dask.dthmm.inference import EStep, View
 from kscm_dask.dthmm.parameters import HMM
 from kscm_dask.dthmm.statistics import Statistics
@@ -67,7 +67,7 @@ class _Sight:
 
 def _sights(chain: Chain, step: EStep, features: list[Floats], turn: int, mirror: bool) -> list[_Sight]:
     def sight(view: View, grids: list[Floats], direction: int) -> _Sight:
-        designs = [design(cue.reshape(len(cue), -1)) for cue in grids]
+        designs = [join_runs(design(cue.reshape(len(cue), -1), False), cue[0].size) for cue in grids]
         return _Sight(
             view.responsibilities, designs, view.posterior.states[..., ::direction], turn, direction
         )

@@ -68,6 +68,19 @@ def test_the_mirror_shortcut_equals_a_second_e_step(rng, first_odd, second_odd):
     assert_same_statistics(both, step(features) + step(mirrored))
 
 
+@pytest.mark.parametrize("small", [False, True])
+@given(rngs, st.sampled_from([(17, 16), (17, 17), (3, 700)]), st.sampled_from([2, 20]))
+def test_runs_and_groups_leave_the_moments_as_they_are(small, rng, shape, gaussians):
+    model = naive.random_model(rng, states=3, gaussians=gaussians, dims=(14,))
+    features, step = [rng.normal(size=(14, *shape)).astype(np.float32)], EStep(model, 0.3)
+    step.small = small
+    (view,), (_, alone) = step.views(features), step.with_mirror(features, [5], also_alone=True)
+    expected = naive.moments(model.mixtures[0], features[0], view.posterior.states)
+    for seen in (step(features), alone):
+        np.testing.assert_allclose(seen.moments[0], expected, rtol=1e-3, atol=0.01)
+    np.testing.assert_allclose(view.responsibilities[0].sum(axis=1), expected[..., -1].ravel(), atol=0.01)
+
+
 def test_blocks_far_from_every_gaussian_give_finite_statistics():
     rng = np.random.default_rng(0)
     model = naive.random_model(rng, states=4)
