@@ -8,18 +8,18 @@ import numpy as np
 
 from kscm_dask import splits
 from kscm_dask.arrays import Bools, Floats, Ints
-from kscm_dask.kernel.calibration import Calibration, calibrate
+from kscm_dask.kernel.calibration import Calibration
 from kscm_dask.kernel.least_squares import LandmarkSVM, Mapper, fit_least_squares
+from kscm_dask.kernel.mixing import fit_mixing, fit_offsets
 from kscm_dask.kernel.novelty import Novelty, fit_novelty
 from kscm_dask.kernel.radial import kernel_width, make_definite, radial
-from kscm_dask.kernel.spread import ANCHORS, Spread, components_for, fit_spread
+from kscm_dask.kernel.spread import Spread
 from kscm_dask.kernel.svm import fit_svm
 
 FOLDS = 5
 ENOUGH_HELD_OUT = 2000  # images, and
 ENOUGH_A_CLASS = 20  # of each class that has them: then further folds add time but no precision
 ENOUGH_DOUBTS = 4000  # held-out images, against which novelty is ranked
-STRAYING_SHARE = 0.8  # beside the top score, each in units of its own deviation
 
 
 @dataclass(frozen=True)
@@ -32,8 +32,8 @@ class Machine:
     intercepts: Floats
     calibration: Calibration
     novelty: Novelty
-    spread: Spread
-    straying_weight: float
+    spread: Spread | None = None  # these two are in models of format 1 alone
+    straying_weight: float = 0.0
 
     def scores(self, divergences: Floats) -> Floats:
         return self._scores(radial(divergences, self.width))
@@ -42,7 +42,9 @@ class Machine:
         """Probabilities (images, classes) and novelty (images,)."""
         kernel = radial(divergences, self.width)
         scores = self._scores(kernel)
-        doubts = _doubts(scores, self.spread.straying(kernel, scores.argmax(axis=1)), self.straying_weight)
+        doubts = -scores.max(axis=1)
+        if self.spread is not None:
+            doubts += self.straying_weight * self.spread.straying(kernel, scores.argmax(axis=1))
         return self.calibration.probabilities(scores), self.novelty(doubts, typicality)
 
     def _scores(self, kernel: Floats) -> Floats:
@@ -75,14 +77,7 @@ class _Fit:
     shift: float
     coefficients: Floats
     intercepts: Floats
-    stored: Ints  # the images that the coefficients belong to
-    among: Floats  # the kernel among those
-    rows: Callable[[Ints], Floats]  # the kernel between some images and those
     held_out: Callable[[Bools], Floats]  # the scores of some images, from an SVM fitted to the others
-
-
-def _doubts(scores: Floats, straying: Floats, weight: float) -> Floats:
-    return np.asarray(weight * straying - scores.max(axis=1))
 
 
 def fit_exact(divergences: Floats, lesson: Lesson, mapper: Mapper) -> tuple[Machine, Floats]:
@@ -101,8 +96,7 @@ def fit_exact(divergences: Floats, lesson: Lesson, mapper: Mapper) -> tuple[Mach
             scores.__getitem__,
             replace(lesson, hold_out_all=True),
         )
-    fit = _Fit(width, shift, *fitted, np.arange(len(kernel)), kernel, lambda rows: kernel[rows], held_out)
-    return _finish(lesson, fit, mapper)
+    return _finish(lesson, _Fit(width, shift, *fitted, held_out))
 
 
 def _refit_without(kernel: Floats, lesson: Lesson, mapper: Mapper, out: Bools) -> Floats:
@@ -121,8 +115,7 @@ def fit_on_landmarks(
     divergences *= np.float32(-1 / width)
     kernel = np.exp(divergences, out=divergences)
     svm = LandmarkSVM(kernel, landmarks, among, lesson.labels, lesson.C, mapper)
-    fit = _Fit(width, shift, *svm.fit(), landmarks, among, lambda rows: kernel[rows], svm.held_out)
-    return _finish(lesson, fit, mapper)
+    return _finish(replace(lesson, hinge=False), _Fit(width, shift, *svm.fit(), svm.held_out))
 
 
 def _held_out_scores(lesson: Lesson, fit: _Fit, fold_of: Ints) -> Floats:
@@ -140,41 +133,17 @@ def _held_out_scores(lesson: Lesson, fit: _Fit, fold_of: Ints) -> Floats:
     return scores
 
 
-def _fit_spreads(
-    lesson: Lesson, fit: _Fit, fold_of: Ints, sample: Ints, top: Ints, mapper: Mapper
-) -> tuple[Spread, Floats]:
-    """A spread, and how far each image of the sample strays when its fold is held out.
-
-    The spread is one fold's own. Under one fitted to all images, new ones would stray less than these.
-    """
-    labels, stored_fold = lesson.labels[fit.stored], fold_of[fit.stored]
-    anchors = splits.balanced_prefix(labels, lesson.groups[fit.stored], ANCHORS)
-    straying = np.zeros(len(sample))
-
-    def without(fold: int) -> Spread:
-        kept = anchors[stored_fold[anchors] != fold]
-        spread = fit_spread(
-            fit.among, labels, kept if len(kept) else anchors, lesson.classes, components_for(len(anchors))
-        )
-        out = fold_of[sample] == fold
-        straying[out] = spread.straying(fit.rows(sample[out]), top[out])
-        return spread
-
-    first, *_ = mapper(without, np.unique(fold_of[sample]))
-    return first, straying
-
-
-def _finish(lesson: Lesson, fit: _Fit, mapper: Mapper) -> tuple[Machine, Floats]:
+def _finish(lesson: Lesson, fit: _Fit) -> tuple[Machine, Floats]:
     fold_of = splits.assign_folds(lesson.labels, lesson.groups, FOLDS)
     scores = _held_out_scores(lesson, fit, fold_of)
     scored = np.flatnonzero(~np.isnan(scores[:, 0]))
-    calibration = calibrate(scores[scored], lesson.labels[scored])
+    # The hinge loss gives the papers' SVM, in which each class has support images of its own.
+    mixing = (fit_offsets if lesson.hinge else fit_mixing)(scores[scored], lesson.labels[scored])
+    scores = mixing(scores)
     sample = scored[np.argsort(fold_of[scored], kind="stable")[:ENOUGH_DOUBTS]]
-    spread, straying = _fit_spreads(lesson, fit, fold_of, sample, scores[sample].argmax(axis=1), mapper)
-    weight = STRAYING_SHARE * float(scores[sample].max(axis=1).std() / (straying.std() + 1e-3))
-    novelty = fit_novelty(_doubts(scores[sample], straying, weight), lesson.typicality, in_reference=True)
+    novelty = fit_novelty(-scores[sample].max(axis=1), lesson.typicality, in_reference=True)
     machine = Machine(
-        lesson.gamma, lesson.C, fit.width, fit.shift, fit.coefficients, fit.intercepts,
-        calibration, novelty, spread, weight,
+        lesson.gamma, lesson.C, fit.width, fit.shift,
+        mixing.matrix.T @ fit.coefficients, mixing(fit.intercepts), mixing.calibration, novelty,
     )  # fmt: skip
-    return machine, calibration.probabilities(scores)
+    return machine, machine.calibration.probabilities(scores)

@@ -14,7 +14,7 @@ from kscm_storage.errors import KSCMError
 T = TypeVar("T")
 
 FORMAT = "kscm-model"
-VERSION = 1
+VERSION = 2
 INLINE = (
     8192  # values; a smaller array stays in the JSON, as opening a zarr array takes longer than parsing it
 )

@@ -6,8 +6,6 @@ from kscm_dask.features.degrade import blur, dim
 from kscm_dask.features.grid import to_working_size
 from kscm_dask.kernel import outliers
 from kscm_dask.kernel.novelty import fit_novelty, measure_typicality
-from kscm_dask.kernel.spread import SHRINKAGE, fit_spread
-from tests.naive import spread as naive
 
 
 def typicalities(images):
@@ -51,21 +49,6 @@ def test_a_grain_that_training_holds_is_familiar():
     novelty = fit_novelty(np.arange(20.0), typicalities([*landscapes(rng), noise(rng, 2)]))
     asked = typicalities([noise(rng, 2.3), noise(rng, 30), noise(rng, 0)])
     assert novelty(np.full(3, -1), asked).tolist() == [0, 1, 1]
-
-
-def test_straying_equals_its_definition():
-    rng = np.random.default_rng(2)
-    labels = np.arange(60) % 3
-    points = rng.normal(size=(60, 5)) * [2, 1, 1, 0.7, 0.5] + 2 * np.eye(5)[labels]
-    new, classes = rng.normal(size=(7, 5)), np.arange(7) % 3
-    spread = fit_spread(points @ points.T, labels, np.arange(60), 3, 5)
-    expected = naive.straying(points, labels, new, classes, SHRINKAGE)
-    assert spread.straying(new @ points.T, classes) == pytest.approx(expected, abs=1e-3)
-
-
-def test_straying_is_finite_when_all_images_are_equal_or_a_class_is_absent():
-    spread = fit_spread(np.ones((6, 6)), np.array([0, 0, 0, 2, 2, 2]), np.arange(6), 3, 2)
-    assert np.isfinite(spread.straying(np.full((3, 6), 0.5), np.arange(3))).all()
 
 
 def test_copies_do_not_hide_an_isolated_image():
