@@ -94,7 +94,7 @@ def graph(_: Bench) -> None:
     for image in images:
         image.key = image.look = f"{id(image):032x}"
     began = time.perf_counter()
-    _, tasks = build_graph("adapt-images", _adapt, batches(images), ())
+    _, tasks = build_graph("adapt-images", _adapt, [(batch, "mirror") for batch in batches(images)], ())
     size = len(pickle.dumps(tasks))
     report(
         "The adaptation graph for 1,000,000 images, built and pickled",

@@ -21,11 +21,12 @@ Adaptation = Literal["map", "interpolate"]
 Loss = Literal["squared", "hinge"]
 Positive = Annotated[float, Meta(gt=0, le=1e9)]
 
-DEFAULT_CUES = ("opponent", "sift64", "lbp", "colour")
+DEFAULT_CUES = ("opponent", "sift64", "lbp", "lbp3", "colour")
 GRID_CUES = (*DEFAULT_CUES, "sift16", "sift32", "sift", "moments")
 CHAIN_TERMS = ("layout", "joint")  # beside one term for each cue
 NETWORK_CUES = ("patches", "summary")
 LARGEST_SIDE = 256  # unless the user sets `side`
+BLOCK_SIZES = (32, 48, 64)
 SPATIAL_SIDE = 314  # √(384 × 256): the images of Wang and Ip, to which block sizes refer
 
 
@@ -42,7 +43,7 @@ class Settings:
     side: Annotated[int, Meta(ge=16, le=2048)] | None = None
     # From an image to a model
     cues: Annotated[tuple[str, ...], Meta(min_length=1)] = DEFAULT_CUES
-    dimensions: Annotated[int, Meta(ge=1, le=256)] = 48
+    dimensions: Annotated[int, Meta(ge=1, le=256)] | None = None
     coordinates: Annotated[float, Meta(ge=0, le=10)] = 0.6
     states: Annotated[int, Meta(ge=1, le=64)] | None = 8
     gaussians: Annotated[int, Meta(ge=1, le=256)] | None = 16
@@ -64,7 +65,7 @@ class Settings:
     landmarks: Annotated[int, Meta(ge=2, le=16_384)] = 4096
     compact: bool = False
     # The spatial HMMs
-    block_sizes: Annotated[tuple[Annotated[int, Meta(ge=8, le=256)], ...], Meta(min_length=1)] = (32, 48, 64)
+    block_sizes: Annotated[tuple[Annotated[int, Meta(ge=8, le=256)], ...], Meta(min_length=1)] = BLOCK_SIZES
     kernel_votes: bool = False
     table_share: Annotated[float, Meta(gt=0, lt=1)] | None = None
 

@@ -21,7 +21,7 @@ from kscm_dask.kernel.novelty import measure_typicality
 
 Described = Mapping[str, Floats]  # the grids of the cues that are not built in, by name
 LAYOUT_WEIGHT = 0.05
-JOINT_WEIGHT = 0.5  # for each cue that it joins
+JOINT_WEIGHT = 0.25  # for each cue that it joins
 NETWORK_WEIGHTS = {"patches": 0.4, "patches layout": 0.02, "patches joint": 1.5, "summary": 0.2}
 BESIDE_A_NETWORK = 2.0  # the weight of all built-in terms together
 FULL_CUE = 24  # components
@@ -128,20 +128,27 @@ class Embedder:
 
     def __call__(self, pixels: Pixels, described: Described) -> Embedding:
         """`pixels` are at the working size."""
-        models, unmirrored, moments, typicalities = [], [], [], []
+        models, moments, typicalities = [], [], []
+        unmirrored = None  # of the built-in cues, whose chain is the first
         for chain, step in zip(self.encoder.chains, self.steps, strict=True):
             symmetry = self.symmetry if chain.lens.built_in else "none"
             views = [chain.lens.features(turned, described) for turned in turns(pixels, symmetry)]
             seen, alone = observe(chain, step, views, symmetry)
             models.append(self.adapt(chain, views, seen, "mirror" if symmetry == "auto" else symmetry))
-            unmirrored.append(models[-1] if alone is None else self.adapt(chain, views, alone, "none"))
+            if alone is not None:
+                unmirrored = self.adapt(chain, views, alone, "none")
             moments.append(chain.moments(views))
             typicalities.append(seen.log_likelihood / seen.blocks / self.encoder.temper)
-        return Embedding(
-            self.terms(models, moments, described),
-            self.terms(unmirrored, moments, described) if self.symmetry == "auto" else None,
-            measure_typicality(typicalities[0] if typicalities else 0.0, pixels),
-        )
+        terms = self.terms(models, moments, described)
+        typicality = measure_typicality(typicalities[0] if typicalities else 0.0, pixels)
+        if self.symmetry != "auto":
+            return Embedding(terms, None, typicality)
+        if unmirrored is None:
+            return Embedding(terms, terms, typicality)
+        if self.encoder.divergence == "bound":
+            return Embedding(terms, self.terms([unmirrored, *models[1:]], moments, described), typicality)
+        own = factors.local_terms(unmirrored, self.encoder.chains[0].model)
+        return Embedding(terms, own + terms[len(own) :], typicality)
 
     def adapt(self, chain: Chain, views: Sequence[list[Floats]], seen: Statistics, symmetry: Symmetry) -> HMM:
         model = chain.model

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from kscm_dask.config import Preset
+from kscm_dask.config import BLOCK_SIZES, Preset
 from kscm_dask.estimators.base import ImageClassifier
 
 
@@ -18,7 +18,7 @@ class MultiScaleSHMM(ImageClassifier):
     def __init__(
         self,
         *,
-        block_sizes: Sequence[int] = (32, 48, 64),
+        block_sizes: Sequence[int] = BLOCK_SIZES,
         kernel_votes: bool = False,
         table_share: float | None = None,
         preset: Preset = "default",

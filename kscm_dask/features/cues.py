@@ -36,16 +36,18 @@ class _Planes:
 class BuiltIn:
     describe: Callable[[_Planes], Floats]
     mirror: tuple[int, ...]  # flipping the image flips the grid, and permutes each descriptor like this
+    dimensions: int = 48  # principal components, at most, unless the user sets a number
 
 
 BUILT_IN = {
     "sift16": BuiltIn(lambda image: sift.root_sift(image.cells(), 2), sift.MIRROR),
     "sift32": BuiltIn(lambda image: sift.root_sift(image.coarse(), 1), sift.MIRROR),
-    "sift64": BuiltIn(lambda image: sift.wide_sift(image.coarse()), sift.MIRROR),
+    "sift64": BuiltIn(lambda image: sift.wide_sift(image.coarse()), sift.MIRROR, 32),
     "opponent": BuiltIn(
         lambda image: sift.opponent_sift(image.coarse(), colour.chroma(image.luv())), sift.OPPONENT_MIRROR
     ),
-    "lbp": BuiltIn(lambda image: lbp.local_binary_patterns(image.grey), lbp.MIRROR),
+    "lbp": BuiltIn(lambda image: lbp.local_binary_patterns(image.grey, 1, 0.4, 0.5), lbp.MIRROR, 32),
+    "lbp3": BuiltIn(lambda image: lbp.local_binary_patterns(image.grey, 3, 1.0, 1.0), lbp.MIRROR, 32),
     "colour": BuiltIn(lambda image: colour.colour_cells(image.luv()), colour.MIRROR),
     "sift": BuiltIn(lambda image: sift.plain_sift(image.cells()), sift.MIRROR),
     "moments": BuiltIn(lambda image: colour.colour_moments(image.luv()), colour.MOMENTS_MIRROR),

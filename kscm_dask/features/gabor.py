@@ -7,10 +7,9 @@ import cv2
 import numpy as np
 
 from kscm_dask.arrays import Floats, Pixels
-from kscm_dask.config import SPATIAL_SIDE
+from kscm_dask.config import BLOCK_SIZES, SPATIAL_SIDE
 from kscm_dask.features.grid import to_working_size
 
-BLOCK_SIZES = (32, 48, 64)
 # Larger blocks overlap. Side by side they are too few to learn from, and their votes drag the others down.
 _LONGEST_STEP = 32
 _ORIENTATIONS = 4

@@ -7,7 +7,6 @@ from kscm_dask.arrays import Floats, Ints, compiled
 from kscm_dask.features.grid import BLOCK, gather, mirrored_window
 
 BINS = 59
-THRESHOLD = 0.5 / 255
 
 # Bits run clockwise from the neighbour above. A code is uniform if it changes at most twice.
 _UNIFORM = [code for code in range(256) if (code ^ (code >> 1 | (code & 1) << 7)).bit_count() <= 2]
@@ -18,25 +17,32 @@ MIRROR = mirrored_window(2, [*_BIN_OF[_FLIPPED].tolist(), BINS - 1])
 
 
 @compiled
-def _root_shares(padded: Floats, bin_of: Ints) -> Floats:
+def _root_shares(padded: Floats, radius: int, slant: int, threshold: float, bin_of: Ints) -> Floats:
     """Histograms of cells of 8 pixels, centred on the corners of blocks; those at the border are cut."""
-    height, width = padded.shape[0] - 2, padded.shape[1] - 2
+    height, width = padded.shape[0] - 2 * radius, padded.shape[1] - 2 * radius
     rows, columns = height // BLOCK + 1, width // BLOCK + 1
     cells = np.zeros((rows, columns, BINS), np.float32)
     codes = np.empty(width, np.uint32)
     for y in range(height):
-        above, line, below = padded[y], padded[y + 1], padded[y + 2]
+        line, above, below = padded[y + radius], padded[y + radius - slant], padded[y + radius + slant]
+        west, centre, east = line, line[radius:], line[2 * radius :]
+        north, north_west, north_east = padded[y, radius:], above[radius - slant :], above[radius + slant :]
+        south, south_west, south_east = (
+            padded[y + 2 * radius, radius:],
+            below[radius - slant :],
+            below[radius + slant :],
+        )
         for x in range(width):
-            level = line[x + 1] + np.float32(THRESHOLD)
+            level = centre[x] + np.float32(threshold)
             codes[x] = (
-                (above[x + 1] > level)
-                | (above[x + 2] > level) << 1
-                | (line[x + 2] > level) << 2
-                | (below[x + 2] > level) << 3
-                | (below[x + 1] > level) << 4
-                | (below[x] > level) << 5
-                | (line[x] > level) << 6
-                | (above[x] > level) << 7
+                (north[x] > level)
+                | (north_east[x] > level) << 1
+                | (east[x] > level) << 2
+                | (south_east[x] > level) << 3
+                | (south[x] > level) << 4
+                | (south_west[x] > level) << 5
+                | (west[x] > level) << 6
+                | (north_west[x] > level) << 7
             )
         counts = cells[(y + BLOCK // 2) // BLOCK]
         for phase in range(BLOCK):  # successive pixels fall in different cells, so the adds overlap
@@ -53,7 +59,11 @@ def _root_shares(padded: Floats, bin_of: Ints) -> Floats:
     return cells
 
 
-def local_binary_patterns(grey: Floats) -> Floats:
-    smooth = cv2.GaussianBlur(grey, (3, 3), 0.4)
-    padded = np.asarray(cv2.copyMakeBorder(smooth, 1, 1, 1, 1, cv2.BORDER_REPLICATE), np.float32)
-    return gather(_root_shares(padded, _BIN_OF), 1, 2, 0, 1)
+def local_binary_patterns(grey: Floats, radius: int, sigma: float, levels: float) -> Floats:
+    """After a blur of `sigma`, a bit is set where a neighbour is brighter by `levels` of 255."""
+    taps = 2 * radius + 1
+    smooth = cv2.GaussianBlur(grey, (taps, taps), sigma)
+    padded = np.asarray(
+        cv2.copyMakeBorder(smooth, radius, radius, radius, radius, cv2.BORDER_REPLICATE), np.float32
+    )
+    return gather(_root_shares(padded, radius, round(radius * 0.5**0.5), levels / 255, _BIN_OF), 1, 2, 0, 1)

@@ -4,7 +4,7 @@ import numpy as np
 
 from kscm_dask.arrays import Floats
 
-SHARE = 0.3  # directions for each copy; more would start to remove the images' own content
+SHARE = 0.15  # directions for each copy; more would start to remove the images' own content
 
 
 def quality_directions(differences: Floats) -> Floats:

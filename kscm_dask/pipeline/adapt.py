@@ -12,9 +12,9 @@ from kscm_dask.features.framing import Framing
 from kscm_dask.features.outside import GROUP, Outside
 from kscm_dask.kernel import vectors
 from kscm_dask.kernel.vectors import Vectors
-from kscm_dask.pipeline.images import Image, batched, batches
-from kscm_dask.pipeline.runner import Runner
-from kscm_storage.workspace import Readable
+from kscm_dask.pipeline.images import LARGEST_BATCH, Image, batched, batches
+from kscm_dask.pipeline.runner import Runner, ensure
+from kscm_storage.workspace import Readable, Workspace
 
 Picture = tuple[Image, Pixels, Described]
 
@@ -32,8 +32,8 @@ class Adapted:
 class Rows:
     """Consecutive batches of adapted models, as one sequence that is read a batch at a time."""
 
-    def __init__(self, pieces: Sequence[Readable[Adapted]], sizes: Sequence[int]) -> None:
-        self.pieces, self.starts = pieces, np.cumsum([0, *sizes])
+    def __init__(self, pieces: Sequence[Readable[Adapted]], sizes: Sequence[int], typicality: Floats) -> None:
+        self.pieces, self.starts, self.typicality = pieces, np.cumsum([0, *sizes]), typicality
 
     def __len__(self) -> int:
         return int(self.starts[-1])
@@ -110,9 +110,19 @@ def embed(opened: Iterable[Picture], encoder: Encoder, symmetry: Symmetry) -> Ad
 
 
 def _adapt(
-    batch: list[Image], framing: Framing, encoder: Encoder, symmetry: Symmetry, outside: Outside
-) -> Adapted:
-    return embed(pictures(batch, framing, outside), encoder, symmetry)
+    job: tuple[list[Image], Symmetry],
+    framing: Framing,
+    encoder: Encoder,
+    outside: Outside,
+    workspace: Workspace | None,
+) -> tuple[Readable[Adapted], Floats]:
+    """The typicality comes back beside the stored batch, so that the driver need not read that."""
+
+    def compute() -> Adapted:
+        return embed(pictures(job[0], framing, outside), encoder, job[1])
+
+    piece = ensure(workspace, "adapt-images", Adapted, compute, job, framing, encoder, outside)
+    return piece, piece.read().typicality
 
 
 def _adapt_degraded(
@@ -131,16 +141,22 @@ def adapt(
     encoder: Encoder,
     symmetry: Symmetry,
     outside: Outside,
+    unmirrored: Iterable[int] = (),
 ) -> Rows:
-    jobs = batches(images, 32 if outside.names else 128)
-    pieces = runner.stage("adapt-images", Adapted, _adapt, jobs, framing, encoder, symmetry, outside)
-    return Rows(pieces, [len(job) for job in jobs])
+    """The batches that hold the rows in `unmirrored` get that variant too."""
+    parts = batches(images, 32 if outside.names else LARGEST_BATCH)
+    twice = {row // len(parts[0]) for row in unmirrored}
+    jobs = [(part, "auto" if index in twice else symmetry) for index, part in enumerate(parts)]
+    pieces, typicality = zip(
+        *runner.map("adapt-images", _adapt, jobs, framing, encoder, outside, runner.workspace), strict=True
+    )
+    return Rows(pieces, [len(part) for part in parts], np.concatenate(typicality))
 
 
 def adapt_degraded(
     runner: Runner, images: list[Image], framing: Framing, encoder: Encoder, symmetry: Symmetry, seed: int
-) -> Rows:
+) -> Selection:
     """`encoder` holds the built-in cues alone."""
     jobs = batches(images)
     pieces = runner.stage("adapt-degraded", Adapted, _adapt_degraded, jobs, framing, encoder, symmetry, seed)
-    return Rows(pieces, [len(job) for job in jobs])
+    return [(piece, np.arange(len(job))) for piece, job in zip(pieces, jobs, strict=True)]

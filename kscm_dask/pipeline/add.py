@@ -13,7 +13,6 @@ from kscm_dask.kernel.machine import Lesson, fit_exact
 from kscm_dask.model import Catalogue, Gallery, Model
 from kscm_dask.pipeline import divergence
 from kscm_dask.pipeline.adapt import adapt
-from kscm_dask.pipeline.kernel_method import typicality_of
 from kscm_dask.pipeline.runner import Runner
 from kscm_dask.pipeline.survey import Pool, check_classes, content_rank, warn_of_chance, warn_of_conflicts
 from kscm_dask.pipeline.train import LEAST_A_CLASS
@@ -75,7 +74,7 @@ def add(runner: Runner, model: Model, outside: Outside, pool: Pool, label_type: 
     ]
     rows = np.concatenate([kept, len(old.looks) + np.arange(len(adapted))])[order]
     signatures = tile.stack([gallery.signatures, strips.joined()]).take(rows)
-    typicality = np.concatenate([gallery.typicality, typicality_of(adapted)])[rows]
+    typicality = np.concatenate([gallery.typicality, adapted.typicality])[rows]
     with runner.step("fit-svm"):
         lesson = Lesson(
             labels,

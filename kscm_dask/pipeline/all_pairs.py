@@ -5,16 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from kscm_dask.arrays import Floats, Ints
+from kscm_dask.features.framing import Framing
 from kscm_dask.kernel.tuning import STARTING_GAMMA
-from kscm_dask.model import Gallery, Model
+from kscm_dask.model import Gallery, Model, Space
 from kscm_dask.pipeline import divergence
 from kscm_dask.pipeline.adapt import adapt
 from kscm_dask.pipeline.divergence import Strips
-from kscm_dask.pipeline.kernel_method import BASE_MEMORY, typicality_of, vector_bytes
+from kscm_dask.pipeline.kernel_method import BASE_MEMORY, vector_bytes
 from kscm_dask.pipeline.preflight import check_room, check_workers
 from kscm_dask.pipeline.runner import Runner
 from kscm_dask.pipeline.space import fit_untuned
-from kscm_dask.pipeline.stored import gallery_of
 from kscm_dask.pipeline.survey import Pool
 from kscm_dask.pipeline.train import Plan
 from kscm_storage import model_file
@@ -25,21 +25,18 @@ from kscm_storage.stores import check_disk
 
 @dataclass(frozen=True)
 class Embedded:
-    model: Model  # without classes
+    framing: Framing
+    space: Space
     strips: Strips
+    typicality: Floats
 
 
 def embed_all(runner: Runner, pool: Pool, plan: Plan) -> Embedded:
     """Rows are in the pool's own order. The space, fitted in content order, does not depend on that."""
-    vectors = len(pool.images) * vector_bytes(plan.settings)
-    check_room(runner, BASE_MEMORY + 2 * vectors, 2 * vectors)
+    check_room(runner, BASE_MEMORY, 2 * len(pool.images) * vector_bytes(plan.settings))
     job = plan.job(runner, pool.in_content_order(plan.settings.seed))
     space, adapted = fit_untuned(job, pool.images)
-    strips = divergence.sign(runner, adapted, space)
-    gallery = Gallery(space, strips.joined(), np.arange(len(adapted)), typicality_of(adapted), None)
-    return Embedded(
-        Model(plan.settings, (), job.framing, pool.catalogue(()), plan.outside.backbone, gallery), strips
-    )
+    return Embedded(job.framing, space, divergence.sign(runner, adapted, space), adapted.typicality)
 
 
 def pairwise(runner: Runner, rows: Pool | None, columns: Pool, plan: Plan) -> Floats:
@@ -48,8 +45,8 @@ def pairwise(runner: Runner, rows: Pool | None, columns: Pool, plan: Plan) -> Fl
     embedded = embed_all(runner, columns, plan)
     if rows is None:
         return divergence.square(runner, embedded.strips)
-    space = gallery_of(embedded.model, "comparing").space
-    adapted = adapt(runner, rows.images, embedded.model.framing, space.encoder, space.symmetry, plan.outside)
+    space = embedded.space
+    adapted = adapt(runner, rows.images, embedded.framing, space.encoder, space.symmetry, plan.outside)
     return divergence.rectangle(runner, divergence.sign(runner, adapted, space), embedded.strips)
 
 
@@ -85,14 +82,18 @@ def write_store(runner: Runner, pool: Pool, plan: Plan, store: MatrixStore, top_
     check_disk(
         store.url, count * ((12 * top_k if top_k else 4 * count) + vector_bytes(plan.settings)), "--top-k"
     )
-    embedded = embed_all(runner, pool, plan)
+    check_room(runner, BASE_MEMORY + 2 * count * vector_bytes(plan.settings), 0)  # the gallery is joined here
+    embedded, catalogue = embed_all(runner, pool, plan), pool.catalogue(())
     strips = embedded.strips
-    store.prepare(fingerprint(strips, top_k), embedded.model.catalogue.names, strips.size, top_k)
+    store.prepare(fingerprint(strips, top_k), catalogue.names, strips.size, top_k)
     about = {}
     if top_k:
         runner.tiles("kernel-tiles", _write_neighbours, range(len(strips.pieces)), strips, store, top_k)
     else:
         total = sum(runner.tiles("kernel-tiles", _write_tile, strips.upper_triangle(), strips, store))
         about = {"width": total / max(1, count * (count - 1)) / (plan.settings.gamma or STARTING_GAMMA)}
-    model_file.save(embedded.model, store.gallery)
+    gallery = Gallery(embedded.space, strips.joined(), np.arange(count), embedded.typicality, None)
+    model_file.save(
+        Model(plan.settings, (), embedded.framing, catalogue, plan.outside.backbone, gallery), store.gallery
+    )
     store.finish(**about)

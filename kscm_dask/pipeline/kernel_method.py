@@ -11,10 +11,9 @@ from kscm_dask.kernel.machine import Lesson, Machine, fit_exact, fit_on_landmark
 from kscm_dask.kernel.tile import to_triangle
 from kscm_dask.model import Gallery
 from kscm_dask.pipeline import divergence
-from kscm_dask.pipeline.adapt import Rows
 from kscm_dask.pipeline.preflight import check_room
-from kscm_dask.pipeline.reference import OUTSIDE_SHAPE
-from kscm_dask.pipeline.space import OPEN_SIZES, Job, fit_tuned
+from kscm_dask.pipeline.reference import OUTSIDE_SHAPE, SAMPLE, dimensions_of
+from kscm_dask.pipeline.space import OPEN_SIZES, TUNING_IMAGES, Job, fit_tuned
 
 log = logging.getLogger("kscm")
 BASE_MEMORY = 1.2e9  # libraries, caches and the tuning sample
@@ -22,31 +21,29 @@ BASE_MEMORY = 1.2e9  # libraries, caches and the tuning sample
 
 def vector_bytes(settings: Settings) -> int:
     """An upper bound on one stored vector."""
-    gaussians = (settings.states or OPEN_SIZES[-1][0]) * (settings.gaussians or OPEN_SIZES[-1][1])
-    features = len(settings.grid_cues) * (settings.dimensions + 3)
-    values = gaussians * features + features**2 // 6
-    values += (
-        len(settings.outside_cues)
-        * OUTSIDE_SHAPE.states
-        * OUTSIDE_SHAPE.gaussians
-        * (OUTSIDE_SHAPE.dimensions + 2)
+
+    def chain(cues: tuple[str, ...], states: int, gaussians: int) -> int:
+        features = sum(dimensions_of(cue, settings) + 3 for cue in cues)  # with coordinates and a frequency
+        return 2 * states * gaussians * features + 2 * states**2 + features**2 // 2
+
+    size = settings.states or OPEN_SIZES[-1][0], settings.gaussians or OPEN_SIZES[-1][1]
+    values = chain(settings.grid_cues, *size)
+    values += sum(
+        chain((cue,), OUTSIDE_SHAPE.states, OUTSIDE_SHAPE.gaussians) for cue in settings.outside_cues
     )
-    return 2 * values * (8 if settings.divergence == "bound" else 1)
+    return values * (8 if settings.divergence == "bound" else 1)
 
 
 def estimate(settings: Settings, images: int) -> tuple[float, float]:
     """Bytes of the driver's memory and of the workspace."""
     vector = vector_bytes(settings)
-    stored = images * vector * (3 if settings.symmetry == "auto" else 2) + 7e5 * min(images, 300)
+    stored = images * vector * 2 + 7e5 * min(images, SAMPLE)
+    stored += vector * (min(images, TUNING_IMAGES[1]) + min(images, settings.copies))  # variants and copies
     if images <= settings.exact_limit:  # the divergences, their triangle, and two matrices in float64
         return BASE_MEMORY + 2 * images * vector + 22 * images**2, stored + 2 * images**2
     landmarks = min(images, settings.landmarks)
     matrix = 4 * images * landmarks
     return BASE_MEMORY + 2 * landmarks * vector + matrix + 80 * landmarks**2 + 2000 * images, stored + matrix
-
-
-def typicality_of(adapted: Rows) -> Floats:
-    return np.concatenate([piece.read().typicality for piece in adapted.pieces])
 
 
 def fit_kernel(
@@ -57,7 +54,7 @@ def fit_kernel(
     check_room(runner, *estimate(settings, len(labels)))
     space, adapted, choice = fit_tuned(job, labels, groups)
     strips = divergence.sign(runner, adapted, space)
-    typicality = typicality_of(adapted)
+    typicality = adapted.typicality
     hinge = settings.loss == "hinge"
     lesson = Lesson(
         labels, groups, typicality, choice.gamma, choice.C, space.metric.bound, hold_out_all, hinge

@@ -47,13 +47,13 @@ class Sampled:
 class Shape:
     """The size of one chain's model."""
 
-    dimensions: int
     states: int
     gaussians: int
     relevance: float
 
 
-OUTSIDE_SHAPE = Shape(128, 4, 4, 16.0)  # such cues have few blocks of many dimensions
+OUTSIDE_SHAPE = Shape(4, 4, 16.0)  # such cues have few blocks of many dimensions
+OUTSIDE_DIMENSIONS = 128
 
 
 @dataclass(frozen=True)
@@ -142,6 +142,11 @@ def fit_hmm(
     return model
 
 
+def dimensions_of(cue: str, settings: Settings) -> int:
+    """At most."""
+    return settings.dimensions or BUILT_IN[cue].dimensions if cue in BUILT_IN else OUTSIDE_DIMENSIONS
+
+
 def fit_lenses(
     runner: Runner, sample: list[Image], framing: Framing, settings: Settings, outside: Outside
 ) -> tuple[list[Lens], list[Summary]]:
@@ -156,7 +161,9 @@ def fit_lenses(
     lenses, summaries = [], []
     if grid_cues:
         reductions = runner.side_by_side(
-            lambda cue: fit_reduction(scatter[cue], settings.dimensions, BUILT_IN[cue].mirror, coordinates),
+            lambda cue: fit_reduction(
+                scatter[cue], dimensions_of(cue, settings), BUILT_IN[cue].mirror, coordinates
+            ),
             grid_cues,
         )
         lenses.append(Lens(grid_cues, tuple(reductions)))
@@ -164,9 +171,7 @@ def fit_lenses(
         if scatter[cue].count == len(sample):
             summaries.append(Summary(cue, (scatter[cue].total / len(sample)).astype(np.float32)))
         else:
-            lenses.append(
-                Lens((cue,), (fit_reduction(scatter[cue], OUTSIDE_SHAPE.dimensions, None, coordinates),))
-            )
+            lenses.append(Lens((cue,), (fit_reduction(scatter[cue], OUTSIDE_DIMENSIONS, None, coordinates),)))
     return lenses, summaries
 
 
@@ -185,7 +190,7 @@ def fit_encoder(
     """`images` are in content order; `settings` leave no size open."""
     assert settings.states and settings.gaussians and settings.em_steps
     sample = images[:SAMPLE]
-    own_shape = Shape(settings.dimensions, settings.states, settings.gaussians, settings.relevance)
+    own_shape = Shape(settings.states, settings.gaussians, settings.relevance)
     lenses, summaries = fit_lenses(runner, sample, framing, settings, outside)
     chains = []
     for lens in lenses:

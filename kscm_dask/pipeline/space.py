@@ -61,7 +61,7 @@ def _directions(term: int, originals: Selection, copies: Selection, symmetry: Sy
 
 def _along(job: tuple[int, Vectors], sample: Selection, symmetry: Symmetry) -> Floats:
     term, directions = job
-    return gather(sample, symmetry, term).term(0) @ directions.term(0).T
+    return tile.sign(gather(sample, symmetry, term), Metric(False, (1.0,), (directions,))).ignored
 
 
 class _Sample:
@@ -135,7 +135,7 @@ def _fit_directions(
     built_in = replace(encoder, chains=encoder.chains[:1], summaries=())
     images = job.images[: len(originals)]
     copies = adapt_degraded(job.runner, images, job.framing, built_in, symmetry, job.settings.seed)
-    pairs = adapted.select(originals), copies.select(np.arange(len(copies)))
+    pairs = adapted.select(originals), copies
     pieces = job.runner.stage("fit-projection", Vectors, _directions, projected, *pairs, symmetry)
     found = {term: piece.read() for term, piece in zip(projected, pieces, strict=True)}
     return tuple(map(found.get, range(len(terms))))
@@ -177,11 +177,12 @@ def fit_tuned(job: Job, labels: Ints, groups: Ints) -> tuple[Space, Rows, Choice
     job, settings, runner = _with_sample_described(job), job.settings, job.runner
     sample = _Sample(job, labels, groups)
     encoder = _choose_encoder(job, sample)
-    adapted = adapt(runner, job.images, job.framing, encoder, settings.symmetry, job.outside)
+    symmetries: list[Symmetry] = ["mirror", "none"] if settings.symmetry == "auto" else [settings.symmetry]
+    embed = partial(adapt, runner, job.images, job.framing, encoder)
+    adapted = embed(symmetries[0], job.outside, sample.rows.tolist() if len(symmetries) > 1 else ())
     selection, weights = adapted.select(sample.rows), _weights(settings, encoder)
     start = sample.start(weights)
 
-    symmetries: list[Symmetry] = ["mirror", "none"] if settings.symmetry == "auto" else [settings.symmetry]
     matrices = sample.matrices(selection, symmetries, len(weights))
     trials = sample.trials(matrices, start)
     # Keeping the mirror wrongly costs whole classes and dropping it a point, so a plain gain decides.
@@ -189,6 +190,8 @@ def fit_tuned(job: Job, labels: Ints, groups: Ints) -> tuple[Space, Rows, Choice
     symmetry, terms = symmetries[chosen], matrices[chosen]
     if chosen:
         log.info("left and right tell the classes apart, so images are not mirrored")
+        if len(sample.rows) < len(adapted):
+            adapted = embed(symmetry, job.outside)
 
     directions = _fit_directions(job, encoder, adapted, np.arange(len(adapted))[: settings.copies], symmetry)
     judge: Callable[[Choice], Trial] = cache(partial(sample.judge, terms))

@@ -180,7 +180,7 @@ def test_full_symmetry_makes_turned_images_alike():
 def test_adding_equals_a_rebuild_with_the_same_reference_and_settings(tmp_path):
     more, more_labels = drawn(3, 3, ("forest", "city"))
     fixed = {"side": 64, "symmetry": "mirror", "projection": "off", "gamma": 0.5, "C": 100}
-    fixed["weights"] = dict.fromkeys(("opponent", "sift64", "lbp", "colour", "layout", "joint"), 1.0)
+    fixed["weights"] = dict.fromkeys(("opponent", "sift64", "lbp", "lbp3", "colour", "layout", "joint"), 1.0)
     KSCMClassifier(**fixed).fit(TRAIN, LABELS).save(tmp_path / "m")
     added = load_model(tmp_path / "m").add(more, more_labels)
     rebuilt = KSCMClassifier(**fixed).fit(TRAIN + more, LABELS + more_labels, reference=TRAIN)

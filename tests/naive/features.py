@@ -84,15 +84,19 @@ def opponent(pixels):
     )
 
 
-def lbp(pixels):
-    smooth = np.pad(cv2.GaussianBlur(grey_of(pixels), (3, 3), 0.4), 1, "edge")
-    ring = [(-1, 0), (-1, 1), (0, 1), (1, 1), (1, 0), (1, -1), (0, -1), (-1, -1)]
+def lbp3(pixels):
+    return lbp(pixels, 3, 2, 1.0, 1 / 255)
+
+
+def lbp(pixels, r=1, s=1, sigma=0.4, threshold=0.5 / 255):
+    smooth = np.pad(cv2.GaussianBlur(grey_of(pixels), (2 * r + 1,) * 2, sigma), r, "edge")
+    ring = [(-r, 0), (-s, s), (0, r), (s, s), (r, 0), (s, -s), (0, -r), (-s, -s)]
     bits = [[code >> k & 1 for k in range(8)] for code in range(256)]
     uniform = [each for each in bits if sum(each[k] != each[k - 1] for k in range(8)) <= 2]
     rows, columns = blocks_in(pixels)
     cells = np.zeros((rows + 1, columns + 1, 59))
     for y, x in np.ndindex(pixels.shape[:2]):
-        code = [int(smooth[y + 1 + dy, x + 1 + dx] > smooth[y + 1, x + 1] + 0.5 / 255) for dy, dx in ring]
+        code = [int(smooth[y + r + dy, x + r + dx] > smooth[y + r, x + r] + threshold) for dy, dx in ring]
         cells[(y + 4) // 8, (x + 4) // 8, uniform.index(code) if code in uniform else 58] += 1
     return per_block((rows, columns), lambda i, j: rooted(cells, 0)[i : i + 2, j : j + 2])
 

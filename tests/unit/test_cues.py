@@ -20,7 +20,9 @@ def picture(seed, rows=3, columns=5):
 pictures = st.builds(picture, st.integers(0, 999), st.integers(2, 4), st.integers(2, 5))
 
 
-@pytest.mark.parametrize("cue", ["sift16", "sift32", "sift64", "opponent", "lbp", "colour", "moments"])
+@pytest.mark.parametrize(
+    "cue", ["sift16", "sift32", "sift64", "opponent", "lbp", "lbp3", "colour", "moments"]
+)
 @pytest.mark.parametrize("shape", [(2, 2), (3, 9)])
 def test_each_cue_equals_its_slow_twin(cue, shape):
     pixels = picture(0, *shape)

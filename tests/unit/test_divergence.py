@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from kscm_dask.dthmm.inference import EStep
 from kscm_dask.dthmm.updates import adapt_by_interpolation, adapt_by_relevance
 from kscm_dask.features.pca import Reduction
-from kscm_dask.kernel import factors, joint, tile, vectors
+from kscm_dask.kernel import byte_products, factors, joint, tile, vectors
 from kscm_dask.kernel.least_squares import fit_least_squares
 from kscm_dask.kernel.projection import quality_directions
 from kscm_dask.kernel.radial import kernel_width, make_definite, radial
@@ -116,7 +116,7 @@ def test_the_joint_term_is_the_cholesky_factor_of_the_second_moments(rng):
     np.testing.assert_allclose(found, expected / np.linalg.norm(expected), atol=1e-3)
 
 
-@given(rngs, st.integers(1, 9), st.sampled_from([1, 50, 2 * tile.PANEL + 3]))
+@given(rngs, st.integers(1, 9), st.sampled_from([1, 50, 2 * vectors.PANEL + 3]))
 def test_the_local_tile_is_half_the_squared_distance_off_the_ignored_directions(rng, count, length):
     terms = [rng.normal(size=(count, size)).astype(np.float32) for size in (length, 20, 4)]
     basis = np.linalg.qr(rng.normal(size=(20, 3)))[0].T
@@ -133,6 +133,27 @@ def test_the_local_tile_is_half_the_squared_distance_off_the_ignored_directions(
     )
 
 
+@pytest.mark.parametrize("by_floats", [False, True])
+@given(
+    rngs,
+    st.sampled_from([1, 3, 8, byte_products.GROUP + 5]),
+    st.sampled_from([1, 64, 2 * byte_products.DEPTH + 3]),
+)
+def test_products_of_bytes_equal_those_of_the_values_that_they_stand_for(by_floats, rng, count, length):
+    a, b = (vectors.pack([rng.normal(1, 1, (rows, size)) for size in (5, length, 2)]) for rows in (count, 6))
+    a.values[0], b.values[0] = 127, -127  # the largest sums
+    with pytest.MonkeyPatch.context() as patch:
+        if by_floats:  # as on a processor without the instruction
+            patch.setattr(byte_products, "register_bits", lambda: 0)
+        for left, right in ((a, b), (b, a), (a, a)):
+            cross = np.ones((len(left), len(right)), np.float32)
+            vectors.add_products(cross, left, 1, right, 1)
+            expected = 1 + left.term(1).astype(float) @ right.term(1).T
+            sure = np.tril if left is right else np.asarray
+            np.testing.assert_allclose(sure(cross), sure(expected), rtol=1e-4, atol=1e-4)
+    np.testing.assert_allclose(vectors.own_products(a, 1, 1), expected.diagonal() - 1, rtol=1e-5)
+
+
 @given(rngs)
 def test_eight_bits_keep_each_value_to_half_a_step(rng):
     term = (rng.standard_t(4, (3, 500)) * [[1e-3], [0], [50]]).astype(np.float32)
@@ -143,7 +164,7 @@ def test_eight_bits_keep_each_value_to_half_a_step(rng):
 def test_the_quality_directions_span_what_the_copies_share():
     rng = np.random.default_rng(0)
     harm = np.linalg.qr(rng.normal(size=(200, 3)))[0].T
-    directions = quality_directions(rng.normal(size=(10, 3)) @ harm + rng.normal(0, 0.003, (10, 200)))
+    directions = quality_directions(rng.normal(size=(20, 3)) @ harm + rng.normal(0, 0.003, (20, 200)))
     np.testing.assert_allclose(directions @ directions.T, np.eye(3), atol=0.02)
     assert np.linalg.norm(harm @ directions.T, axis=1).min() > 0.98
     assert len(quality_directions(np.zeros((10, 200)))) == 0
