@@ -43,15 +43,28 @@ class _FirstUse(event.Listener):
 event.register("numba:compile", _FirstUse())
 
 
+def _watch_imports(kernel: Any) -> None:
+    """numba's cache watches only a kernel's own file, and would keep old copies of imported kernels."""
+    imported = [each for each in kernel.py_func.__globals__.values() if isinstance(each, type(kernel))]
+    others = [each for each in imported if each.__module__ != kernel.__module__]
+    stamps = tuple(each._cache._cache_file._source_stamp for each in (kernel, *others))
+    kernel._cache._cache_file._source_stamp = stamps
+
+
 def _compile(function: Function, nogil: bool) -> Function:
     try:
-        return cast(Function, numba.njit(cache=True, nogil=nogil, **_OPTIONS)(function))
-    except RuntimeError:  # a read-only install and home leave nowhere to cache
-        return cast(Function, numba.njit(nogil=nogil, **_OPTIONS)(function))
+        kernel = numba.njit(cache=True, nogil=nogil, **_OPTIONS)(function)
+        _watch_imports(kernel)
+    except (RuntimeError, AttributeError):  # nowhere to write a cache, or no way to keep it fresh
+        kernel = numba.njit(nogil=nogil, **_OPTIONS)(function)
+    return cast(Function, kernel)
 
 
 def compiled(function: Function) -> Function:
-    """Compile with numba. Call only `aligned` and kernels of the same file: the cache watches no other."""
+    """Compile with numba. A kernel must import by name those of other files that it calls.
+
+    Every call hands the GIL over, and may have to wait to get it back. So an image should take few calls.
+    """
     return _compile(function, nogil=True)
 
 

@@ -14,7 +14,7 @@ from kscm_dask.dthmm.inference import EStep
 from kscm_dask.dthmm.parameters import HMM
 from kscm_dask.dthmm.statistics import Statistics
 from kscm_dask.features.cues import describe
-from kscm_dask.features.pca import Reduction, reduce
+from kscm_dask.features.pca import Reduction, reduce_all
 from kscm_dask.kernel import factors
 from kscm_dask.kernel.joint import Joint, Moments, joint_term, mean_moments, second_moments
 from kscm_dask.kernel.novelty import measure_typicality
@@ -44,7 +44,7 @@ class Lens:
 
     def features(self, pixels: Pixels, described: Described) -> list[Floats]:
         grids = describe(pixels, self.cues) if self.built_in else [described[cue] for cue in self.cues]
-        return [reduce(grid, reduction) for grid, reduction in zip(grids, self.reductions, strict=True)]
+        return reduce_all(grids, self.reductions)
 
 
 @dataclass(frozen=True)

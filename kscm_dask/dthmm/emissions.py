@@ -11,8 +11,8 @@ import numpy as np
 
 from kscm_dask.arrays import Floats, aligned, compiled
 from kscm_dask.dthmm.parameters import Mixture
+from kscm_dask.elementary import exp, log
 
-LEAST_EXPONENT = -30.0  # products of such terms stay clear of denormal numbers, which are slow
 RUN, SMALL_RUN = 2048, 272  # blocks, at most
 SMALL_GROUP = 32  # Gaussians
 SMALL_RESULT = 1200  # entries: OpenBLAS's limit for a small product with a transposed factor
@@ -57,18 +57,6 @@ def join_runs(array: Floats, blocks: int) -> Floats:
 
 
 @compiled
-def _exp(x: np.float32) -> np.float32:
-    """For x ≤ 0, to 4e-6. Of x / log 2, the whole part goes into the exponent bits."""
-    x = (x if x > np.float32(LEAST_EXPONENT) else np.float32(LEAST_EXPONENT)) * np.float32(1.44269504)
-    whole = np.floor(x)
-    f = x - whole
-    power = np.float32(0.0520114606) + f * np.float32(0.0135341679)
-    power = np.float32(0.693003834) + f * (np.float32(0.241442757) + f * power)
-    power = np.float32(1.00000259) + f * power
-    return np.float32(power * np.int32((np.int32(whole) + 127) << 23).view(np.float32))
-
-
-@compiled
 def _sum_and_difference(a: Floats, b: Floats) -> None:
     for n in range(len(a)):
         a[n], b[n] = a[n] + b[n], a[n] - b[n]
@@ -87,7 +75,7 @@ def _exponentiate(rows: Floats, peak: Floats, total: Floats) -> None:
     for g in range(len(rows)):
         row = rows[g]
         for n in range(len(peak)):
-            row[n] = _exp(row[n] - peak[n])
+            row[n] = exp(row[n] - peak[n])
             total[n] += row[n]
 
 
@@ -129,15 +117,15 @@ def score(
 
 
 @compiled
-def tempered_likelihoods(peaks: Floats, logs: Floats, temper: float) -> float:
-    """Make `logs` (states, blocks) into likelihoods whose largest is 1. Returns the log of the scale."""
-    states, blocks = logs.shape
+def tempered_likelihoods(peaks: Floats, product: Floats, temper: float) -> float:
+    """Make `product` (states, blocks) into likelihoods whose largest is 1. Returns the log of the scale."""
+    states, blocks = product.shape
     for q in range(states):
-        row, peak = logs[q], peaks[q]
+        row, peak = product[q], peaks[q]
         for n in range(blocks):
-            row[n] = np.float32(temper) * (row[n] + peak[n])
+            row[n] = np.float32(temper) * (log(row[n]) + peak[n])
     best = np.empty(blocks, np.float32)
-    _exponentiate(logs, best, np.empty(blocks, np.float32))
+    _exponentiate(product, best, np.empty(blocks, np.float32))
     scale = 0.0
     for n in range(blocks):
         scale += float(best[n])

@@ -5,11 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kscm_dask.arrays import Floats, small_products_are_fast
-from kscm_dask.dthmm import emissions
+from kscm_dask.arrays import Floats, compiled, small_products_are_fast
+from kscm_dask.dthmm.emissions import accumulate, coefficients, join_runs, score, tempered_likelihoods, weigh
 from kscm_dask.dthmm.parameters import HMM
 from kscm_dask.dthmm.statistics import Statistics
-from kscm_dask.dthmm.trees import BOTH, Comb, Posterior, infer
+from kscm_dask.dthmm.trees import BOTH, Comb, both_combs
+
+PerCue = tuple[Floats, ...]
+Scored = tuple[Floats, Floats, Floats]  # a cue's scores, their totals and the design
+Chain = tuple[tuple[bool, bool], Floats, Floats, Floats, float]  # the combs wanted, the layout, the temper
 
 
 @dataclass(frozen=True)
@@ -17,14 +21,42 @@ class View:
     """Inference on the image or on its mirror, with blocks in the order of the image."""
 
     responsibilities: list[Floats]  # for each cue (states · gaussians, blocks)
-    posterior: Posterior
+    states: Floats  # (states, rows, columns), averaged over the trees
 
 
-@dataclass(frozen=True)
-class _Pass:
-    cues: list[tuple[Floats, Floats, Floats]]  # the scores, their totals and the design
-    posteriors: list[Posterior]  # one a view
-    states: Floats  # (views, states, blocks)
+@compiled
+def _infer(
+    features: PerCue, even: PerCue, odd: PerCue, chain: Chain, views: int, small: bool
+) -> tuple[list[Scored], Floats, Floats, Floats]:
+    """Also gives each view's posterior (states, blocks), its edges, and its log-likelihood on each comb."""
+    wanted, initial, horizontal, vertical, temper = chain
+    (_, rows, columns), states = features[0].shape, len(initial)
+    peaks = np.zeros((views, states, rows * columns), np.float32)
+    posterior = np.ones(peaks.shape, np.float32)
+    cues = [
+        score(features[c].reshape(-1, rows * columns), even[c], odd[c], peaks, posterior, small)
+        for c in range(len(features))
+    ]
+    edges, likelihoods = np.zeros((views, 2, states, states), np.float32), np.empty((views, 2), np.float64)
+    for view in range(views):
+        scale = tempered_likelihoods(peaks[view], posterior[view], temper)
+        grid = posterior[view].reshape(states, rows, columns)
+        first, second = both_combs(grid, view == 1, wanted, initial, horizontal, vertical, edges[view])
+        likelihoods[view, 0], likelihoods[view, 1] = first + scale, second + scale
+    return cues, posterior, edges, likelihoods
+
+
+@compiled
+def _expect(
+    features: PerCue, even: PerCue, odd: PerCue, chain: Chain, views: int, small: bool, kinds: int
+) -> tuple[list[Floats], Floats, Floats, Floats]:
+    """Like `_infer`, with each cue's moments in place of its scores."""
+    cues, posterior, edges, likelihoods = _infer(features, even, odd, chain, views, small)
+    moments = [
+        accumulate(cues[c][0], cues[c][1], posterior, cues[c][2], odd[c].shape[1], kinds, small)
+        for c in range(len(cues))
+    ]
+    return moments, posterior, edges, likelihoods
 
 
 class EStep:
@@ -34,79 +66,62 @@ class EStep:
     """
 
     def __init__(self, model: HMM, temper: float = 1.0, trees: tuple[Comb, ...] = BOTH) -> None:
-        self.layout, self.temper, self.trees = model.layout, float(temper), trees
-        self.coefficients = [emissions.coefficients(mixture) for mixture in model.mixtures]
+        layout, wanted = model.layout, ("columns" in trees, "rows" in trees)
+        self.chain = wanted, layout.initial, layout.horizontal, layout.vertical, float(temper)
+        self.combs = slice(not wanted[0], 1 + wanted[1])
+        self.coefficients = [coefficients(mixture) for mixture in model.mixtures]
         self.small = small_products_are_fast()
-        self._parts: dict[tuple[int, int], tuple[Floats, Floats]] = {}
+        self._parts: dict[tuple[int, ...], tuple[PerCue, PerCue]] = {}
 
     def __call__(self, features: Sequence[Floats]) -> Statistics:
-        seen = self._pass(features, None)
-        moments = [
-            emissions.accumulate(*cue[:2], seen.states, cue[2], 0, 1, self.small)[0] for cue in seen.cues
-        ]
-        return _statistics(moments, seen.posteriors)
+        return self._statistics(features, None, 1)[0]
 
     def with_mirror(
         self, features: Sequence[Floats], odd: Sequence[int], also_alone: bool
     ) -> tuple[Statistics, Statistics | None]:
         """The statistics of the image and its mirror together and, if asked, of the image alone."""
-        seen = self._pass(features, odd)
-        moments = [
-            emissions.accumulate(scores, totals, seen.states, rows, split, 1 + also_alone, self.small)
-            for (scores, totals, rows), split in zip(seen.cues, odd, strict=True)
-        ]
-        pooled = _statistics([cue[0] for cue in moments], seen.posteriors)
-        if not also_alone:
-            return pooled, None
-        return pooled, _statistics([cue[1] for cue in moments], seen.posteriors[:1])
+        pooled, *alone = self._statistics(features, odd, 1 + also_alone)
+        return pooled, alone[0] if alone else None
 
     def log_likelihood(self, features: Sequence[Floats]) -> float:
         """The mean of the trees' likelihoods (equation 20)."""
-        each = self._pass(features, None).posteriors[0].log_likelihoods
+        each = _infer(*self._arguments(features, None))[3][0, self.combs]
         return float(np.logaddexp.reduce(each) - np.log(len(each)))
 
     def views(self, features: Sequence[Floats], odd: Sequence[int] | None = None) -> list[View]:
         """The image's and, given `odd`, its mirror's."""
-        seen = self._pass(features, odd)
-        joined = []
-        for scores, totals, _ in seen.cues:
+        cues, posterior, _, _ = _infer(*self._arguments(features, odd))
+        for scores, totals, _ in cues:
             for run in range(len(scores)):
-                emissions.weigh(scores, totals, seen.states, run, False)
-            joined.append(emissions.join_runs(scores, seen.states.shape[2]))
-        return [View([cue[view] for cue in joined], each) for view, each in enumerate(seen.posteriors)]
+                weigh(scores, totals, posterior, run, False)
+        joined = [join_runs(scores, posterior.shape[2]) for scores, _, _ in cues]
+        grids = posterior.reshape(*posterior.shape[:2], *features[0].shape[1:])
+        return [View([cue[view] for cue in joined], grid) for view, grid in enumerate(grids)]
 
-    def _pass(self, features: Sequence[Floats], odd: Sequence[int] | None) -> _Pass:
-        _, rows, columns = features[0].shape
-        shape = 1 if odd is None else 2, len(self.layout.initial), rows * columns
-        peaks, product = np.zeros(shape, np.float32), np.ones(shape, np.float32)
-        cues = []
-        for index, cue in enumerate(features):
-            parts = self._even_and_odd(index, 0 if odd is None else odd[index])
-            cues.append(emissions.score(cue.reshape(len(cue), -1), *parts, peaks, product, self.small))
-        posteriors = []
-        for view, logs in enumerate(np.log(product, out=product)):
-            scale = emissions.tempered_likelihoods(peaks[view], logs, self.temper)
-            grid = logs.reshape(-1, rows, columns)
-            posteriors.append(infer(grid, self.layout, self.trees, flipped=view == 1, log_scale=scale))
-        return _Pass(cues, posteriors, product)
+    def _statistics(
+        self, features: Sequence[Floats], odd: Sequence[int] | None, kinds: int
+    ) -> list[Statistics]:
+        moments, posterior, edges, likelihoods = _expect(*self._arguments(features, odd), kinds)
+        (views, states, blocks), mirror_root = posterior.shape, features[0].shape[2] - 1
+        found = []
+        for kind in range(kinds):
+            both, logs = views - kind == 2, likelihoods[: views - kind, self.combs]
+            horizontal, vertical = edges[0] + edges[1] if both else edges[0]
+            initial = posterior[0, :, 0] + (posterior[1, :, mirror_root] if both else 0)
+            own = tuple([cue[kind].reshape(states, -1, cue.shape[2]) for cue in moments])
+            likelihood = float(logs.sum()) / logs.shape[1]
+            found.append(Statistics(own, initial, horizontal, vertical, likelihood, blocks * len(logs)))
+        return found
 
-    def _even_and_odd(self, cue: int, split: int) -> tuple[Floats, Floats]:
-        if (cue, split) not in self._parts:
-            self._parts[cue, split] = (
-                self.coefficients[cue][:, split:].copy(),
-                self.coefficients[cue][:, :split].copy(),
+    def _arguments(
+        self, features: Sequence[Floats], odd: Sequence[int] | None
+    ) -> tuple[PerCue, PerCue, PerCue, Chain, int, bool]:
+        splits = (0,) * len(features) if odd is None else tuple(odd)
+        if splits not in self._parts:
+            pairs = list(zip(self.coefficients, splits, strict=True))
+            self._parts[splits] = (
+                tuple(cue[:, split:].copy() for cue, split in pairs),
+                tuple(cue[:, :split].copy() for cue, split in pairs),
             )
-        return self._parts[cue, split]
-
-
-def _statistics(moments: Sequence[Floats], posteriors: Sequence[Posterior]) -> Statistics:
-    first, *others = posteriors
-    states, rows, columns = first.states.shape
-    return Statistics(
-        tuple(cue.reshape(states, -1, cue.shape[1]) for cue in moments),
-        sum((each.states[:, 0, -1] for each in others), first.states[:, 0, 0].copy()),
-        sum((each.horizontal for each in others), first.horizontal),
-        sum((each.vertical for each in others), first.vertical),
-        sum(sum(each.log_likelihoods) / len(each.log_likelihoods) for each in posteriors),
-        rows * columns * len(posteriors),
-    )
+        grids = tuple(map(np.ascontiguousarray, features))
+        return grids, *self._parts[splits], self.chain, 1 if odd is None else 2, self.small

@@ -28,3 +28,7 @@ class Layout:
 class HMM:
     layout: Layout
     mixtures: tuple[Mixture, ...]  # one a cue
+
+    def arrays(self) -> tuple[tuple[Floats, Floats, Floats], ...]:
+        """Each cue's weights, means and variances, as a kernel takes them."""
+        return tuple([(each.weights, each.means, each.variances) for each in self.mixtures])

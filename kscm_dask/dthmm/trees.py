@@ -4,8 +4,6 @@ In one comb every column hangs from the first row; in its dual every row hangs f
 The teeth of a comb are independent chains, so they run side by side in the lanes of one vector loop.
 """
 
-from dataclasses import dataclass
-from itertools import compress
 from typing import Literal
 
 import numpy as np
@@ -15,16 +13,6 @@ from kscm_dask.dthmm.parameters import Layout
 
 Comb = Literal["columns", "rows"]  # what the teeth are
 BOTH: tuple[Comb, ...] = ("columns", "rows")
-
-
-@dataclass(frozen=True)
-class Posterior:
-    """Averages over the trees, with equal weights."""
-
-    states: Floats  # (states, rows, columns)
-    horizontal: Floats  # (states, states), expected numbers of edges
-    vertical: Floats
-    log_likelihoods: tuple[float, ...]  # one a tree
 
 
 @compiled
@@ -124,15 +112,20 @@ def _comb(
 
 
 @compiled
-def _both_combs(
+def both_combs(
     grid: Floats,
     flipped: bool,
     wanted: tuple[bool, bool],
     initial: Floats,
     horizontal: Floats,
     vertical: Floats,
-) -> tuple[Floats, Floats]:
-    """Replace likelihoods by the posterior. Returns the edges (horizontal, vertical) and log-likelihoods."""
+    edges: Floats,
+) -> tuple[float, float]:
+    """Replace likelihoods (states, rows, columns), near 1 at best, by the posterior under the `wanted` combs.
+
+    Counts into the zeros of `edges` (horizontal, vertical), and returns each comb's log-likelihood.
+    If `flipped`, the trees run from right to left, as those of the mirror image do.
+    """
     states, rows, columns = grid.shape
     upright, turned = np.empty(grid.shape, np.float32), np.empty((states, columns, rows), np.float32)
     for q in range(states):
@@ -141,11 +134,11 @@ def _both_combs(
             for j in range(columns):
                 upright[q, i, j] = turned[q, j, i] = source[np.uint32(columns - 1 - j if flipped else j)]
     first, second = np.zeros(upright.shape, np.float32), np.zeros(turned.shape, np.float32)
-    edges, log_likelihoods = np.zeros((2, states, states), np.float32), np.zeros(2, np.float64)
+    of_columns = of_rows = 0.0
     if wanted[0]:
-        log_likelihoods[0] = _comb(upright, initial, horizontal, vertical, first, edges[0], edges[1])
+        of_columns = _comb(upright, initial, horizontal, vertical, first, edges[0], edges[1])
     if wanted[1]:  # the dual is the same comb on the transposed grid, with the directions exchanged
-        log_likelihoods[1] = _comb(turned, initial, vertical, horizontal, second, edges[1], edges[0])
+        of_rows = _comb(turned, initial, vertical, horizontal, second, edges[1], edges[0])
     share = np.float32(1 / (wanted[0] + wanted[1]))
     for q in range(states):
         for i in range(rows):
@@ -157,29 +150,13 @@ def _both_combs(
         for p in range(states):
             edges[0, q, p] *= share
             edges[1, q, p] *= share
-    return edges, log_likelihoods
-
-
-def infer(
-    grid: Floats,
-    layout: Layout,
-    trees: tuple[Comb, ...] = BOTH,
-    flipped: bool = False,
-    log_scale: float = 0.0,
-) -> Posterior:
-    """Overwrites `grid`: float32 likelihoods (states, rows, columns) over exp(`log_scale`), near 1 at best.
-
-    If `flipped`, the trees run from right to left, as those of the mirror image do.
-    """
-    wanted = "columns" in trees, "rows" in trees
-    edges, logs = _both_combs(grid, flipped, wanted, layout.initial, layout.horizontal, layout.vertical)
-    return Posterior(
-        grid, edges[0], edges[1], tuple(log + log_scale for log in compress(logs.tolist(), wanted))
-    )
+    return of_columns, of_rows
 
 
 def expected_visits(layout: Layout, rows: int, columns: int) -> tuple[Floats, Floats, Floats]:
     """Under the chain alone, averaged over both combs, for each state: the expected numbers of blocks
     in it, of horizontal edges that leave it and of vertical ones."""
-    prior = infer(np.ones((len(layout.initial), rows, columns), np.float32), layout)
-    return prior.states.sum(axis=(1, 2)), prior.horizontal.sum(axis=1), prior.vertical.sum(axis=1)
+    states = np.ones((len(layout.initial), rows, columns), np.float32)
+    edges = np.zeros((2, *layout.horizontal.shape), np.float32)
+    both_combs(states, False, (True, True), layout.initial, layout.horizontal, layout.vertical, edges)
+    return states.sum(axis=(1, 2)), edges[0].sum(axis=1), edges[1].sum(axis=1)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kscm_dask.arrays import Floats, brief
+from kscm_dask.arrays import Floats, brief, compiled
 from kscm_dask.dthmm.parameters import HMM, Layout, Mixture
 from kscm_dask.dthmm.statistics import Statistics, split_moments
 
@@ -16,6 +16,7 @@ UNSEEN = 1e-3  # the weight, in blocks, of the old value: it decides only where 
 
 @brief
 def _normalised(counts: Floats, prior: Floats, strength: float) -> Floats:
+    """Rows that sum to 1, as if `strength` more draws had followed the prior."""
     rows, width = prior.shape
     chances = np.empty((rows, width), np.float32)
     for i in range(rows):
@@ -30,67 +31,79 @@ def _normalised(counts: Floats, prior: Floats, strength: float) -> Floats:
     return chances
 
 
-def _distribution(counts: Floats, prior: Floats, strength: float) -> Floats:
-    """Rows that sum to 1, as if `strength` more draws had followed the prior."""
-    rows = -1, prior.shape[-1]
-    return _normalised(counts.reshape(rows).copy(), prior.reshape(rows), float(strength)).reshape(prior.shape)
+@brief
+def _chain(
+    counts: tuple[Floats, ...], priors: tuple[Floats, ...], moments: Floats, strength: float
+) -> list[Floats]:
+    """The `priors` are the fields of a layout as matrices. The counts for the last come from the moments."""
+    states, gaussians, _ = moments.shape
+    usage = np.zeros((1, states), np.float32)
+    for q in range(states):
+        for g in range(gaussians):
+            usage[0, q] += moments[q, g, -1]
+    return [_normalised(counts[k] if k < 3 else usage, priors[k], strength) for k in range(4)]
 
 
 def _layout(prior: Layout, seen: Statistics, strength: float) -> Layout:
-    return Layout(
-        _distribution(seen.initial, prior.initial, strength),
-        _distribution(seen.horizontal, prior.horizontal, strength),
-        _distribution(seen.vertical, prior.vertical, strength),
-        _distribution(seen.moments[0][..., -1].sum(axis=1), prior.usage, strength),
-    )
+    counts = seen.initial[None], seen.horizontal, seen.vertical
+    priors = prior.initial[None], prior.horizontal, prior.vertical, prior.usage[None]
+    initial, horizontal, vertical, usage = _chain(counts, priors, seen.moments[0], float(strength))
+    return Layout(initial[0], horizontal, vertical, usage[0])
 
 
 @brief
 def _gaussians(
-    moments: Floats, means: Floats, variances: Floats, relevance: float, floor: float
-) -> tuple[Floats, Floats]:
+    moments: Floats, prior: tuple[Floats, Floats, Floats], relevance: float, floor: float
+) -> tuple[Floats, Floats, Floats]:
     """μ = (Σγx + r·μ₀)/(n + r), the same for the second moment, and σ² at least floor·σ₀²."""
+    weights, means, variances = prior
     states, gaussians, dims = means.shape
     new_means, new_variances = np.empty(means.shape, np.float32), np.empty(means.shape, np.float32)
-    r = np.float32(relevance)
+    r, counts = np.float32(relevance), np.empty(weights.shape, np.float32)
     for q in range(states):
         for g in range(gaussians):
             sums, squares, mean, variance = moments[q, g], moments[q, g, dims:], means[q, g], variances[q, g]
-            share = np.float32(1) / (moments[q, g, 2 * dims] + r)
+            counts[q, g] = moments[q, g, 2 * dims]
+            share = np.float32(1) / (counts[q, g] + r)
             for k in range(dims):
                 first = (sums[k] + r * mean[k]) * share
                 spread = (squares[k] + r * (variance[k] + mean[k] * mean[k])) * share - first * first
                 least = np.float32(floor) * variance[k]
                 new_means[q, g, k] = first
                 new_variances[q, g, k] = spread if spread > least else least
-    return new_means, new_variances
+    return _normalised(counts, weights, relevance), new_means, new_variances
 
 
-def _mixture(prior: Mixture, moments: Floats, strength: float, floor: float) -> Mixture:
-    means, variances = _gaussians(moments, prior.means, prior.variances, float(strength), floor)
-    return Mixture(_distribution(moments[..., -1], prior.weights, strength), means, variances)
+@compiled
+def _all_cues(
+    moments: tuple[Floats, ...],
+    priors: tuple[tuple[Floats, Floats, Floats], ...],
+    relevance: float,
+    floor: float,
+) -> list[tuple[Floats, Floats, Floats]]:
+    return [_gaussians(moments[c], priors[c], relevance, floor) for c in range(len(priors))]
+
+
+def _mixtures(prior: HMM, seen: Statistics, strength: float, floor: float) -> tuple[Mixture, ...]:
+    return tuple([Mixture(*each) for each in _all_cues(seen.moments, prior.arrays(), float(strength), floor)])
 
 
 def maximise(previous: HMM, seen: Statistics) -> HMM:
     """The M-step of the reference model."""
     mixtures = []
-    for old, moments in zip(previous.mixtures, seen.moments, strict=True):
+    for new, moments in zip(_mixtures(previous, seen, UNSEEN, 0.0), seen.moments, strict=True):
         sums, squares, count = split_moments(moments.sum(axis=(0, 1), dtype=np.float64))
         overall = squares / count - (sums / count) ** 2
         # The constant serves a dimension that never varies, such as the row of a one-row grid.
         floor = np.maximum(REFERENCE_VARIANCE_FLOOR * overall, 1e-5).astype(np.float32)
-        new = _mixture(old, moments, UNSEEN, 0.0)
         mixtures.append(Mixture(new.weights, new.means, np.maximum(new.variances, floor)))
     return HMM(_layout(previous.layout, seen, UNSEEN), tuple(mixtures))
 
 
 def adapt_by_relevance(reference: HMM, seen: Statistics, relevance: float) -> HMM:
     """MAP estimate: a Gaussian that saw no blocks stays at the reference."""
-    mixtures = (
-        _mixture(prior, moments, relevance, MAP_VARIANCE_FLOOR)
-        for prior, moments in zip(reference.mixtures, seen.moments, strict=True)
-    )
-    return HMM(_layout(reference.layout, seen, relevance), tuple(mixtures))
+    mixtures = _mixtures(reference, seen, relevance, MAP_VARIANCE_FLOOR)
+    return HMM(_layout(reference.layout, seen, relevance), mixtures)
 
 
 def adapt_by_interpolation(reference: HMM, previous: HMM, seen: Statistics) -> HMM:
@@ -99,8 +112,9 @@ def adapt_by_interpolation(reference: HMM, previous: HMM, seen: Statistics) -> H
     One block's worth of the reference stands in for states and Gaussians that the image never visits.
     """
     mixtures = []
-    for prior, old, moments in zip(reference.mixtures, previous.mixtures, seen.moments, strict=True):
-        new = _mixture(prior, moments, 1.0, PAPER_VARIANCE_FLOOR)
+    for old, new in zip(
+        previous.mixtures, _mixtures(reference, seen, 1.0, PAPER_VARIANCE_FLOOR), strict=True
+    ):
         means = np.float32(PAPER_ALPHA) * old.means + np.float32(1 - PAPER_ALPHA) * new.means
         mixtures.append(Mixture(new.weights, means, new.variances))
     return HMM(_layout(reference.layout, seen, 1.0), tuple(mixtures))

@@ -31,7 +31,7 @@ def to_luv(pixels: Pixels) -> Pixels:
 
 
 @compiled
-def _mean_and_spread(luv: Pixels, neutral: Floats, scale: Floats) -> Floats:
+def _mean_and_spread(luv: Pixels) -> Floats:
     """(height / 4, width / 4, 6): each band's mean and twice its deviation; zero for an absent band."""
     height, width, bands = luv.shape
     lines = luv.reshape(height, width * bands)
@@ -57,19 +57,27 @@ def _mean_and_spread(luv: Pixels, neutral: Floats, scale: Floats) -> Floats:
                     energy += squares[at]
                 # Whole numbers under 2²⁴, so the difference is exact and never negative.
                 spread = np.sqrt(np.float32(16) * energy - total * total) * np.float32(2 / 16)
-                cells[i, j, 2 * band] = (total * np.float32(1 / 16) - neutral[band]) * scale[band]
-                cells[i, j, 2 * band + 1] = spread * scale[band]
+                cells[i, j, 2 * band] = (total * np.float32(1 / 16) - _NEUTRAL[band]) * _SCALE[band]
+                cells[i, j, 2 * band + 1] = spread * _SCALE[band]
     return cells
 
 
+@compiled
 def colour_cells(luv: Pixels) -> Floats:
     """The 2 × 2 cells of the block itself. Wider windows blur the colours of small things together."""
-    return gather(_mean_and_spread(luv, _NEUTRAL, _SCALE), 2, 2, 0, 1)
+    return gather(_mean_and_spread(luv), 2, 2, 0, 1)
 
 
-def chroma(luv: Pixels) -> Floats | None:
-    """u and v as (2, height, width), or None for a grey image."""
-    return None if luv.shape[2] == 1 else np.multiply(cv2.split(luv)[1:], _SCALE[1], dtype=np.float32)
+@compiled
+def chroma(luv: Pixels) -> Floats:
+    """u and v as (2, height, width), or no planes for a grey image."""
+    height, width, bands = luv.shape
+    planes, source = np.empty((bands - 1, height, width), np.float32), luv.reshape(-1)
+    if bands == 3:
+        u, v = planes[0].reshape(-1), planes[1].reshape(-1)
+        for n in range(height * width):
+            u[n], v[n] = source[3 * n + 1] * _SCALE[1], source[3 * n + 2] * _SCALE[2]
+    return planes
 
 
 @compiled

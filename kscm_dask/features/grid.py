@@ -6,7 +6,7 @@ from typing import cast
 import cv2
 import numpy as np
 
-from kscm_dask.arrays import Floats, Pixels, compiled
+from kscm_dask.arrays import Floats, Pixels, brief, compiled
 
 BLOCK = 8  # pixels between block centres; block (i, j) is centred on (8i + 4, 8j + 4)
 CELL = 4
@@ -37,10 +37,19 @@ def to_working_size(pixels: Pixels, side: int = 256) -> Pixels:
     return resize(pixels, *working_shape(pixels.shape[0], pixels.shape[1], side))
 
 
+@brief
+def scaled(values: Pixels, factor: float) -> Floats:
+    floats = np.empty(values.shape, np.float32)
+    source, target = values.reshape(-1), floats.reshape(-1)
+    for k in range(len(source)):
+        target[k] = source[k] * np.float32(factor)
+    return floats
+
+
 def to_grey(pixels: Pixels) -> Floats:
     """Grey values in [0, 1]."""
     grey = pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
-    return np.multiply(grey, np.float32(1 / 255), dtype=np.float32)
+    return scaled(np.ascontiguousarray(grey), 1 / 255)
 
 
 @compiled

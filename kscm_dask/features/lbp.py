@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from kscm_dask.arrays import Floats, Ints, compiled
+from kscm_dask.arrays import Floats, compiled
 from kscm_dask.features.grid import BLOCK, gather, mirrored_window
 
 BINS = 59
@@ -17,7 +17,7 @@ MIRROR = mirrored_window(2, [*_BIN_OF[_FLIPPED].tolist(), BINS - 1])
 
 
 @compiled
-def _root_shares(padded: Floats, radius: int, slant: int, threshold: float, bin_of: Ints) -> Floats:
+def _root_shares(padded: Floats, radius: int, slant: int, threshold: float) -> Floats:
     """Histograms of cells of 8 pixels, centred on the corners of blocks; those at the border are cut."""
     height, width = padded.shape[0] - 2 * radius, padded.shape[1] - 2 * radius
     rows, columns = height // BLOCK + 1, width // BLOCK + 1
@@ -49,7 +49,7 @@ def _root_shares(padded: Floats, radius: int, slant: int, threshold: float, bin_
             strided = codes[phase::BLOCK]
             shifted = counts[(phase + BLOCK // 2) // BLOCK :]
             for column in range(columns - 1):
-                shifted[column, bin_of[strided[column]]] += np.float32(1)
+                shifted[column, _BIN_OF[strided[column]]] += np.float32(1)
     for i in range(rows):
         for j in range(columns):
             pixels = BLOCK * BLOCK // (1 if 0 < i < rows - 1 else 2) // (1 if 0 < j < columns - 1 else 2)
@@ -59,11 +59,21 @@ def _root_shares(padded: Floats, radius: int, slant: int, threshold: float, bin_
     return cells
 
 
+@compiled
+def _descriptors(smooth: Floats, radius: int, slant: int, threshold: float) -> Floats:
+    height, width = smooth.shape
+    padded = np.empty((height + 2 * radius, width + 2 * radius), np.float32)
+    for y in range(len(padded)):  # border pixels repeat
+        source, inside = smooth[min(max(y - radius, 0), height - 1)], padded[y, radius:]
+        for x in range(width):
+            inside[x] = source[x]
+        for x in range(radius):
+            padded[y, x], inside[width + x] = source[0], source[-1]
+    return gather(_root_shares(padded, radius, slant, threshold), 1, 2, 0, 1)
+
+
 def local_binary_patterns(grey: Floats, radius: int, sigma: float, levels: float) -> Floats:
     """After a blur of `sigma`, a bit is set where a neighbour is brighter by `levels` of 255."""
     taps = 2 * radius + 1
-    smooth = cv2.GaussianBlur(grey, (taps, taps), sigma)
-    padded = np.asarray(
-        cv2.copyMakeBorder(smooth, radius, radius, radius, radius, cv2.BORDER_REPLICATE), np.float32
-    )
-    return gather(_root_shares(padded, radius, round(radius * 0.5**0.5), levels / 255, _BIN_OF), 1, 2, 0, 1)
+    smooth = np.asarray(cv2.GaussianBlur(grey, (taps, taps), sigma), np.float32)
+    return _descriptors(smooth, radius, round(radius * 0.5**0.5), levels / 255)

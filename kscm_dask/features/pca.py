@@ -4,6 +4,7 @@ Fitted to descriptors and their mirror images alike, the components have that fo
 exact lets the E-step treat the mirror image as a change of sign.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -101,12 +102,33 @@ def _project(
     return features
 
 
-def reduce(grid: Floats, reduction: Reduction) -> Floats:
-    """(rows, columns, dims) -> (features, rows, columns): column, odd components, even ones, row."""
-    rows, columns, dims = grid.shape
-    blocks = np.ascontiguousarray(grid.reshape(-1, dims), np.float32)
-    positions, placed = _positions(rows, columns, reduction.coordinates), int(reduction.coordinates > 0)
+@compiled
+def _project_all(
+    grids: tuple[Floats, ...],
+    maps: tuple[tuple[Floats, Floats], ...],
+    positions: Floats,
+    placed: int,
+    most: int,
+) -> list[Floats]:
+    rows, columns, _ = grids[0].shape
+    return [
+        _project(
+            grids[c].reshape(rows * columns, -1), maps[c][0], maps[c][1], positions, placed, most
+        ).reshape(-1, rows, columns)
+        for c in range(len(grids))
+    ]
+
+
+def reduce_all(grids: Sequence[Floats], reductions: Sequence[Reduction]) -> list[Floats]:
+    """(rows, columns, dims) -> (features, rows, columns): column, odd components, even ones, row.
+
+    The cues share their grid and their coordinates.
+    """
+    span, maps = reductions[0].coordinates, tuple([(each.basis, each.offset) for each in reductions])
+    blocks = tuple([np.ascontiguousarray(grid, np.float32) for grid in grids])
     most = SMALL_RUN if small_products_are_fast() else RUN
-    return _project(blocks, reduction.basis, reduction.offset, positions, placed, most).reshape(
-        -1, rows, columns
-    )
+    return _project_all(blocks, maps, _positions(*grids[0].shape[:2], span), int(span > 0), most)
+
+
+def reduce(grid: Floats, reduction: Reduction) -> Floats:
+    return reduce_all([grid], [reduction])[0]

@@ -102,6 +102,7 @@ def _smoothed(cells: Floats, stride: int, margin: int) -> Floats:
     return wide
 
 
+@compiled
 def coarser(cells: Floats) -> Floats:
     """Cells of 8 pixels, centred on the corners of blocks."""
     return _smoothed(cells, 2, 2)
@@ -122,22 +123,34 @@ def _normalise(blocks: Floats, floor: float) -> Floats:
     return blocks
 
 
-def root_sift(cells: Floats, stride: int) -> Floats:
+@brief
+def _roots(cells: Floats, target: Floats, start: int) -> None:
+    """Into the channels of `target` from `start` on."""
+    source, flat = cells.reshape(-1, 8), target.reshape(-1, target.shape[2])
+    for cell in range(len(source)):
+        own, roots = source[cell], flat[cell, start:]
+        for k in range(8):
+            roots[k] = np.sqrt(own[k])
+
+
+@compiled
+def root_sift(cells: Floats, stride: int, margin: int, step: int) -> Floats:
     """√(h / (Σh + floor)) over 4 × 4 cells. The roots are taken on the cells, which are fewer."""
-    return _normalise(gather(np.sqrt(cells), stride, 4, 1, 1), CONTRAST_FLOOR)
+    return _normalise(gather(np.sqrt(cells), stride, 4, margin, step), CONTRAST_FLOOR)
 
 
+@compiled
 def wide_sift(coarse: Floats) -> Floats:
     """The same on 64 × 64 pixels, from the cells of `coarser`."""
-    return _normalise(gather(np.sqrt(_smoothed(coarse, 1, 1)), 1, 4, 3, 2), CONTRAST_FLOOR)
+    return root_sift(_smoothed(coarse, 1, 1), 1, 3, 2)
 
 
-def opponent_sift(coarse: Floats, chroma: Floats | None) -> Floats:
-    """2 × 2 cells of 8 pixels, of grey and of both planes of `chroma`, normalised together."""
-    cells = np.zeros((*coarse.shape[:2], 24), np.float32)
-    np.sqrt(coarse, out=cells[..., :8])
-    for start, plane in zip((8, 16), () if chroma is None else chroma, strict=False):
-        np.sqrt(coarser(orientation_cells(plane)), out=cells[..., start : start + 8])
+@compiled
+def opponent_sift(coarse: Floats, chroma: Floats) -> Floats:
+    """2 × 2 cells of 8 pixels, of grey and of the planes of `chroma`, normalised together."""
+    cells = np.zeros((coarse.shape[0], coarse.shape[1], 24), np.float32)
+    for plane in range(1 + len(chroma)):
+        _roots(coarser(orientation_cells(chroma[plane - 1])) if plane else coarse, cells, 8 * plane)
     return _normalise(gather(cells, 1, 2, 0, 1), CONTRAST_FLOOR / 2)
 
 

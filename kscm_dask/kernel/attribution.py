@@ -68,9 +68,7 @@ class _Sight:
 def _sights(chain: Chain, step: EStep, features: list[Floats], turn: int, mirror: bool) -> list[_Sight]:
     def sight(view: View, grids: list[Floats], direction: int) -> _Sight:
         designs = [join_runs(design(cue.reshape(len(cue), -1), False), cue[0].size) for cue in grids]
-        return _Sight(
-            view.responsibilities, designs, view.posterior.states[..., ::direction], turn, direction
-        )
+        return _Sight(view.responsibilities, designs, view.states[..., ::direction], turn, direction)
 
     if not mirror:
         return [sight(step.views(features)[0], features, 1)]

@@ -6,29 +6,27 @@
 
 import numpy as np
 
-from kscm_dask.arrays import Floats, brief
-from kscm_dask.dthmm.parameters import HMM, Layout, Mixture
+from kscm_dask.arrays import Floats, brief, compiled
+from kscm_dask.dthmm.parameters import HMM
 from kscm_dask.dthmm.trees import expected_visits
+from kscm_dask.elementary import log
 
 REFERENCE_GRID = (31, 31)  # the bound is taken on one grid for all images, or it would measure their size
 PRESENCE = 0.25  # the weight of a Gaussian's frequency beside its shift; much more costs accuracy on photos
 
 
-@brief
-def _log(x: np.float32) -> np.float32:
-    """To 1e-7, in a form that vectorises: x = m·2ᵉ with m near 1, and log m = 2·artanh((m − 1)/(m + 1))."""
-    bits = np.float32(x).view(np.int32)
-    exponent = np.int32(bits - 0x3F3504F3) >> 23  # the constant is √½
-    m = np.int32(bits - (exponent << 23)).view(np.float32)
-    t = (m - np.float32(1)) / (m + np.float32(1))
-    series = np.float32(2) + t * t * (
-        np.float32(2 / 3) + t * t * (np.float32(2 / 5) + t * t * np.float32(2 / 7))
-    )
-    return np.float32(t * series + np.float32(exponent) * np.float32(0.69314718))
+MixtureArrays = tuple[Floats, Floats, Floats]  # weights, means, variances
+LayoutArrays = tuple[Floats, Floats, Floats]  # usage, horizontal, vertical
 
 
 @brief
-def _shifts(means: Floats, variances: Floats, origins: Floats, units: Floats, frequencies: Floats) -> Floats:
+def gaussian_shifts(adapted: MixtureArrays, reference: MixtureArrays, usage: Floats) -> Floats:
+    """(states · gaussians, 2·dims + 1). Half the squared length of z approaches that Gaussian's KL.
+
+    After z comes the change in how often the Gaussian occurs; `usage` is that of each state, as a ratio.
+    A pattern that the reference model fits exactly moves no Gaussian, and would otherwise go unseen.
+    """
+    (weights, means, variances), (priors, origins, units) = adapted, reference
     states, gaussians, dims = means.shape
     size = means.size
     mean, variance, origin, unit = (
@@ -40,33 +38,28 @@ def _shifts(means: Floats, variances: Floats, origins: Floats, units: Floats, fr
     moved, spread = np.empty(size, np.float32), np.empty(size, np.float32)
     for n in range(size):
         moved[n] = (mean[n] - origin[n]) / np.sqrt(unit[n])
-        spread[n] = _log(variance[n] / unit[n]) * np.float32(0.5**0.5)
+        spread[n] = log(variance[n] / unit[n]) * np.float32(0.5**0.5)
     shifts = np.empty((states * gaussians, 2 * dims + 1), np.float32)
     for g in range(states * gaussians):
         left, right, first, second = shifts[g], shifts[g, dims:], moved[g * dims :], spread[g * dims :]
         for k in range(dims):
             left[k], right[k] = first[k], second[k]
-        shifts[g, -1] = PRESENCE * 2 * (np.sqrt(frequencies[g // gaussians, g % gaussians]) - 1)
+        q, own = divmod(g, gaussians)
+        shifts[g, -1] = PRESENCE * 2 * (np.sqrt(usage[q] * weights[q, own] / priors[q, own]) - 1)
     return shifts
 
 
-def gaussian_shifts(adapted: Mixture, reference: Mixture, usage: Floats) -> Floats:
-    """(states · gaussians, 2·dims + 1). Half the squared length of z approaches that Gaussian's KL.
-
-    After z comes the change in how often the Gaussian occurs; `usage` is that of each state, as a ratio.
-    A pattern that the reference model fits exactly moves no Gaussian, and would otherwise go unseen.
-    """
-    frequencies = usage[:, None] * adapted.weights / reference.weights
-    return _shifts(adapted.means, adapted.variances, reference.means, reference.variances, frequencies)
-
-
-def layout_shifts(adapted: Layout, reference: Layout) -> Floats:
-    """(2, states²). Half a row's squared length approaches the KL of the joint frequencies of neighbours."""
-
-    def roots(layout: Layout) -> Floats:
-        return np.asarray(np.sqrt(layout.usage[:, None] * np.stack([layout.horizontal, layout.vertical])))
-
-    return 2 * (roots(adapted) - roots(reference)).reshape(2, -1)
+@brief
+def layout_shifts(adapted: LayoutArrays, reference: LayoutArrays) -> Floats:
+    """One row. Half its squared length approaches the KL of the joint frequencies of neighbours."""
+    states = len(adapted[0])
+    shifts = np.empty((2, states, states), np.float32)
+    for q in range(states):
+        for p in range(states):
+            own, usual = adapted[0][q], reference[0][q]
+            shifts[0, q, p] = 2 * (np.sqrt(own * adapted[1][q, p]) - np.sqrt(usual * reference[1][q, p]))
+            shifts[1, q, p] = 2 * (np.sqrt(own * adapted[2][q, p]) - np.sqrt(usual * reference[2][q, p]))
+    return shifts.reshape(1, -1)
 
 
 @brief
@@ -89,13 +82,27 @@ def damp(shifts: Floats) -> Floats:
     return vector
 
 
+@compiled
+def _local_terms(
+    mixtures: tuple[MixtureArrays, ...],
+    origins: tuple[MixtureArrays, ...],
+    layout: LayoutArrays,
+    usual: LayoutArrays,
+) -> list[Floats]:
+    usage = np.empty(len(layout[0]), np.float32)
+    for q in range(len(usage)):
+        usage[q] = layout[0][q] / usual[0][q]
+    cues = len(mixtures)
+    return [
+        damp(gaussian_shifts(mixtures[c], origins[c], usage) if c < cues else layout_shifts(layout, usual))
+        for c in range(cues + 1)
+    ]
+
+
 def local_terms(adapted: HMM, reference: HMM) -> list[Floats]:
     """A unit vector for each cue, then one for the layout."""
-    usage = adapted.layout.usage / reference.layout.usage
-    shifts = [
-        gaussian_shifts(*pair, usage) for pair in zip(adapted.mixtures, reference.mixtures, strict=True)
-    ]
-    return [damp(term) for term in [*shifts, layout_shifts(adapted.layout, reference.layout).reshape(1, -1)]]
+    layouts = [(each.usage, each.horizontal, each.vertical) for each in (adapted.layout, reference.layout)]
+    return _local_terms(adapted.arrays(), reference.arrays(), *layouts)
 
 
 def bound_factors(

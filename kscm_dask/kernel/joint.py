@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kscm_dask.arrays import Floats, brief, compiled
+from kscm_dask.arrays import Floats, aligned, brief, compiled
 from kscm_dask.features.pca import Reduction
 from kscm_dask.kernel.factors import damp
 
@@ -28,12 +28,12 @@ class Joint:
 
 
 @brief
-def _copy_rows(source: Floats, first: int, last: int, target: Floats, at: int) -> int:
-    for k in range(last - first):
-        row, copy = source[first + k], target[at + k]
+def _copy_rows(source: Floats, target: Floats, at: int) -> int:
+    for k in range(len(source)):
+        row, copy = source[k], target[at + k]
         for n in range(len(row)):
             copy[n] = row[n]
-    return at + last - first
+    return at + len(source)
 
 
 @compiled
@@ -46,27 +46,35 @@ def _mean_products(rows: Floats) -> Floats:
     return products
 
 
-def second_moments(features: Sequence[Floats], reductions: Sequence[Reduction]) -> Moments:
-    """`features` are (dims, rows, columns) for each cue. The coordinates that all share enter once."""
-    flat = [np.ascontiguousarray(cue).reshape(len(cue), -1) for cue in features]
-    placed, blocks = int(reductions[0].coordinates > 0), flat[0].shape[1]
-    rows = np.empty((1 + 2 * placed + sum(len(each.basis) for each in reductions), blocks), np.float32)
-    at = _copy_rows(flat[0], 0, placed, rows, 0)
-    for cue, reduction in zip(flat, reductions, strict=True):
-        at = _copy_rows(cue, placed, reduction.odd, rows, at)
+@compiled
+def _second_moments(features: tuple[Floats, ...], splits: tuple[int, ...], placed: int) -> Moments:
+    first = features[0].reshape(len(features[0]), -1)
+    count, blocks = 1 + 2 * placed, first.shape[1]
+    for cue in features:
+        count += len(cue) - 2 * placed
+    rows = aligned(count * blocks).reshape(count, blocks)
+    at = _copy_rows(first[:placed], rows, 0)
+    for c in range(len(features)):
+        at = _copy_rows(features[c].reshape(-1, blocks)[placed : splits[c]], rows, at)
     odd, even = rows[:at], rows[at:]
-    even[0] = CONSTANT
-    at = _copy_rows(flat[0], len(flat[0]) - placed, len(flat[0]), even, 1)
-    for cue, reduction in zip(flat, reductions, strict=True):
-        at = _copy_rows(cue, reduction.odd, len(cue) - placed, even, at)
+    for n in range(blocks):
+        even[0, n] = CONSTANT
+    at = _copy_rows(first[len(first) - placed :], even, 1)
+    for c in range(len(features)):
+        at = _copy_rows(features[c].reshape(-1, blocks)[splits[c] : len(features[c]) - placed], even, at)
     return _mean_products(odd), _mean_products(even)
 
 
+def second_moments(features: Sequence[Floats], reductions: Sequence[Reduction]) -> Moments:
+    """`features` are (dims, rows, columns) for each cue. The coordinates that all share enter once."""
+    grids, splits = tuple(map(np.ascontiguousarray, features)), tuple([each.odd for each in reductions])
+    return _second_moments(grids, splits, int(reductions[0].coordinates > 0))
+
+
 @compiled
-def _packed_cholesky(moments: Floats, prior: Floats) -> Floats:
+def _packed_cholesky(moments: Floats, prior: Floats, packed: Floats) -> None:
     """The lower triangle, row by row. LAPACK's set-up would take longer than this at such sizes."""
     size = len(moments)
-    packed = np.empty(size * (size + 1) // 2, np.float32)
     for i in range(size):
         row = packed[i * (i + 1) // 2 :]
         for j in range(i + 1):
@@ -75,11 +83,15 @@ def _packed_cholesky(moments: Floats, prior: Floats) -> Floats:
             for k in range(j):
                 rest -= row[k] * other[k]
             row[j] = rest / other[j] if j < i else np.sqrt(max(rest, np.float32(0)) + np.float32(1e-6))
-    return packed
 
 
+@compiled
 def _factors(moments: Moments, prior: Moments) -> Floats:
-    return np.concatenate([_packed_cholesky(*pair) for pair in zip(moments, prior, strict=True)])
+    odd, even = len(moments[0]) * (len(moments[0]) + 1) // 2, len(moments[1]) * (len(moments[1]) + 1) // 2
+    packed = np.empty(odd + even, np.float32)
+    _packed_cholesky(moments[0], prior[0], packed[:odd])
+    _packed_cholesky(moments[1], prior[1], packed[odd:])
+    return packed
 
 
 def mean_moments(several: Sequence[Moments]) -> Moments:
@@ -98,5 +110,13 @@ def fit_joint(sample: Sequence[Moments]) -> Joint:
     return Joint(prior, factors.mean(axis=0), scale.astype(np.float32))
 
 
+@compiled
+def _standardised(moments: Moments, prior: Moments, centre: Floats, scale: Floats) -> Floats:
+    factors = _factors(moments, prior)
+    for k in range(len(factors)):
+        factors[k] = (factors[k] - centre[k]) * scale[k]
+    return damp(factors.reshape(1, -1))
+
+
 def joint_term(moments: Moments, joint: Joint) -> Floats:
-    return damp(((_factors(moments, joint.prior) - joint.centre) * joint.scale)[None])
+    return _standardised(moments, joint.prior, joint.centre, joint.scale)

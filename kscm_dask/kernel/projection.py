@@ -5,10 +5,20 @@ import numpy as np
 from kscm_dask.arrays import Floats
 
 SHARE = 0.15  # directions for each copy; more would start to remove the images' own content
+SPARED = 0.5  # of the fading of an image's own content; all of it would cost a point on blurred images
+
+
+def harm_done(originals: Floats, copies: Floats) -> Floats:
+    """Copy − original, for one term. Harm also fades what sets an image apart, and directions that held
+    that would remove content from clean images."""
+    differences, content = copies - originals, originals - originals.mean(axis=0)
+    fading = np.vecdot(differences - differences.mean(axis=0), content) / (np.vecdot(content, content) + 1e-9)
+    differences -= np.float32(SPARED) * fading[:, None] * content
+    return np.asarray(differences)
 
 
 def quality_directions(differences: Floats) -> Floats:
-    """Orthogonal rows: the top singular directions of (degraded copy − original), for one term.
+    """Orthogonal rows: the top singular directions of `harm_done`.
 
     A row's squared length is the share of that direction to ignore. It is that of a Wiener filter which
     takes half the median energy for noise, so a direction that only one image shows is partly kept.

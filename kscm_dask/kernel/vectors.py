@@ -96,6 +96,15 @@ def _quantise(term: Floats, values: NDArray[np.int8]) -> float:
     return float(scale)
 
 
+@compiled
+def _quantise_all(terms: tuple[Floats, ...], values: NDArray[np.int8], scales: Floats) -> None:
+    start = 0
+    for index in range(len(terms)):
+        for image in range(len(values)):
+            scales[image, index] = _quantise(terms[index][image], values[image, start:])
+        start += terms[index].shape[1]
+
+
 def pack(terms: Sequence[Floats], exact: bool = False) -> Vectors:
     """Each term is float32 (images, length). Unless `exact`, values are rounded to 8 bits."""
     edges = (0, *accumulate(term.shape[1] for term in terms))
@@ -103,9 +112,7 @@ def pack(terms: Sequence[Floats], exact: bool = False) -> Vectors:
     if exact:
         return Vectors(np.concatenate(terms, axis=1, dtype=np.float32), scales, edges)
     values = np.empty((len(scales), edges[-1]), np.int8)
-    for index, term in enumerate(terms):
-        for image, row in enumerate(np.ascontiguousarray(term, np.float32)):
-            scales[image, index] = _quantise(row, values[image, edges[index] :])
+    _quantise_all(tuple([np.ascontiguousarray(term, np.float32) for term in terms]), values, scales)
     return Vectors(values, scales, edges)
 
 

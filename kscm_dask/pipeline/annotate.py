@@ -58,11 +58,7 @@ def _regions(picture: Picture, shipped: Shipped) -> Floats:
     if model.spatial is not None:
         return regions(model.spatial.regions, block_features(pixels, [min(model.settings.block_sizes)])[0])
     chain = _region_chain(model, shipped.space.read() if shipped.space else None)
-    states = (
-        EStep(chain.model, model.settings.temper)
-        .views(chain.lens.features(pixels, described))[0]
-        .posterior.states
-    )
+    states = EStep(chain.model, model.settings.temper).views(chain.lens.features(pixels, described))[0].states
     return np.dstack([cv2.GaussianBlur(plane, (0, 0), 0.8) for plane in states])
 
 

@@ -15,7 +15,7 @@ from kscm_dask.encoder import Encoder
 from kscm_dask.features.framing import Framing
 from kscm_dask.features.outside import Outside
 from kscm_dask.kernel import tile, tuning, vectors
-from kscm_dask.kernel.projection import quality_directions
+from kscm_dask.kernel.projection import harm_done, quality_directions
 from kscm_dask.kernel.tile import Metric
 from kscm_dask.kernel.tuning import BOUND_GAMMA, Choice, Freedom, Judge, Trial
 from kscm_dask.kernel.vectors import Vectors
@@ -55,7 +55,7 @@ def _compare(job: tuple[Symmetry, int | None], sample: Selection) -> Tile:
 
 
 def _directions(term: int, originals: Selection, copies: Selection, symmetry: Symmetry) -> Vectors:
-    differences = gather(copies, symmetry, term).term(0) - gather(originals, symmetry, term).term(0)
+    differences = harm_done(*(gather(rows, symmetry, term).term(0) for rows in (originals, copies)))
     return vectors.pack([quality_directions(differences)])
 
 

@@ -1,4 +1,4 @@
-from dataclasses import replace
+from dataclasses import astuple, replace
 
 import numpy as np
 import pytest
@@ -65,14 +65,17 @@ def test_each_local_term_approaches_its_kl(step, tolerance):
 
     origin, same = reference.mixtures[0], np.ones(3, np.float32)
     a, b = (replace(origin, means=nudged(origin.means), variances=nudged(origin.variances)) for _ in range(2))
-    apart = factors.gaussian_shifts(a, origin, same) - factors.gaussian_shifts(b, origin, same)
+    apart = factors.gaussian_shifts(astuple(a), astuple(origin), same) - factors.gaussian_shifts(
+        astuple(b), astuple(origin), same
+    )
     np.testing.assert_allclose(
         0.5 * np.sum(apart**2, axis=1), naive.gaussian_kl(a, b).ravel(), rtol=tolerance
     )
 
     layout = reference.layout
     a, b = (replace(layout, **{name: chances(each) for name, each in vars(layout).items()}) for _ in range(2))
-    apart = factors.layout_shifts(a, layout) - factors.layout_shifts(b, layout)
+    own, other, usual = ((each.usage, each.horizontal, each.vertical) for each in (a, b, layout))
+    apart = (factors.layout_shifts(own, usual) - factors.layout_shifts(other, usual)).reshape(2, -1)
     for row, direction in zip(apart, ("horizontal", "vertical"), strict=True):
         p, q = ((each.usage[:, None] * getattr(each, direction)).ravel() for each in (a, b))
         assert 0.5 * row @ row == pytest.approx(naive.discrete_kl(p, q), rel=tolerance)
@@ -86,7 +89,9 @@ def test_the_shifts_follow_their_formula(rng):
     usage = np.float32([0.5, 2])
     presence = 0.5 * (np.sqrt(usage[:, None] * a.weights / b.weights) - 1)
     np.testing.assert_allclose(
-        factors.gaussian_shifts(a, b, usage), np.dstack([*z, presence]).reshape(4, 11), atol=2e-6
+        factors.gaussian_shifts(astuple(a), astuple(b), usage),
+        np.dstack([*z, presence]).reshape(4, 11),
+        atol=2e-6,
     )
 
 

@@ -35,7 +35,7 @@ def test_inference_equals_enumeration(rng, size, tree, temper):
     step = EStep(model, temper, (tree,))
     seen = step(features)
     assert seen.log_likelihood == pytest.approx(log_likelihood, abs=1e-4)
-    np.testing.assert_allclose(step.views(features)[0].posterior.states, posterior, atol=1e-4)
+    np.testing.assert_allclose(step.views(features)[0].states, posterior, atol=1e-4)
     for direction, counts in edges.items():
         np.testing.assert_allclose(getattr(seen, direction), counts, atol=1e-4)
     for mixture, cue, moments in zip(model.mixtures, features, seen.moments, strict=True):
@@ -51,7 +51,7 @@ def test_the_likelihood_is_the_mean_over_a_tree_and_its_dual(rng):
         np.log(np.mean([np.exp(e[0]) for e in each])), abs=1e-4
     )
     np.testing.assert_allclose(
-        EStep(model).views(features)[0].posterior.states, (each[0][1] + each[1][1]) / 2, atol=1e-4
+        EStep(model).views(features)[0].states, (each[0][1] + each[1][1]) / 2, atol=1e-4
     )
 
 
@@ -75,7 +75,7 @@ def test_runs_and_groups_leave_the_moments_as_they_are(small, rng, shape, gaussi
     features, step = [rng.normal(size=(14, *shape)).astype(np.float32)], EStep(model, 0.3)
     step.small = small
     (view,), (_, alone) = step.views(features), step.with_mirror(features, [5], also_alone=True)
-    expected = naive.moments(model.mixtures[0], features[0], view.posterior.states)
+    expected = naive.moments(model.mixtures[0], features[0], view.states)
     for seen in (step(features), alone):
         np.testing.assert_allclose(seen.moments[0], expected, rtol=1e-3, atol=0.01)
     np.testing.assert_allclose(view.responsibilities[0].sum(axis=1), expected[..., -1].ravel(), atol=0.01)
