@@ -1,13 +1,16 @@
 """Array types, and the one place that sets how numba compiles."""
 
+import hashlib
 import logging
 from collections.abc import Callable
 from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
 from numba.core import event
+from numba.extending import register_jitable
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_info
 
@@ -43,21 +46,36 @@ class _FirstUse(event.Listener):
 event.register("numba:compile", _FirstUse())
 
 
-def _watch_imports(kernel: Any) -> None:
-    """numba's cache watches only a kernel's own file, and would keep old copies of imported kernels."""
-    imported = [each for each in kernel.py_func.__globals__.values() if isinstance(each, type(kernel))]
-    others = [each for each in imported if each.__module__ != kernel.__module__]
-    stamps = tuple(each._cache._cache_file._source_stamp for each in (kernel, *others))
-    kernel._cache._cache_file._source_stamp = stamps
+_sources: dict[object, frozenset[str]] = {}  # for each kernel, the files whose code it may hold
+
+
+def _files_of(function: Callable[..., Any]) -> frozenset[str]:
+    imported = (_sources.get(each, ()) for each in function.__globals__.values() if callable(each))
+    return frozenset({function.__code__.co_filename}).union(*imported)
+
+
+@cache
+def _digest(file: str) -> bytes:
+    return hashlib.sha256(Path(file).read_bytes()).digest()
 
 
 def _compile(function: Function, nogil: bool) -> Function:
+    files = _files_of(function)
     try:
-        kernel = numba.njit(cache=True, nogil=nogil, **_OPTIONS)(function)
-        _watch_imports(kernel)
+        kernel: Any = numba.njit(cache=True, nogil=nogil, **_OPTIONS)(function)
+        # numba would watch only the kernel's own file, and keep old copies of those that it imports.
+        index = kernel._cache._cache_file
+        index._source_stamp = index._source_stamp, sorted(map(_digest, files))
     except (RuntimeError, AttributeError):  # nowhere to write a cache, or no way to keep it fresh
         kernel = numba.njit(nogil=nogil, **_OPTIONS)(function)
+    _sources[kernel] = files
     return cast(Function, kernel)
+
+
+def inner(function: Function) -> Function:
+    """For a kernel that only others call, which then compiles faster. From Python it runs uncompiled."""
+    _sources[function] = _files_of(function)
+    return register_jitable(**_OPTIONS)(function)
 
 
 def compiled(function: Function) -> Function:
@@ -73,7 +91,7 @@ def brief(function: Function) -> Function:
     return _compile(function, nogil=False)
 
 
-@compiled
+@inner
 def aligned(size: int) -> Floats:
     """Starting on a cache line: loads and stores that straddle two take twice as long."""
     room = np.empty(size + 16, np.float32)

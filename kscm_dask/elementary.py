@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from kscm_dask.arrays import brief
+from kscm_dask.arrays import inner
 
 LEAST_EXPONENT = -30.0  # products of such terms stay clear of denormal numbers, which are slow
 
 
-@brief
+@inner
 def exp(x: np.float32) -> np.float32:
     """For x ≤ 0, to 4e-6. Of x / log 2, the whole part goes into the exponent bits."""
     x = (x if x > np.float32(LEAST_EXPONENT) else np.float32(LEAST_EXPONENT)) * np.float32(1.44269504)
@@ -19,7 +19,7 @@ def exp(x: np.float32) -> np.float32:
     return np.float32(power * np.int32((np.int32(whole) + 127) << 23).view(np.float32))
 
 
-@brief
+@inner
 def log(x: np.float32) -> np.float32:
     """To 1e-7: x = m·2ᵉ with m near 1, and log m = 2·artanh((m − 1)/(m + 1))."""
     bits = np.float32(x).view(np.int32)

@@ -9,7 +9,7 @@ short and Gaussians go in groups.
 
 import numpy as np
 
-from kscm_dask.arrays import Floats, aligned, compiled
+from kscm_dask.arrays import Floats, aligned, compiled, inner
 from kscm_dask.dthmm.parameters import Mixture
 from kscm_dask.elementary import exp, log
 
@@ -56,13 +56,13 @@ def join_runs(array: Floats, blocks: int) -> Floats:
     return np.concatenate(list(array), axis=-1)[..., :blocks]
 
 
-@compiled
+@inner
 def _sum_and_difference(a: Floats, b: Floats) -> None:
     for n in range(len(a)):
         a[n], b[n] = a[n] + b[n], a[n] - b[n]
 
 
-@compiled
+@inner
 def _exponentiate(rows: Floats, peak: Floats, total: Floats) -> None:
     """Replace each column of log scores by exp(score − the column's peak), and sum it."""
     for n in range(len(peak)):
@@ -79,7 +79,7 @@ def _exponentiate(rows: Floats, peak: Floats, total: Floats) -> None:
             total[n] += row[n]
 
 
-@compiled
+@inner
 def score(
     features: Floats, even: Floats, odd: Floats, peaks: Floats, product: Floats, small: bool
 ) -> tuple[Floats, Floats, Floats]:
@@ -116,7 +116,7 @@ def score(
     return scores, totals, rows
 
 
-@compiled
+@inner
 def tempered_likelihoods(peaks: Floats, product: Floats, temper: float) -> float:
     """Make `product` (states, blocks) into likelihoods whose largest is 1. Returns the log of the scale."""
     states, blocks = product.shape
@@ -157,7 +157,7 @@ def weigh(scores: Floats, totals: Floats, posterior: Floats, run: int, pooled: b
                     row[n] *= weight[n]
 
 
-@compiled
+@inner
 def _add_product(moments: Floats, responsibilities: Floats, rows: Floats, small: bool) -> None:
     product = np.empty(moments.shape, np.float32)
     group = SMALL_RESULT // len(rows) // 4 * 4
@@ -169,7 +169,7 @@ def _add_product(moments: Floats, responsibilities: Floats, rows: Floats, small:
         target[k] += source[k]
 
 
-@compiled
+@inner
 def accumulate(
     scores: Floats, totals: Floats, posterior: Floats, rows: Floats, split: int, kinds: int, small: bool
 ) -> Floats:

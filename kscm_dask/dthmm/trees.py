@@ -8,14 +8,14 @@ from typing import Literal
 
 import numpy as np
 
-from kscm_dask.arrays import Floats, compiled
+from kscm_dask.arrays import Floats, compiled, inner
 from kscm_dask.dthmm.parameters import Layout
 
 Comb = Literal["columns", "rows"]  # what the teeth are
 BOTH: tuple[Comb, ...] = ("columns", "rows")
 
 
-@compiled
+@inner
 def _upward(beta: Floats, transition: Floats, messages: Floats, norms: Floats) -> None:
     """Turn likelihoods (states, steps, lanes) into normalised β in place (equations 11 and 13)."""
     states, steps, lanes = beta.shape
@@ -40,7 +40,7 @@ def _upward(beta: Floats, transition: Floats, messages: Floats, norms: Floats) -
                 own[lane] /= norm[lane]
 
 
-@compiled
+@inner
 def _downward(beta: Floats, transition: Floats, messages: Floats, posterior: Floats, edges: Floats) -> None:
     """Extend the posterior from step 0 to all steps, and count the edges. Overwrites the messages."""
     states, steps, lanes = beta.shape
@@ -67,7 +67,7 @@ def _downward(beta: Floats, transition: Floats, messages: Floats, posterior: Flo
             edges[q, p] += transition[q, p] * total
 
 
-@compiled
+@inner
 def _comb(
     beta: Floats,
     initial: Floats,

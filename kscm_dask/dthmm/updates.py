@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kscm_dask.arrays import Floats, brief, compiled
+from kscm_dask.arrays import Floats, brief, compiled, inner
 from kscm_dask.dthmm.parameters import HMM, Layout, Mixture
 from kscm_dask.dthmm.statistics import Statistics, split_moments
 
@@ -14,7 +14,7 @@ PAPER_ALPHA = 0.7
 UNSEEN = 1e-3  # the weight, in blocks, of the old value: it decides only where nothing was seen
 
 
-@brief
+@inner
 def _normalised(counts: Floats, prior: Floats, strength: float) -> Floats:
     """Rows that sum to 1, as if `strength` more draws had followed the prior."""
     rows, width = prior.shape
@@ -51,7 +51,7 @@ def _layout(prior: Layout, seen: Statistics, strength: float) -> Layout:
     return Layout(initial[0], horizontal, vertical, usage[0])
 
 
-@brief
+@inner
 def _gaussians(
     moments: Floats, prior: tuple[Floats, Floats, Floats], relevance: float, floor: float
 ) -> tuple[Floats, Floats, Floats]:

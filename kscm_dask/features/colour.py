@@ -6,7 +6,7 @@ from typing import cast
 import cv2
 import numpy as np
 
-from kscm_dask.arrays import Floats, Pixels, compiled
+from kscm_dask.arrays import Floats, Pixels, compiled, inner
 from kscm_dask.features.grid import CELL, gather, mirrored_window
 
 MIRROR = mirrored_window(2, list(range(6)))
@@ -30,7 +30,7 @@ def to_luv(pixels: Pixels) -> Pixels:
     return cast(Pixels, cv2.cvtColor(pixels, cv2.COLOR_RGB2Luv))
 
 
-@compiled
+@inner
 def _mean_and_spread(luv: Pixels) -> Floats:
     """(height / 4, width / 4, 6): each band's mean and twice its deviation; zero for an absent band."""
     height, width, bands = luv.shape

@@ -40,8 +40,8 @@ class BuiltIn:
 
 
 BUILT_IN = {
-    "sift16": BuiltIn(lambda image: sift.root_sift(image.cells(), 2, 1, 1), sift.MIRROR),
-    "sift32": BuiltIn(lambda image: sift.root_sift(image.coarse(), 1, 1, 1), sift.MIRROR),
+    "sift16": BuiltIn(lambda image: sift.root_sift(image.cells(), 2), sift.MIRROR),
+    "sift32": BuiltIn(lambda image: sift.root_sift(image.coarse(), 1), sift.MIRROR),
     "sift64": BuiltIn(lambda image: sift.wide_sift(image.coarse()), sift.MIRROR),
     "opponent": BuiltIn(
         lambda image: sift.opponent_sift(image.coarse(), colour.chroma(image.luv())), sift.OPPONENT_MIRROR

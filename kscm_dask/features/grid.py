@@ -6,7 +6,7 @@ from typing import cast
 import cv2
 import numpy as np
 
-from kscm_dask.arrays import Floats, Pixels, brief, compiled
+from kscm_dask.arrays import Floats, Pixels, brief, inner
 
 BLOCK = 8  # pixels between block centres; block (i, j) is centred on (8i + 4, 8j + 4)
 CELL = 4
@@ -52,7 +52,7 @@ def to_grey(pixels: Pixels) -> Floats:
     return scaled(np.ascontiguousarray(grey), 1 / 255)
 
 
-@compiled
+@inner
 def gather(cells: Floats, stride: int, size: int, margin: int, step: int) -> Floats:
     """Join each window of size × size cells, `step` apart, into one descriptor.
 

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from kscm_dask.arrays import Floats, compiled
+from kscm_dask.arrays import Floats, compiled, inner
 from kscm_dask.features.grid import BLOCK, gather, mirrored_window
 
 BINS = 59
@@ -16,7 +16,7 @@ _FLIPPED = [sum((code >> bit & 1) << (-bit % 8) for bit in range(8)) for code in
 MIRROR = mirrored_window(2, [*_BIN_OF[_FLIPPED].tolist(), BINS - 1])
 
 
-@compiled
+@inner
 def _root_shares(padded: Floats, radius: int, slant: int, threshold: float) -> Floats:
     """Histograms of cells of 8 pixels, centred on the corners of blocks; those at the border are cut."""
     height, width = padded.shape[0] - 2 * radius, padded.shape[1] - 2 * radius

@@ -10,7 +10,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from kscm_dask.arrays import Floats, aligned, compiled, small_products_are_fast
+from kscm_dask.arrays import Floats, aligned, compiled, inner, small_products_are_fast
 
 NEGLIGIBLE = 1e-6  # of the total variance: the colour of a grey set, for instance
 RUN, SMALL_RUN = 256, 64  # blocks at a time
@@ -78,7 +78,7 @@ def _positions(rows: int, columns: int, span: float) -> Floats:
     return np.asarray(span * (2 * np.stack([across / columns, down / rows]) - 1), np.float32).reshape(2, -1)
 
 
-@compiled
+@inner
 def _project(
     blocks: Floats, basis: Floats, offset: Floats, positions: Floats, placed: int, most: int
 ) -> Floats:

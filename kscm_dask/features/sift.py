@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kscm_dask.arrays import Floats, brief, compiled
+from kscm_dask.arrays import Floats, compiled, inner
 from kscm_dask.features.grid import CELL, gather, mirrored_window
 
 MIRROR = mirrored_window(4, [(4 - k) % 8 for k in range(8)])
@@ -10,7 +10,7 @@ OPPONENT_MIRROR = mirrored_window(2, [8 * plane + (4 - k) % 8 for plane in range
 CONTRAST_FLOOR = 0.015  # keeps the noise of a flat block from being scaled up to unit length
 
 
-@compiled
+@inner
 def _share_magnitudes(above: Floats, line: Floats, below: Floats, planes: Floats) -> None:
     """Share each pixel's gradient magnitude linearly between its two nearest of 8 orientations."""
     zero, half, one = np.float32(0), np.float32(0.5), np.float32(1)
@@ -78,7 +78,7 @@ def orientation_cells(grey: Floats) -> Floats:
     return cells
 
 
-@brief
+@inner
 def _smoothed(cells: Floats, stride: int, margin: int) -> Floats:
     """Cells of twice the size: weights 1, 3, 3, 1 along each axis, from `margin` cells outside the grid."""
     rows, columns, channels = cells.shape
@@ -108,7 +108,7 @@ def coarser(cells: Floats) -> Floats:
     return _smoothed(cells, 2, 2)
 
 
-@brief
+@inner
 def _normalise(blocks: Floats, floor: float) -> Floats:
     """Divide each descriptor by √(‖d‖² + floor), in place."""
     flat = blocks.reshape(-1, blocks.shape[2])
@@ -123,7 +123,7 @@ def _normalise(blocks: Floats, floor: float) -> Floats:
     return blocks
 
 
-@brief
+@inner
 def _roots(cells: Floats, target: Floats, start: int) -> None:
     """Into the channels of `target` from `start` on."""
     source, flat = cells.reshape(-1, 8), target.reshape(-1, target.shape[2])
@@ -133,16 +133,21 @@ def _roots(cells: Floats, target: Floats, start: int) -> None:
             roots[k] = np.sqrt(own[k])
 
 
-@compiled
-def root_sift(cells: Floats, stride: int, margin: int, step: int) -> Floats:
+@inner
+def _root_windows(cells: Floats, stride: int, margin: int, step: int) -> Floats:
     """√(h / (Σh + floor)) over 4 × 4 cells. The roots are taken on the cells, which are fewer."""
     return _normalise(gather(np.sqrt(cells), stride, 4, margin, step), CONTRAST_FLOOR)
 
 
 @compiled
+def root_sift(cells: Floats, stride: int) -> Floats:
+    return _root_windows(cells, stride, 1, 1)
+
+
+@compiled
 def wide_sift(coarse: Floats) -> Floats:
-    """The same on 64 × 64 pixels, from the cells of `coarser`."""
-    return root_sift(_smoothed(coarse, 1, 1), 1, 3, 2)
+    """On 64 × 64 pixels, from the cells of `coarser`."""
+    return _root_windows(_smoothed(coarse, 1, 1), 1, 3, 2)
 
 
 @compiled
@@ -154,6 +159,7 @@ def opponent_sift(coarse: Floats, chroma: Floats) -> Floats:
     return _normalise(gather(cells, 1, 2, 0, 1), CONTRAST_FLOOR / 2)
 
 
+@compiled
 def plain_sift(cells: Floats) -> Floats:
     """Lowe's descriptor on 16 × 16 pixels: unit length, clipped at 0.2, unit length again."""
     unit = _normalise(gather(cells, 2, 4, 1, 1), 1e-8)

@@ -16,7 +16,7 @@ from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from kscm_dask.arrays import Floats, aligned, compiled
+from kscm_dask.arrays import Floats, aligned, compiled, inner
 
 Bytes = NDArray[np.int8]
 
@@ -71,7 +71,7 @@ def _typed_block(_: Any, left: Any, right: Any) -> Any:
 _block: Any = intrinsic(_typed_block)
 
 
-@compiled
+@inner
 def _panel(values: Bytes, start: int, stop: int, raised: bool, room: Bytes) -> Bytes:
     """Some columns, padded with zeros to whole registers. The rows that fill the last block are ignored."""
     rows, width = -(-len(values) // BLOCK) * BLOCK, -(-(stop - start) // LINE) * LINE

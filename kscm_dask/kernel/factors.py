@@ -6,7 +6,7 @@
 
 import numpy as np
 
-from kscm_dask.arrays import Floats, brief, compiled
+from kscm_dask.arrays import Floats, brief, compiled, inner
 from kscm_dask.dthmm.parameters import HMM
 from kscm_dask.dthmm.trees import expected_visits
 from kscm_dask.elementary import log
@@ -19,7 +19,7 @@ MixtureArrays = tuple[Floats, Floats, Floats]  # weights, means, variances
 LayoutArrays = tuple[Floats, Floats, Floats]  # usage, horizontal, vertical
 
 
-@brief
+@inner
 def gaussian_shifts(adapted: MixtureArrays, reference: MixtureArrays, usage: Floats) -> Floats:
     """(states · gaussians, 2·dims + 1). Half the squared length of z approaches that Gaussian's KL.
 
@@ -49,7 +49,7 @@ def gaussian_shifts(adapted: MixtureArrays, reference: MixtureArrays, usage: Flo
     return shifts
 
 
-@brief
+@inner
 def layout_shifts(adapted: LayoutArrays, reference: LayoutArrays) -> Floats:
     """One row. Half its squared length approaches the KL of the joint frequencies of neighbours."""
     states = len(adapted[0])

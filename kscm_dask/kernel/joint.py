@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kscm_dask.arrays import Floats, aligned, brief, compiled
+from kscm_dask.arrays import Floats, aligned, compiled, inner
 from kscm_dask.features.pca import Reduction
 from kscm_dask.kernel.factors import damp
 
@@ -27,7 +27,7 @@ class Joint:
     scale: Floats
 
 
-@brief
+@inner
 def _copy_rows(source: Floats, target: Floats, at: int) -> int:
     for k in range(len(source)):
         row, copy = source[k], target[at + k]
@@ -36,7 +36,7 @@ def _copy_rows(source: Floats, target: Floats, at: int) -> int:
     return at + len(source)
 
 
-@compiled
+@inner
 def _mean_products(rows: Floats) -> Floats:
     products = np.empty((len(rows), len(rows)), np.float32)
     np.dot(rows, rows.T, products)
@@ -71,7 +71,7 @@ def second_moments(features: Sequence[Floats], reductions: Sequence[Reduction]) 
     return _second_moments(grids, splits, int(reductions[0].coordinates > 0))
 
 
-@compiled
+@inner
 def _packed_cholesky(moments: Floats, prior: Floats, packed: Floats) -> None:
     """The lower triangle, row by row. LAPACK's set-up would take longer than this at such sizes."""
     size = len(moments)

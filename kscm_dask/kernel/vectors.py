@@ -7,7 +7,7 @@ from itertools import accumulate
 import numpy as np
 from numpy.typing import NDArray
 
-from kscm_dask.arrays import Floats, Ints, brief, compiled
+from kscm_dask.arrays import Floats, Ints, compiled, inner
 from kscm_dask.kernel import byte_products
 
 PANEL = 1600  # columns made float32 at a time, which keeps them in cache and the rounding small
@@ -84,7 +84,7 @@ def _row_products(values: NDArray[np.int8 | np.float32], first: int, second: int
     return sums
 
 
-@brief
+@inner
 def _quantise(term: Floats, values: NDArray[np.int8]) -> float:
     # The bits of a float without its sign sort like its size, and an integer maximum vectorises.
     largest = np.int32(0)

@@ -1,13 +1,13 @@
 import subprocess
 import sys
 
-CALLEE = "from kscm_dask.arrays import compiled\n@compiled\ndef inner():\n    return {}\n"
+CALLEE = "from kscm_dask.arrays import inner\n@inner\ndef value():\n    return {}\n"
 CALLER = """
-from callee import inner
+from callee import value
 from kscm_dask.arrays import compiled
 @compiled
 def outer():
-    return inner() + 1
+    return value() + 1
 print(outer(), len(outer.stats.cache_hits))
 """
 

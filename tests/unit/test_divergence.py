@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from kscm_dask.arrays import compiled
 from kscm_dask.dthmm.inference import EStep
 from kscm_dask.dthmm.updates import adapt_by_interpolation, adapt_by_relevance
 from kscm_dask.features.pca import Reduction
@@ -15,6 +16,7 @@ from kscm_dask.kernel.radial import kernel_width, make_definite, radial
 from tests.naive import dthmm as naive
 
 rngs = st.builds(np.random.default_rng, st.integers(0, 9999))
+gaussian_shifts, layout_shifts = compiled(factors.gaussian_shifts), compiled(factors.layout_shifts)
 
 
 def bound_signatures(models, reference, grid):
@@ -65,7 +67,7 @@ def test_each_local_term_approaches_its_kl(step, tolerance):
 
     origin, same = reference.mixtures[0], np.ones(3, np.float32)
     a, b = (replace(origin, means=nudged(origin.means), variances=nudged(origin.variances)) for _ in range(2))
-    apart = factors.gaussian_shifts(astuple(a), astuple(origin), same) - factors.gaussian_shifts(
+    apart = gaussian_shifts(astuple(a), astuple(origin), same) - gaussian_shifts(
         astuple(b), astuple(origin), same
     )
     np.testing.assert_allclose(
@@ -75,7 +77,7 @@ def test_each_local_term_approaches_its_kl(step, tolerance):
     layout = reference.layout
     a, b = (replace(layout, **{name: chances(each) for name, each in vars(layout).items()}) for _ in range(2))
     own, other, usual = ((each.usage, each.horizontal, each.vertical) for each in (a, b, layout))
-    apart = (factors.layout_shifts(own, usual) - factors.layout_shifts(other, usual)).reshape(2, -1)
+    apart = (layout_shifts(own, usual) - layout_shifts(other, usual)).reshape(2, -1)
     for row, direction in zip(apart, ("horizontal", "vertical"), strict=True):
         p, q = ((each.usage[:, None] * getattr(each, direction)).ravel() for each in (a, b))
         assert 0.5 * row @ row == pytest.approx(naive.discrete_kl(p, q), rel=tolerance)
@@ -89,7 +91,7 @@ def test_the_shifts_follow_their_formula(rng):
     usage = np.float32([0.5, 2])
     presence = 0.5 * (np.sqrt(usage[:, None] * a.weights / b.weights) - 1)
     np.testing.assert_allclose(
-        factors.gaussian_shifts(astuple(a), astuple(b), usage),
+        gaussian_shifts(astuple(a), astuple(b), usage),
         np.dstack([*z, presence]).reshape(4, 11),
         atol=2e-6,
     )
