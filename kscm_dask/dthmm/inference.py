@@ -47,16 +47,13 @@ def _infer(
 
 
 @compiled
-def _expect(
-    features: PerCue, even: PerCue, odd: PerCue, chain: Chain, views: int, small: bool, kinds: int
-) -> tuple[list[Floats], Floats, Floats, Floats]:
-    """Like `_infer`, with each cue's moments in place of its scores."""
-    cues, posterior, edges, likelihoods = _infer(features, even, odd, chain, views, small)
-    moments = [
-        accumulate(cues[c][0], cues[c][1], posterior, cues[c][2], odd[c].shape[1], kinds, small)
+def _accumulate(
+    cues: tuple[Scored, ...], posterior: Floats, splits: tuple[int, ...], kinds: int, small: bool
+) -> list[Floats]:
+    return [
+        accumulate(cues[c][0], cues[c][1], posterior, cues[c][2], splits[c], kinds, small)
         for c in range(len(cues))
     ]
-    return moments, posterior, edges, likelihoods
 
 
 class EStep:
@@ -101,7 +98,8 @@ class EStep:
     def _statistics(
         self, features: Sequence[Floats], odd: Sequence[int] | None, kinds: int
     ) -> list[Statistics]:
-        moments, posterior, edges, likelihoods = _expect(*self._arguments(features, odd), kinds)
+        cues, posterior, edges, likelihoods = _infer(*self._arguments(features, odd))
+        moments = _accumulate(tuple(cues), posterior, tuple(odd or [0] * len(cues)), kinds, self.small)
         (views, states, blocks), mirror_root = posterior.shape, features[0].shape[2] - 1
         found = []
         for kind in range(kinds):

@@ -111,7 +111,7 @@ def _comb(
     return float(log_likelihood + np.log(product))
 
 
-@compiled
+@inner
 def both_combs(
     grid: Floats,
     flipped: bool,
@@ -153,10 +153,13 @@ def both_combs(
     return of_columns, of_rows
 
 
+_prior = compiled(both_combs)
+
+
 def expected_visits(layout: Layout, rows: int, columns: int) -> tuple[Floats, Floats, Floats]:
     """Under the chain alone, averaged over both combs, for each state: the expected numbers of blocks
     in it, of horizontal edges that leave it and of vertical ones."""
     states = np.ones((len(layout.initial), rows, columns), np.float32)
     edges = np.zeros((2, *layout.horizontal.shape), np.float32)
-    both_combs(states, False, (True, True), layout.initial, layout.horizontal, layout.vertical, edges)
+    _prior(states, False, (True, True), layout.initial, layout.horizontal, layout.vertical, edges)
     return states.sum(axis=(1, 2)), edges[0].sum(axis=1), edges[1].sum(axis=1)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kscm_dask.arrays import Floats, compiled, inner
+from kscm_dask.arrays import Floats, brief, compiled, inner
 from kscm_dask.features.grid import CELL, gather, mirrored_window
 
 MIRROR = mirrored_window(4, [(4 - k) % 8 for k in range(8)])
@@ -102,7 +102,7 @@ def _smoothed(cells: Floats, stride: int, margin: int) -> Floats:
     return wide
 
 
-@compiled
+@brief
 def coarser(cells: Floats) -> Floats:
     """Cells of 8 pixels, centred on the corners of blocks."""
     return _smoothed(cells, 2, 2)
@@ -124,16 +124,6 @@ def _normalise(blocks: Floats, floor: float) -> Floats:
 
 
 @inner
-def _roots(cells: Floats, target: Floats, start: int) -> None:
-    """Into the channels of `target` from `start` on."""
-    source, flat = cells.reshape(-1, 8), target.reshape(-1, target.shape[2])
-    for cell in range(len(source)):
-        own, roots = source[cell], flat[cell, start:]
-        for k in range(8):
-            roots[k] = np.sqrt(own[k])
-
-
-@inner
 def _root_windows(cells: Floats, stride: int, margin: int, step: int) -> Floats:
     """√(h / (Σh + floor)) over 4 × 4 cells. The roots are taken on the cells, which are fewer."""
     return _normalise(gather(np.sqrt(cells), stride, 4, margin, step), CONTRAST_FLOOR)
@@ -151,12 +141,21 @@ def wide_sift(coarse: Floats) -> Floats:
 
 
 @compiled
+def _opponent(planes: tuple[Floats, ...]) -> Floats:
+    cells = np.zeros((planes[0].shape[0], planes[0].shape[1], 24), np.float32)
+    flat = cells.reshape(-1, 24)
+    for plane in range(len(planes)):
+        source = planes[plane].reshape(-1, 8)
+        for cell in range(len(source)):
+            own, roots = source[cell], flat[cell, 8 * plane :]
+            for k in range(8):
+                roots[k] = np.sqrt(own[k])
+    return _normalise(gather(cells, 1, 2, 0, 1), CONTRAST_FLOOR / 2)
+
+
 def opponent_sift(coarse: Floats, chroma: Floats) -> Floats:
     """2 × 2 cells of 8 pixels, of grey and of the planes of `chroma`, normalised together."""
-    cells = np.zeros((coarse.shape[0], coarse.shape[1], 24), np.float32)
-    for plane in range(1 + len(chroma)):
-        _roots(coarser(orientation_cells(chroma[plane - 1])) if plane else coarse, cells, 8 * plane)
-    return _normalise(gather(cells, 1, 2, 0, 1), CONTRAST_FLOOR / 2)
+    return _opponent((coarse, *[coarser(orientation_cells(plane)) for plane in chroma]))
 
 
 @compiled
