@@ -13,7 +13,7 @@ from msgspec import Meta
 from kscm_dask.errors import SettingsError
 
 Method = Literal["kernel", "shmm", "dthmm"]
-Preset = Literal["default", "paper", "deep"]
+Preset = Literal["default", "accurate", "paper", "deep"]
 Symmetry = Literal["auto", "none", "mirror", "full"]
 Projection = Literal["auto", "on", "off"]
 Divergence = Literal["local", "bound"]
@@ -22,7 +22,7 @@ Loss = Literal["squared", "hinge"]
 Positive = Annotated[float, Meta(gt=0, le=1e9)]
 
 DEFAULT_CUES = ("opponent", "sift64", "lbp", "lbp3", "colour")
-GRID_CUES = (*DEFAULT_CUES, "sift16", "sift32", "sift", "moments")
+GRID_CUES = (*DEFAULT_CUES, "lines", "sift16", "sift32", "sift", "moments")
 CHAIN_TERMS = ("layout", "joint")  # beside one term for each cue
 NETWORK_CUES = ("patches", "summary")
 LARGEST_SIDE = 256  # unless the user sets `side`
@@ -81,6 +81,7 @@ class Settings:
 
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
+    "accurate": {"cues": (*DEFAULT_CUES, "lines"), "dimensions": 64, "states": 2, "gaussians": 64},
     "paper": {
         "cues": ("sift", "moments"),
         "dimensions": 50,

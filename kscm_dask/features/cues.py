@@ -6,7 +6,7 @@ from functools import cache
 from typing import Protocol
 
 from kscm_dask.arrays import Floats, Pixels
-from kscm_dask.features import colour, lbp, sift
+from kscm_dask.features import colour, lbp, lines, sift
 from kscm_dask.features.grid import to_grey
 
 
@@ -48,6 +48,7 @@ BUILT_IN = {
     ),
     "lbp": BuiltIn(lambda image: lbp.local_binary_patterns(image.grey, 1, 0.4, 0.5), lbp.MIRROR, 32),
     "lbp3": BuiltIn(lambda image: lbp.local_binary_patterns(image.grey, 3, 1.0, 1.0), lbp.MIRROR, 32),
+    "lines": BuiltIn(lambda image: lines.line_directions(image.grey), lines.MIRROR),
     "colour": BuiltIn(lambda image: colour.colour_cells(image.luv()), colour.MIRROR),
     "sift": BuiltIn(lambda image: sift.plain_sift(image.cells()), sift.MIRROR),
     "moments": BuiltIn(lambda image: colour.colour_moments(image.luv()), colour.MOMENTS_MIRROR),

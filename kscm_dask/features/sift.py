@@ -109,7 +109,7 @@ def coarser(cells: Floats) -> Floats:
 
 
 @inner
-def _normalise(blocks: Floats, floor: float) -> Floats:
+def normalise(blocks: Floats, floor: float) -> Floats:
     """Divide each descriptor by √(‖d‖² + floor), in place."""
     flat = blocks.reshape(-1, blocks.shape[2])
     for block in range(len(flat)):
@@ -126,7 +126,7 @@ def _normalise(blocks: Floats, floor: float) -> Floats:
 @inner
 def _root_windows(cells: Floats, stride: int, margin: int, step: int) -> Floats:
     """√(h / (Σh + floor)) over 4 × 4 cells. The roots are taken on the cells, which are fewer."""
-    return _normalise(gather(np.sqrt(cells), stride, 4, margin, step), CONTRAST_FLOOR)
+    return normalise(gather(np.sqrt(cells), stride, 4, margin, step), CONTRAST_FLOOR)
 
 
 @compiled
@@ -150,7 +150,7 @@ def _opponent(planes: tuple[Floats, ...]) -> Floats:
             own, roots = source[cell], flat[cell, 8 * plane :]
             for k in range(8):
                 roots[k] = np.sqrt(own[k])
-    return _normalise(gather(cells, 1, 2, 0, 1), CONTRAST_FLOOR / 2)
+    return normalise(gather(cells, 1, 2, 0, 1), CONTRAST_FLOOR / 2)
 
 
 def opponent_sift(coarse: Floats, chroma: Floats) -> Floats:
@@ -161,5 +161,5 @@ def opponent_sift(coarse: Floats, chroma: Floats) -> Floats:
 @compiled
 def plain_sift(cells: Floats) -> Floats:
     """Lowe's descriptor on 16 × 16 pixels: unit length, clipped at 0.2, unit length again."""
-    unit = _normalise(gather(cells, 2, 4, 1, 1), 1e-8)
-    return _normalise(np.minimum(unit, np.float32(0.2)), 1e-8)
+    unit = normalise(gather(cells, 2, 4, 1, 1), 1e-8)
+    return normalise(np.minimum(unit, np.float32(0.2)), 1e-8)

@@ -84,6 +84,16 @@ def opponent(pixels):
     )
 
 
+def lines(pixels):
+    grey, (rows, columns) = grey_of(pixels), blocks_in(pixels)
+    across, down = cv2.Scharr(grey, -1, 1, 0) / 32, cv2.Scharr(grey, -1, 0, 1) / 32
+    apart = np.abs((np.arctan2(down, across)[..., None] / (np.pi / 12) - np.arange(12) + 6) % 12 - 6)
+    planes = np.hypot(across, down)[..., None] * np.maximum(0, 1 - apart)
+    cells = planes.reshape(2 * rows, 4, 2 * columns, 4, 12).mean(axis=(1, 3))
+    coarse = smoothed(cells, (rows + 1, columns + 1), lambda i: 2 * i - 2)
+    return _sift(coarse, (rows, columns), [0, 1], floor=0.0075)
+
+
 def lbp3(pixels):
     return lbp(pixels, 3, 2, 1.0, 1 / 255)
 

@@ -21,12 +21,14 @@ pictures = st.builds(picture, st.integers(0, 999), st.integers(2, 4), st.integer
 
 
 @pytest.mark.parametrize(
-    "cue", ["sift16", "sift32", "sift64", "opponent", "lbp", "lbp3", "colour", "moments"]
+    "cue", ["sift16", "sift32", "sift64", "opponent", "lbp", "lbp3", "lines", "colour", "moments"]
 )
 @pytest.mark.parametrize("shape", [(2, 2), (3, 9)])
 def test_each_cue_equals_its_slow_twin(cue, shape):
     pixels = picture(0, *shape)
-    tolerance = 0.004 if "sift" in cue or cue == "opponent" else 2e-4  # the arctangent is a polynomial
+    tolerance = (
+        0.004 if "sift" in cue or cue in ("opponent", "lines") else 2e-4
+    )  # the arctangent is a polynomial
     np.testing.assert_allclose(describe(pixels, [cue])[0], getattr(naive, cue)(pixels), atol=tolerance)
 
 
