@@ -178,6 +178,7 @@ def everything(bench: Bench) -> None:
         "20,000 tiles": lambda to: sets.crops(bench.data / "corel8", to, 20_000),
     }
     table = {}
+    kscm("demo", "-o", bench.scratch / "demo")  # compiles
     for name, make in makers.items():
         table[name] = _commands(make(bench.scratch / "set/data"), bench.scratch / "set")
         shutil.rmtree(bench.scratch / "set")

@@ -9,7 +9,7 @@ from itertools import product
 import cv2
 import numpy as np
 
-from kscm_dask.arrays import Floats, Ints, Pixels
+from kscm_dask.arrays import Floats, Pixels
 from kscm_dask.features.grid import to_grey
 
 SIDE = 64  # of a miniature
@@ -66,15 +66,12 @@ def window_sketches(miniatures: Floats) -> Floats:
     return np.array([[sketch(small, window) for small in miniatures] for window in range(len(WINDOWS))])
 
 
-def resemblance(originals: Floats, sketches: Floats) -> tuple[Floats, Ints]:
-    """(originals, sketches): the correlation under the best window, and that window."""
+def resemblance(originals: Floats, sketches: Floats) -> Floats:
+    """(originals, sketches): the correlation under the best window."""
     best = originals[0] @ sketches.T
-    windows = np.zeros(best.shape, np.int8)
-    for window in range(1, len(originals)):
-        found = originals[window] @ sketches.T
-        windows[found > best] = window
-        np.maximum(best, found, out=best)
-    return best, windows
+    for window in originals[1:]:
+        np.maximum(best, window @ sketches.T, out=best)
+    return np.asarray(best)
 
 
 def _band(image: Floats) -> Floats:

@@ -4,14 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kscm_dask.arrays import Floats, Ints
+from kscm_dask.arrays import Floats
 from kscm_dask.features.framing import Framing
 from kscm_dask.kernel.tuning import STARTING_GAMMA
 from kscm_dask.model import Gallery, Model, Space
 from kscm_dask.pipeline import divergence
 from kscm_dask.pipeline.adapt import adapt
-from kscm_dask.pipeline.divergence import Strips
+from kscm_dask.pipeline.divergence import LARGEST_TILE, Strips
 from kscm_dask.pipeline.kernel_method import BASE_MEMORY, vector_bytes
+from kscm_dask.pipeline.neighbours import nearest_others
 from kscm_dask.pipeline.preflight import check_room, check_workers
 from kscm_dask.pipeline.runner import Runner
 from kscm_dask.pipeline.space import fit_untuned
@@ -63,18 +64,6 @@ def _write_tile(pair: tuple[int, int], strips: Strips, store: MatrixStore) -> fl
     return float(values.sum(dtype=np.float64)) * (1 if i == j else 2)
 
 
-def nearest_others(strip: int, strips: Strips, k: int) -> tuple[Ints, Floats]:
-    rows = strips.span(strip)
-    return divergence.nearest(strips.pieces[strip].read(), strips, k, range(rows.start, rows.stop))
-
-
-def _write_neighbours(strip: int, strips: Strips, store: MatrixStore, k: int) -> None:
-    rows, names = strips.span(strip), ("neighbours", "divergence")
-    if any(store.read(name, rows) is None for name in names):
-        for name, block in zip(names, nearest_others(strip, strips, k), strict=True):
-            store.write(name, rows, slice(None), block)
-
-
 def write_store(runner: Runner, pool: Pool, plan: Plan, store: MatrixStore, top_k: int | None) -> None:
     check_workers(runner, pool.images, store.url)
     count = len(pool.images)
@@ -82,13 +71,19 @@ def write_store(runner: Runner, pool: Pool, plan: Plan, store: MatrixStore, top_
     check_disk(
         store.url, count * ((12 * top_k if top_k else 4 * count) + vector_bytes(plan.settings)), "--top-k"
     )
-    check_room(runner, BASE_MEMORY + 2 * count * vector_bytes(plan.settings), 0)  # the gallery is joined here
+    shortlists = 8 * min(top_k or 0, LARGEST_TILE) * count * (count // LARGEST_TILE + 1)
+    check_room(
+        runner, BASE_MEMORY + count * (2 * vector_bytes(plan.settings) + 24 * (top_k or 0)), shortlists
+    )  # the gallery is joined here
     embedded, catalogue = embed_all(runner, pool, plan), pool.catalogue(())
     strips = embedded.strips
     store.prepare(fingerprint(strips, top_k), catalogue.names, strips.size, top_k)
     about = {}
     if top_k:
-        runner.tiles("kernel-tiles", _write_neighbours, range(len(strips.pieces)), strips, store, top_k)
+        for name, found in zip(
+            ("neighbours", "divergence"), nearest_others(runner, strips, top_k), strict=True
+        ):
+            store.write(name, slice(None), slice(None), found)
     else:
         total = sum(runner.tiles("kernel-tiles", _write_tile, strips.upper_triangle(), strips, store))
         about = {"width": total / max(1, count * (count - 1)) / (plan.settings.gamma or STARTING_GAMMA)}

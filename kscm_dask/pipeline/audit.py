@@ -16,10 +16,10 @@ from kscm_dask.kernel import outliers
 from kscm_dask.model import Gallery
 from kscm_dask.pipeline import divergence
 from kscm_dask.pipeline.adapt import adapt
-from kscm_dask.pipeline.all_pairs import nearest_others
 from kscm_dask.pipeline.duplicates import Pair, find_duplicates
 from kscm_dask.pipeline.images import Image
 from kscm_dask.pipeline.kernel_method import fit_kernel
+from kscm_dask.pipeline.neighbours import nearest_others
 from kscm_dask.pipeline.runner import Runner
 from kscm_dask.pipeline.space import fit_untuned
 from kscm_dask.pipeline.survey import Pool, content_rank, inspect
@@ -194,8 +194,7 @@ def _find_outliers(
             adapted = adapt(runner, pool.images, found.framing, space.encoder, space.symmetry, plan.outside)
         strips, typicality = divergence.sign(runner, adapted, space), adapted.typicality
     k = min(4 * outliers.NEIGHBOURS, len(order) - 1)  # some of them may be copies
-    nearest = runner.map("find-neighbours", nearest_others, range(len(strips.pieces)), strips, k)
-    neighbours, divergences = (np.concatenate(side) for side in zip(*nearest, strict=True))
+    neighbours, divergences = nearest_others(runner, strips, k)
     labels = pool.labels(pool.classes())
     isolation = outliers.isolation(neighbours, divergences, found.pictures()[order], labels)
     each = zip(

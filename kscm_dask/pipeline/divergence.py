@@ -1,6 +1,5 @@
 """The matrix of divergences, tile by tile. No task holds more than two strips of signatures."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
 
@@ -111,19 +110,3 @@ def rectangle(runner: Runner, rows: Strips, columns: Strips) -> Floats:
         list(product(range(len(rows.pieces)), range(len(columns.pieces)))),
         mirrored=False,
     )
-
-
-def nearest(
-    signatures: Signatures, strips: Strips, k: int, own_rows: Sequence[int] = ()
-) -> tuple[Ints, Floats]:
-    """The k nearest rows and their divergences, nearest first, leaving out each image's own row."""
-    rows, values = np.empty((len(signatures), 0), np.int64), np.empty((len(signatures), 0), np.float32)
-    for strip, piece in enumerate(strips.pieces):
-        block = tile.divergences(signatures, piece.read())
-        columns = np.broadcast_to(np.arange(strips.span(strip).start, strips.span(strip).stop), block.shape)
-        if len(own_rows):
-            block[columns == np.asarray(own_rows)[:, None]] = np.inf
-        rows, values = np.hstack([rows, columns]), np.hstack([values, block])
-        best = np.argsort(values, axis=1, kind="stable")[:, :k]
-        rows, values = np.take_along_axis(rows, best, 1), np.take_along_axis(values, best, 1)
-    return rows, values

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kscm_dask.arrays import Floats
+from kscm_dask.arrays import Floats, Ints
 from kscm_dask.features.framing import Framing
-from kscm_dask.kernel import copies
+from kscm_dask.kernel import copies, ranking
 from kscm_dask.pipeline.images import Image, batches
 from kscm_dask.pipeline.runner import Runner
 from kscm_storage.workspace import Readable
@@ -38,25 +38,20 @@ def _shrink(batch: list[Image], framing: Framing) -> Miniatures:
 def _copies_of(own: int, pieces: Sequence[Readable[Miniatures]], size: int) -> list[tuple[int, int, float]]:
     originals = pieces[own].read().pictures
     sketches = copies.window_sketches(originals)
-    shortlist = np.empty((3, len(originals), 0))  # resemblance, window and row of each candidate
-    for index, piece in enumerate(pieces):
-        alike, windows = copies.resemblance(sketches, piece.read().sketches)
+
+    def unlike(index: int) -> Ints:
+        apart = np.maximum(1 - copies.resemblance(sketches, pieces[index].read().sketches), 0)
         if index == own:
-            np.fill_diagonal(alike, -1)
-        rows = np.broadcast_to(index * size + np.arange(alike.shape[1]), alike.shape)
-        shortlist = np.concatenate([shortlist, [alike, windows, rows]], axis=2)
-        best = np.argsort(-shortlist[0], axis=1, kind="stable")[None, :, :SHORTLIST]
-        shortlist = np.take_along_axis(shortlist, best, axis=2)
-    kept = shortlist[0] >= copies.LEAST_RESEMBLANCE
-    windows, rows = shortlist[1:, kept].astype(np.int64)
-    found = []
+            np.fill_diagonal(apart, np.inf)
+        return ranking.shortlist(apart, index * size, SHORTLIST)
+
+    rows, apart = ranking.merge(map(unlike, range(len(pieces))), SHORTLIST)
+    kept, found = 1 - apart >= copies.LEAST_RESEMBLANCE, []
     # In the order of the candidates, so that each batch is read once.
-    for row, original, window in sorted(
-        zip(rows.tolist(), np.nonzero(kept)[0].tolist(), windows, strict=True)
-    ):
-        if match := copies.match(
-            originals[original], pieces[row // size].read().pictures[row % size], window
-        ):
+    for row, original in sorted(zip(rows[kept].tolist(), np.nonzero(kept)[0].tolist(), strict=True)):
+        other = pieces[row // size].read()
+        window = int(np.argmax(sketches[:, original] @ other.sketches[row % size]))
+        if match := copies.match(originals[original], other.pictures[row % size], window):
             found.append((own * size + original, row, match))
     return found
 

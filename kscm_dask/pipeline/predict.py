@@ -21,6 +21,7 @@ from kscm_dask.pipeline.adapt import Picture, embed, with_outside
 from kscm_dask.pipeline.divergence import Strips
 from kscm_dask.pipeline.dthmm_method import score_image
 from kscm_dask.pipeline.images import Image, batched, batches
+from kscm_dask.pipeline.neighbours import nearest
 from kscm_dask.pipeline.preflight import check_workers
 from kscm_dask.pipeline.runner import Runner, ensure
 from kscm_dask.pipeline.shmm_method import blocks_of, kernel_votes, score_blocks
@@ -198,7 +199,7 @@ def predict(
 
 def _search(k: int, pictures: Iterator[Picture], shipped: Shipped) -> list[Neighbours]:
     assert shipped.strips is not None
-    found = divergence.nearest(shipped.signatures(pictures)[0], shipped.strips, k)
+    found = nearest(shipped.signatures(pictures)[0], shipped.strips, k)
     return [Neighbours(*each) for each in zip(*found, strict=True)]
 
 

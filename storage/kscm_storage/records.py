@@ -31,9 +31,13 @@ def fingerprint(*values: object) -> str:
 
 def encode(record: object) -> bytearray:
     def spell(array: Any) -> object:
+        if isinstance(array, np.generic):
+            return array.item()
         return (
-            array.item() if isinstance(array, np.generic) else (array.dtype.str, array.shape, as_bytes(array))
-        )
+            array.dtype.str,
+            array.shape,
+            msgspec.msgpack.Ext(0, as_bytes(array)),
+        )  # which decodes with no copy
 
     msgspec.msgpack.Encoder(enc_hook=spell).encode_into(record, encoded := bytearray())
     return encoded
@@ -44,4 +48,4 @@ def decode(data: Any, kind: type[T]) -> T:
         dtype, shape, content = spelled
         return np.frombuffer(content, dtype).reshape(shape).copy()
 
-    return msgspec.msgpack.decode(data, type=kind, dec_hook=build)
+    return msgspec.msgpack.decode(data, type=kind, dec_hook=build, ext_hook=lambda _, content: content)
