@@ -18,7 +18,7 @@ VERSION = 2
 INLINE = (
     8192  # values; a smaller array stays in the JSON, as opening a zarr array takes longer than parsing it
 )
-CHUNK_BYTES = 2**24
+CHUNK_BYTES = 2**21  # reading reuses the memory of so small a chunk, where a larger one faults in its own
 
 
 def check_target(typed: str) -> None:
