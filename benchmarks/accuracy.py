@@ -51,8 +51,14 @@ def _read(paths: list) -> tuple[list[np.ndarray], list[str]]:
 
 def scenes(bench: Bench) -> None:
     summary = _splits(bench, 10)
-    report("Scene-15, 100 a class, 10 splits", _percent(summary), "at least 90.5")
+    report("Scene-15, 100 a class, 10 splits", _percent(summary), "at least 90.5; goal 92")
     report("  calibration error, 15 bins", f"{summary['calibration_error']:.3f}", "at most 0.03")
+
+
+def scenes_accurate(bench: Bench) -> None:
+    report(
+        "Scene-15, 10 splits, --preset accurate", _percent(_splits(bench, 10, "--preset", "accurate")), "92"
+    )
 
 
 def scenes_paper(bench: Bench) -> None:
@@ -64,7 +70,7 @@ def scenes_paper(bench: Bench) -> None:
 
 
 def corel(bench: Bench) -> None:
-    report("corel50, 5 folds", _percent(bench.evaluate(bench.data / "corel50")), "at least 79")
+    report("corel50, 5 folds", _percent(bench.evaluate(bench.data / "corel50")), "at least 82")
 
 
 def eurosat(bench: Bench) -> None:
@@ -75,9 +81,9 @@ def eurosat(bench: Bench) -> None:
         )
 
 
-def quality(bench: Bench) -> None:
+def quality(bench: Bench, **settings: object) -> None:
     train, test = bench.scenes
-    model = KSCMClassifier(seed=bench.seed).fit(train)
+    model = KSCMClassifier(seed=bench.seed, **settings).fit(train)
     images, labels = _read(
         [path for folder in sorted(test.iterdir()) for path in sorted(folder.iterdir())[:100]]
     )
@@ -89,6 +95,10 @@ def quality(bench: Bench) -> None:
     report(
         "  mean and least of the first six changes", f"{np.mean(six):.1f}, {min(six):.1f}", "at least 87, 82"
     )
+
+
+def quality_accurate(bench: Bench) -> None:
+    quality(bench, preset="accurate", copies=1500)
 
 
 def unequal(bench: Bench) -> None:
@@ -121,10 +131,22 @@ def context(bench: Bench) -> None:
     for name, options in (
         ("8 states × 16", ()),
         ("1 state × 128", ("--states", 1, "--gaussians", 128)),
-        ("8 × 16, without the joint term", ("--weights", "joint=0")),
+        ("2 states × 64", ("--states", 2, "--gaussians", 64)),
     ):
         report(f"Scene-15, 3 splits: {name}", _percent(_splits(bench, 3, *options)))
 
 
 if __name__ == "__main__":
-    main(__doc__, scenes, scenes_paper, corel, eurosat, quality, unequal, files, context)
+    main(
+        __doc__,
+        scenes,
+        scenes_accurate,
+        scenes_paper,
+        corel,
+        eurosat,
+        quality,
+        quality_accurate,
+        unequal,
+        files,
+        context,
+    )

@@ -56,7 +56,7 @@ class Settings:
     # From models to a classifier
     divergence: Divergence = "local"
     projection: Projection = "auto"
-    copies: Annotated[int, Meta(ge=1, le=5000)] = 600
+    copies: Annotated[int, Meta(ge=1, le=5000)] = 900
     weights: dict[str, Annotated[float, Meta(ge=0, le=1e6)]] = field(default_factory=dict)
     loss: Loss = "squared"
     gamma: Positive | None = None

@@ -35,13 +35,13 @@ def add_noise(pixels: Pixels, sigma: float, rng: np.random.Generator) -> Pixels:
 def degrade(pixels: Pixels, rng: np.random.Generator) -> Pixels:
     """Change the exposure, then do one more kind of harm. The result may be smaller."""
     pixels, kind = dim(pixels, rng.uniform(0.5, 1.1)), rng.random()
-    if kind < 0.3:
+    if kind < 0.42:
         return blur(pixels, rng.uniform(0.7, 1.5))
-    if kind < 0.5:
+    if kind < 0.54:
         return shrink(pixels, rng.uniform(0.4, 0.75))
-    if kind < 0.72:
+    if kind < 0.82:
         return compress(pixels, int(rng.integers(25, 71)))
-    if kind < 0.88:
+    if kind < 0.94:
         return add_noise(pixels, rng.uniform(2, 7), rng)
     grainy = add_noise(shrink(pixels, rng.uniform(0.6, 0.9)), rng.uniform(1, 3), rng)
     return compress(grainy, int(rng.integers(50, 91)))

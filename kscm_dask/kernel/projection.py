@@ -6,6 +6,7 @@ from kscm_dask.arrays import Floats
 
 SHARE = 0.15  # directions for each copy; more would start to remove the images' own content
 SPARED = 0.5  # of the fading of an image's own content; all of it would cost a point on blurred images
+ENOUGH_COPIES = 600  # with fewer, the directions catch too little of the harm to spare as much
 
 
 def harm_done(originals: Floats, copies: Floats) -> Floats:
@@ -13,7 +14,7 @@ def harm_done(originals: Floats, copies: Floats) -> Floats:
     that would remove content from clean images."""
     differences, content = copies - originals, originals - originals.mean(axis=0)
     fading = np.vecdot(differences - differences.mean(axis=0), content) / (np.vecdot(content, content) + 1e-9)
-    differences -= np.float32(SPARED) * fading[:, None] * content
+    differences -= np.float32(SPARED * min(1, len(copies) / ENOUGH_COPIES)) * fading[:, None] * content
     return np.asarray(differences)
 
 

@@ -11,7 +11,7 @@ from kscm_dask.dthmm.updates import adapt_by_interpolation, adapt_by_relevance
 from kscm_dask.features.pca import Reduction
 from kscm_dask.kernel import byte_products, factors, joint, tile, vectors
 from kscm_dask.kernel.least_squares import fit_least_squares
-from kscm_dask.kernel.projection import quality_directions
+from kscm_dask.kernel.projection import harm_done, quality_directions
 from kscm_dask.kernel.radial import kernel_width, make_definite, radial
 from tests.naive import dthmm as naive
 
@@ -175,6 +175,15 @@ def test_the_quality_directions_span_what_the_copies_share():
     np.testing.assert_allclose(directions @ directions.T, np.eye(3), atol=0.02)
     assert np.linalg.norm(harm @ directions.T, axis=1).min() > 0.98
     assert len(quality_directions(np.zeros((10, 200)))) == 0
+
+
+@pytest.mark.parametrize("count, left", [(600, 0.5), (60, 0.95)])
+def test_part_of_the_fading_of_content_is_not_counted_as_harm(count, left):
+    rng = np.random.default_rng(0)
+    content, shift = rng.normal(size=(count, 50)), rng.normal(size=50)
+    content -= content.mean(axis=0)
+    found = harm_done(3 + content, 3 + 0.6 * content + shift)
+    np.testing.assert_allclose(found, shift - left * 0.4 * content, atol=1e-5)
 
 
 @pytest.mark.parametrize("form", ["local", "bound"])
