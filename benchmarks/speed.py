@@ -125,7 +125,7 @@ def kernel(bench: Bench) -> None:
                 plain = _timed(partial(runner.side_by_side, lambda rows: rows @ right.T, shares))
             rates.append((ours, 2 * 2048**2 * length / plain))
     ours, plain = np.median(rates, axis=0) / 1e9
-    about = f"Kernel stage, N = {strips.count}: {ours:.0f} G operations/s against {plain:.0f} in float32 on {usable_cores()} cores"
+    about = f"Kernel stage, N = {strips.count}: {ours:.0f} against {plain:.0f} billion operations a second"
     report(about, f"{ours / plain:.0%}", "at least 75%; goal 90%")
 
 

@@ -19,7 +19,7 @@ from kscm_dask.errors import KSCMError
 from kscm_dask.pipeline.dashboard import serve_on_first_visit
 from kscm_dask.pipeline.process import usable_cores
 
-THREADS_A_PROCESS = 4  # about a sixth of a task holds the GIL, so more threads would wait for it
+THREADS_A_PROCESS = 4  # part of a task holds the GIL, so more threads would wait for it
 MESSAGE_SECONDS = 0.001  # Dask gathers messages for up to 10 ms, which adds up over many short stages
 
 # The profiler samples every thread's stack a hundred times a second, with the GIL held.

@@ -13,6 +13,7 @@ from threadpoolctl import ThreadpoolController
 
 import kscm_dask
 import kscm_storage
+from kscm_dask.arrays import small_products_are_fast
 from kscm_storage.records import fingerprint
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
@@ -53,6 +54,7 @@ def _libraries() -> ThreadpoolController:
     import scipy.linalg  # noqa: F401 (it brings a BLAS of its own, which the controller must see)
 
     _keep_freed_memory()
+    small_products_are_fast()  # listing libraries can deadlock with a task that imports one, so do it now
     return ThreadpoolController()
 
 
