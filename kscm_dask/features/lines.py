@@ -20,7 +20,7 @@ def _descriptors(magnitudes: Floats, angles: Floats) -> Floats:
         for x in range(width):
             place = angles[y, x] * np.float32(BINS / np.pi)
             lower, whole = np.uint32(place), magnitudes[y, x] * np.float32(1 / CELL**2)
-            upper = whole * (place - np.float32(lower))
+            upper = whole * max(place - np.float32(lower), np.float32(0))
             row[x // CELL, lower % BINS] += whole - upper
             row[x // CELL, (lower + 1) % BINS] += upper
     return normalise(gather(np.sqrt(coarser(cells)), 1, 2, 0, 1), CONTRAST_FLOOR / 2)

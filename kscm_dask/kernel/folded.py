@@ -8,11 +8,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kscm_dask import splits
 from kscm_dask.arrays import Floats, Ints
 from kscm_dask.kernel import vectors
 from kscm_dask.kernel.calibration import Calibration
 from kscm_dask.kernel.least_squares import fit_least_squares
-from kscm_dask.kernel.machine import Machine
+from kscm_dask.kernel.machine import FOLDS, Machine
 from kscm_dask.kernel.mixing import fit_mixing
 from kscm_dask.kernel.novelty import Novelty, fit_novelty
 from kscm_dask.kernel.tile import Metric, Signatures
@@ -50,7 +51,7 @@ def fold(
     # The radial kernel lies above its tangent on the diagonal, which acts as a ridge.
     ridge = 1 - np.exp(-machine.gamma) * (1 + machine.gamma) + 0.5 / machine.C
     coefficients, intercepts, held_out = fit_least_squares(kernel, labels, groups, 0.5 / ridge)
-    mixing = fit_mixing(held_out, labels)
+    mixing, held_out = fit_mixing(held_out, labels, splits.assign_folds(labels, groups, FOLDS))
     mix = (slope * mixing.matrix.T @ coefficients).astype(np.float32)
     parts = [slice(start, start + ROWS) for start in range(0, len(stored), ROWS)]
     terms = []
@@ -61,5 +62,5 @@ def fold(
         if directions is not None:
             summed -= summed @ directions.term(0).T @ directions.term(0)
         terms.append(summed * np.float32(np.sqrt(weight)))
-    novelty = fit_novelty(-mixing(held_out).max(axis=1), typicality, in_reference=True)
+    novelty = fit_novelty(-held_out.max(axis=1), typicality, in_reference=True)
     return Folded(vectors.pack(terms), mixing(intercepts), mixing.calibration, novelty)

@@ -137,9 +137,9 @@ def _finish(lesson: Lesson, fit: _Fit) -> tuple[Machine, Floats]:
     fold_of = splits.assign_folds(lesson.labels, lesson.groups, FOLDS)
     scores = _held_out_scores(lesson, fit, fold_of)
     scored = np.flatnonzero(~np.isnan(scores[:, 0]))
+    known = scores[scored], lesson.labels[scored]
     # The hinge loss gives the papers' SVM, in which each class has support images of its own.
-    mixing = (fit_offsets if lesson.hinge else fit_mixing)(scores[scored], lesson.labels[scored])
-    scores = mixing(scores)
+    mixing, scores[scored] = fit_offsets(*known) if lesson.hinge else fit_mixing(*known, fold_of[scored])
     sample = scored[np.argsort(fold_of[scored], kind="stable")[:ENOUGH_DOUBTS]]
     novelty = fit_novelty(-scores[sample].max(axis=1), lesson.typicality, in_reference=True)
     machine = Machine(

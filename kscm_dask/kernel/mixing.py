@@ -21,6 +21,8 @@ from kscm_dask.kernel.calibration import (
 
 AFFINITY_DEVIATION = 1.0  # of the priors, on scores of unit deviation
 ENTRY_DEVIATION = 0.2
+FEW_CLASSES = 25  # with more, the entries must be smaller, or they would learn single images
+MANY_CLASSES = 200  # with more, they are too many to fit, and the affinity serves alone
 LEAST_A_CLASS = 4  # held-out images; with fewer, their chance resemblances would pass for affinity
 ENOUGH_A_CLASS = 20  # the priors narrow below this
 STEPS = 30
@@ -42,10 +44,11 @@ class Mixing:
         return Calibration(self.slope, np.zeros(len(self.offsets)))
 
 
-def fit_offsets(scores: Floats, labels: Ints) -> Mixing:
-    """One that borrows nothing."""
+def fit_offsets(scores: Floats, labels: Ints) -> tuple[Mixing, Floats]:
+    """Like `fit_mixing`, but nothing is borrowed."""
     found = calibrate(scores, labels)
-    return Mixing(np.eye(scores.shape[1]), (found.offsets - found.offsets.mean()) / found.slope, found.slope)
+    offsets = (found.offsets - found.offsets.mean()) / found.slope
+    return Mixing(np.eye(len(offsets)), offsets, found.slope), scores + offsets
 
 
 def _affinity(scores: Floats, members: Floats) -> tuple[Floats, Floats]:
@@ -53,7 +56,7 @@ def _affinity(scores: Floats, members: Floats) -> tuple[Floats, Floats]:
 
     An image has a part twice: in its class's mean, and in the scores of the other classes' images.
     """
-    sizes = members.sum(axis=0)
+    sizes = np.maximum(members.sum(axis=0), 1)
     others = scores * (1 - members)
     means = members.T @ others / sizes[:, None]
     affinity = means + means.T
@@ -63,47 +66,68 @@ def _affinity(scores: Floats, members: Floats) -> tuple[Floats, Floats]:
     return affinity / norm, (scores @ affinity - own) / norm
 
 
-def fit_mixing(scores: Floats, labels: Ints) -> Mixing:
-    """Minimise the balanced log loss of held-out scores (images, classes), with the calibration.
+def fit_mixing(scores: Floats, labels: Ints, fold_of: Ints) -> tuple[Mixing, Floats]:
+    """From held-out scores (images, classes). Those come back mixed and still held out: each fold by a
+    matrix that was fitted to the other folds."""
+    classes = scores.shape[1]
+    typical = 1 / np.mean(1 / np.maximum(np.bincount(labels, minlength=classes), 1e-9))
+    trust = min(1.0, float(typical) / ENOUGH_A_CLASS)
+    mixing = _fit(scores, labels, trust) if classes > 2 and typical >= LEAST_A_CLASS else None
+    if mixing is None:
+        return fit_offsets(scores, labels)
+    mixed = mixing(scores)
+    for out in np.equal.outer(np.unique(fold_of), fold_of):
+        if not out.all() and (without := _fit(scores[~out], labels[~out], trust)) is not None:
+            mixed[out] = without(scores[out]) * (without.slope / mixing.slope)
+    return mixing, mixed
 
-    Calibrating afterwards would be too confident, since the matrix has seen the same scores.
+
+def _fit(scores: Floats, labels: Ints, trust: float) -> Mixing | None:
+    """Minimise the balanced log loss. None if the scores fail when held out.
+
+    The calibration is fitted with the matrix. Afterwards it would be too confident, on the same scores.
     """
+    from scipy.optimize import Bounds, minimize
+
     count, classes = scores.shape
     identity, weights = np.eye(classes), balancing_weights(labels)
-    members = identity[labels]
-    typical = 1 / np.mean(1 / np.maximum(members.sum(axis=0), 1e-9))
-    if classes < 3 or typical < LEAST_A_CLASS:
-        return fit_offsets(scores, labels)
-    from scipy.optimize import minimize
-
+    members, free = identity[labels], classes * (classes <= MANY_CLASSES)
     centre = weights @ scores / count
     centring = identity - 1 / classes
     standard = (scores - centre) @ centring
     spread = max(float(standard.std()), 1e-9)
     standard /= spread
     affinity, borrowed = _affinity(standard, members)
-    trust = min(1.0, typical / ENOUGH_A_CLASS)
+    entry = ENTRY_DEVIATION * np.sqrt(trust * min(1, FEW_CLASSES / classes))
     deviations = np.repeat(
-        [PRIOR_DEVIATION, AFFINITY_DEVIATION * trust**2, PRIOR_DEVIATION, ENTRY_DEVIATION * trust**0.5],
-        [1, 1, classes, classes**2],
+        [PRIOR_DEVIATION, AFFINITY_DEVIATION * trust**2, PRIOR_DEVIATION, entry],
+        [1, 1, classes, free * classes],
     )
 
     def unpack(theta: Floats) -> tuple[float, float, Floats, Floats]:
         values = theta * deviations
-        return values[0], values[1], values[2 : 2 + classes], values[2 + classes :].reshape(classes, classes)
+        return values[0], values[1], values[2 : 2 + classes], values[2 + classes :].reshape(free, classes)
 
     def objective(theta: Floats) -> tuple[float, Floats]:
         slope, lean, offsets, entries = unpack(theta)
-        logs = log_softmax(standard @ (slope * identity + entries) + lean * borrowed + offsets)
+        logs = log_softmax(slope * standard + standard[:, :free] @ entries + lean * borrowed + offsets)
         errors = weights[:, None] * (np.exp(logs) - members)
-        moments = standard.T @ errors
-        gradient = np.r_[moments.trace(), np.vdot(borrowed, errors), errors.sum(axis=0), moments.ravel()]
+        moments = standard[:, :free].T @ errors
+        gradient = np.r_[
+            np.vdot(standard, errors), np.vdot(borrowed, errors), errors.sum(axis=0), moments.ravel()
+        ]
         return 0.5 * theta @ theta - weights @ np.vecdot(logs, members), theta + deviations * gradient
 
     start = np.eye(1, len(deviations))[0] / PRIOR_DEVIATION
-    found = minimize(objective, start, jac=True, method="L-BFGS-B", options={"maxiter": STEPS, "ftol": 1e-6})
+    # A negative weight of the affinity could only profit from what was taken out for each image.
+    bounds = Bounds(np.where(np.arange(len(start)) == 1, 0, -np.inf))
+    found = minimize(
+        objective, start, jac=True, bounds=bounds, method="L-BFGS-B", options={"maxiter": STEPS, "ftol": 1e-6}
+    )
     slope, lean, offsets, entries = unpack(found.x)
     if slope < LEAST_SLOPE:
-        return fit_offsets(scores, labels)
-    matrix = centring @ (identity + (lean * affinity + entries) / slope) @ centring
+        return None
+    lent = lean * affinity
+    lent[:free] += entries
+    matrix = centring @ (identity + lent / slope) @ centring
     return Mixing(matrix, offsets @ centring * spread / slope - centre @ matrix, slope / spread)

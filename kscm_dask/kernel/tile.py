@@ -81,7 +81,9 @@ def divergences(a: Signatures, b: Signatures) -> Floats:
     """float32 (len(a), len(b)). Pass one object twice for a diagonal tile, which takes half the work."""
     cross = -(a.ignored @ b.ignored.T)
     for term in np.flatnonzero(a.vectors.scales.any(axis=0)).tolist():
-        vectors.add_products(cross, a.vectors, term, b.vectors, 1 - term if a.bound else term)
+        vectors.add_products(
+            cross, a.vectors, term, b.vectors, 1 - term if a.bound else term, b is a and not a.bound
+        )
     _finish(cross, -0.5 if a.bound else 1.0, a.own, b.own)
     if b is a:
         cross = np.tril(cross, -1)

@@ -50,9 +50,9 @@ def _expand(
     return panel
 
 
-def add_products(cross: Floats, a: Vectors, term: int, b: Vectors, partner: int) -> None:
-    """cross += (`term` of a) · (`partner` of b)ᵀ. If they are one, only the lower triangle is sure."""
-    same, length = b is a and partner == term, a.edges[term + 1] - a.edges[term]
+def add_products(cross: Floats, a: Vectors, term: int, b: Vectors, partner: int, same: bool = False) -> None:
+    """cross += (`term` of a) · (`partner` of b)ᵀ. If they are the `same`, only the lower triangle is sure."""
+    length = a.edges[term + 1] - a.edges[term]
     if a.values.dtype == b.values.dtype == np.int8 and byte_products.register_bits():
         starts, scales = (
             (a.edges[term], b.edges[partner]),

@@ -10,9 +10,9 @@ from kscm_dask.kernel.tuning import STARTING_GAMMA
 from kscm_dask.model import Gallery, Model, Space
 from kscm_dask.pipeline import divergence
 from kscm_dask.pipeline.adapt import adapt
-from kscm_dask.pipeline.divergence import LARGEST_TILE, Strips
+from kscm_dask.pipeline.divergence import Strips
 from kscm_dask.pipeline.kernel_method import BASE_MEMORY, vector_bytes
-from kscm_dask.pipeline.neighbours import nearest_others
+from kscm_dask.pipeline.neighbours import nearest_others, shortlist_bytes
 from kscm_dask.pipeline.preflight import check_room, check_workers
 from kscm_dask.pipeline.runner import Runner
 from kscm_dask.pipeline.space import fit_untuned
@@ -71,10 +71,12 @@ def write_store(runner: Runner, pool: Pool, plan: Plan, store: MatrixStore, top_
     check_disk(
         store.url, count * ((12 * top_k if top_k else 4 * count) + vector_bytes(plan.settings)), "--top-k"
     )
-    shortlists = 8 * min(top_k or 0, LARGEST_TILE) * count * (count // LARGEST_TILE + 1)
+    vectors = 2 * count * vector_bytes(plan.settings)  # the gallery is joined on the driver
     check_room(
-        runner, BASE_MEMORY + count * (2 * vector_bytes(plan.settings) + 24 * (top_k or 0)), shortlists
-    )  # the gallery is joined here
+        runner,
+        BASE_MEMORY + vectors + 24 * count * (top_k or 0),
+        vectors + shortlist_bytes(count, top_k or 0),
+    )
     embedded, catalogue = embed_all(runner, pool, plan), pool.catalogue(())
     strips = embedded.strips
     store.prepare(fingerprint(strips, top_k), catalogue.names, strips.size, top_k)

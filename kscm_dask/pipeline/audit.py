@@ -18,8 +18,9 @@ from kscm_dask.pipeline import divergence
 from kscm_dask.pipeline.adapt import adapt
 from kscm_dask.pipeline.duplicates import Pair, find_duplicates
 from kscm_dask.pipeline.images import Image
-from kscm_dask.pipeline.kernel_method import fit_kernel
-from kscm_dask.pipeline.neighbours import nearest_others
+from kscm_dask.pipeline.kernel_method import estimate, fit_kernel
+from kscm_dask.pipeline.neighbours import nearest_others, shortlist_bytes
+from kscm_dask.pipeline.preflight import check_room
 from kscm_dask.pipeline.runner import Runner
 from kscm_dask.pipeline.space import fit_untuned
 from kscm_dask.pipeline.survey import Pool, content_rank, inspect
@@ -27,6 +28,7 @@ from kscm_dask.pipeline.train import LEAST_A_CLASS, Plan
 
 SUSPECT = 0.9  # another class is at least nine times as likely as the given one
 EXACT_LIMIT = 5000  # images; above it, landmarks keep the memory linear
+CANDIDATES = 4 * outliers.NEIGHBOURS  # some of the nearest may be copies
 LEAST_PICTURES = 8  # among fewer, none stands out
 
 
@@ -134,6 +136,8 @@ def audit(runner: Runner, parts: Mapping[str, Sequence[Image]], plan: Plan) -> A
         return found
     pool = Pool(found.images, surveys)
     found.framing = pool.framing(settings)
+    memory, stored = estimate(settings, len(surveys))
+    check_room(runner, memory, stored + shortlist_bytes(len(surveys), CANDIDATES))
     found.pairs = find_duplicates(runner, pool.images, found.framing)
     ranks = [content_rank(i.look, i.source.label, i.source.group, settings.seed) for i in pool.images]
     order = np.array(sorted(range(len(ranks)), key=ranks.__getitem__))
@@ -193,7 +197,7 @@ def _find_outliers(
             space = gallery.space
             adapted = adapt(runner, pool.images, found.framing, space.encoder, space.symmetry, plan.outside)
         strips, typicality = divergence.sign(runner, adapted, space), adapted.typicality
-    k = min(4 * outliers.NEIGHBOURS, len(order) - 1)  # some of them may be copies
+    k = min(CANDIDATES, len(order) - 1)
     neighbours, divergences = nearest_others(runner, strips, k)
     labels = pool.labels(pool.classes())
     isolation = outliers.isolation(neighbours, divergences, found.pictures()[order], labels)

@@ -13,7 +13,7 @@ from kscm_dask.model import Gallery
 from kscm_dask.pipeline import divergence
 from kscm_dask.pipeline.preflight import check_room
 from kscm_dask.pipeline.reference import OUTSIDE_SHAPE, SAMPLE, dimensions_of
-from kscm_dask.pipeline.space import OPEN_SIZES, TUNING_IMAGES, Job, fit_tuned
+from kscm_dask.pipeline.space import OPEN_SIZES, Job, fit_tuned
 
 log = logging.getLogger("kscm")
 BASE_MEMORY = 1.2e9  # libraries, caches and the tuning sample
@@ -37,8 +37,8 @@ def vector_bytes(settings: Settings) -> int:
 def estimate(settings: Settings, images: int) -> tuple[float, float]:
     """Bytes of the driver's memory and of the workspace."""
     vector = vector_bytes(settings)
-    stored = images * vector * 2 + 7e5 * min(images, SAMPLE)
-    stored += vector * (min(images, TUNING_IMAGES[1]) + min(images, settings.copies))  # variants and copies
+    stored = images * vector * (3 if settings.symmetry == "auto" else 2) + 7e5 * min(images, SAMPLE)
+    stored += vector * min(images, settings.copies)
     if images <= settings.exact_limit:  # the divergences, their triangle, and two matrices in float64
         return BASE_MEMORY + 2 * images * vector + 22 * images**2, stored + 2 * images**2
     landmarks = min(images, settings.landmarks)

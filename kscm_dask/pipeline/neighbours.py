@@ -9,7 +9,7 @@ from kscm_dask.arrays import Floats, Ints
 from kscm_dask.kernel import tile
 from kscm_dask.kernel.ranking import merge, shortlist
 from kscm_dask.kernel.tile import Signatures
-from kscm_dask.pipeline.divergence import Strips, between
+from kscm_dask.pipeline.divergence import LARGEST_TILE, Strips, between
 from kscm_dask.pipeline.runner import Runner, ensure
 from kscm_storage.workspace import Readable, Workspace
 
@@ -44,6 +44,11 @@ def _shortlists(
 
 def _of_strip(tiles: Sequence[tuple[Readable[Shortlists], bool]], k: int) -> tuple[Ints, Floats]:
     return merge((each.read().of_rows if across else each.read().of_columns for each, across in tiles), k)
+
+
+def shortlist_bytes(count: int, k: int) -> int:
+    """What `nearest_others` stores in the workspace."""
+    return 8 * min(k, LARGEST_TILE) * count * (count // LARGEST_TILE + 1)
 
 
 def nearest_others(runner: Runner, strips: Strips, k: int) -> tuple[Ints, Floats]:

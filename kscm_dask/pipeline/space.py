@@ -190,8 +190,7 @@ def fit_tuned(job: Job, labels: Ints, groups: Ints) -> tuple[Space, Rows, Choice
     symmetry, terms = symmetries[chosen], matrices[chosen]
     if chosen:
         log.info("left and right tell the classes apart, so images are not mirrored")
-        if len(sample.rows) < len(adapted):
-            adapted = embed(symmetry, job.outside)
+        adapted = embed(symmetry, job.outside)
 
     directions = _fit_directions(job, encoder, adapted, np.arange(len(adapted))[: settings.copies], symmetry)
     judge: Callable[[Choice], Trial] = cache(partial(sample.judge, terms))

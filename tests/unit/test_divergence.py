@@ -154,7 +154,7 @@ def test_products_of_bytes_equal_those_of_the_values_that_they_stand_for(by_floa
             patch.setattr(byte_products, "register_bits", lambda: 0)
         for left, right in ((a, b), (b, a), (a, a)):
             cross = np.ones((len(left), len(right)), np.float32)
-            vectors.add_products(cross, left, 1, right, 1)
+            vectors.add_products(cross, left, 1, right, 1, same=left is right)
             expected = 1 + left.term(1).astype(float) @ right.term(1).T
             sure = np.tril if left is right else np.asarray
             np.testing.assert_allclose(sure(cross), sure(expected), rtol=1e-4, atol=1e-4)

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kscm_dask.kernel.mixing import fit_mixing, fit_offsets
+from kscm_dask.kernel import mixing as module
 
 rngs = st.builds(np.random.default_rng, st.integers(0, 9999))
 
@@ -13,6 +13,14 @@ def kindred_scores(rng, each, classes=12):
     labels = np.repeat(np.arange(classes), each)
     family = np.equal.outer(labels // 4, np.arange(classes) // 4)
     return 0.8 * np.eye(classes)[labels] + 0.6 * family + rng.normal(0, 0.6, family.shape) - 1, labels
+
+
+def fit_mixing(scores, labels):
+    return module.fit_mixing(scores, labels, np.arange(len(labels)) % 5)[0]
+
+
+def fit_offsets(scores, labels):
+    return module.fit_offsets(scores, labels)[0]
 
 
 def probabilities(mixing, scores):
@@ -26,6 +34,17 @@ def test_scores_of_kindred_classes_help_and_the_confidence_stays_true():
     accuracy = np.mean(mixed.argmax(axis=1) == truth)
     assert accuracy > np.mean(plain.argmax(axis=1) == truth) + 0.01
     assert mixed.max(axis=1).mean() == pytest.approx(accuracy, abs=0.03)
+
+
+@pytest.mark.parametrize("classes", [100, module.MANY_CLASSES + 4])
+def test_mixed_scores_stay_held_out_with_many_classes(classes):
+    rng = np.random.default_rng(0)
+    (scores, labels), (fresh, truth) = kindred_scores(rng, 20, classes), kindred_scores(rng, 40, classes)
+    mixing, mixed = module.fit_mixing(scores, labels, np.arange(len(labels)) % 5)
+    assert np.mean(mixed.argmax(axis=1) == labels) == pytest.approx(
+        np.mean(mixing(fresh).argmax(axis=1) == truth), abs=0.04
+    )
+    assert mixed.max(axis=1).mean() == pytest.approx(mixing(fresh).max(axis=1).mean(), rel=0.05)
 
 
 @given(rngs)
