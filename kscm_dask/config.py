@@ -56,7 +56,7 @@ class Settings:
     # From models to a classifier
     divergence: Divergence = "local"
     projection: Projection = "auto"
-    copies: Annotated[int, Meta(ge=1, le=5000)] = 900
+    copies: Annotated[int, Meta(ge=1, le=5000)] = 600
     weights: dict[str, Annotated[float, Meta(ge=0, le=1e6)]] = field(default_factory=dict)
     loss: Loss = "squared"
     gamma: Positive | None = None
@@ -81,7 +81,13 @@ class Settings:
 
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
-    "accurate": {"cues": (*DEFAULT_CUES, "lines"), "dimensions": 64, "states": 2, "gaussians": 64},
+    "accurate": {
+        "cues": (*DEFAULT_CUES, "lines"),
+        "dimensions": 64,
+        "states": 2,
+        "gaussians": 64,
+        "copies": 900,
+    },
     "paper": {
         "cues": ("sift", "moments"),
         "dimensions": 50,

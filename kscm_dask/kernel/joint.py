@@ -10,12 +10,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kscm_dask.arrays import Floats, aligned, compiled, inner
+from kscm_dask.arrays import Floats, aligned, compiled, inner, small_products_are_fast
 from kscm_dask.features.pca import Reduction
 from kscm_dask.kernel.factors import damp
 
 CONSTANT = 0.3
 PRIOR_SHARE = 0.05  # of the reference moments, which keeps those of a flat image definite
+SMALL_SIDE, SMALL_BLOCKS = 28, 1275  # a tile of the moments that OpenBLAS still takes for a small product
 
 Moments = tuple[Floats, Floats]  # of the odd features, and of the even ones
 
@@ -37,17 +38,27 @@ def _copy_rows(source: Floats, target: Floats, at: int) -> int:
 
 
 @inner
-def _mean_products(rows: Floats) -> Floats:
-    products = np.empty((len(rows), len(rows)), np.float32)
-    np.dot(rows, rows.T, products)
-    flat = products.reshape(-1)
-    for k in range(len(flat)):
-        flat[k] /= np.float32(rows.shape[1])
+def _mean_products(rows: Floats, small: bool) -> Floats:
+    size, blocks = rows.shape
+    side = SMALL_SIDE if small and blocks <= SMALL_BLOCKS else max(size, 1)
+    products, room = np.empty((size, size), np.float32), np.empty(side * side, np.float32)
+    for top in range(0, size, side):
+        for left in range(0, top + 1, side):
+            down, across = rows[top : top + side], rows[left : left + side]
+            part = room[: len(down) * len(across)].reshape(len(down), len(across))
+            np.dot(down, across.T, part)
+            for i in range(len(down)):
+                for j in range(len(across)):
+                    products[top + i, left + j] = products[left + j, top + i] = part[i, j] / np.float32(
+                        blocks
+                    )
     return products
 
 
 @compiled
-def _second_moments(features: tuple[Floats, ...], splits: tuple[int, ...], placed: int) -> Moments:
+def _second_moments(
+    features: tuple[Floats, ...], splits: tuple[int, ...], placed: int, small: bool
+) -> Moments:
     first = features[0].reshape(len(features[0]), -1)
     count, blocks = 1 + 2 * placed, first.shape[1]
     for cue in features:
@@ -62,13 +73,13 @@ def _second_moments(features: tuple[Floats, ...], splits: tuple[int, ...], place
     at = _copy_rows(first[len(first) - placed :], even, 1)
     for c in range(len(features)):
         at = _copy_rows(features[c].reshape(-1, blocks)[splits[c] : len(features[c]) - placed], even, at)
-    return _mean_products(odd), _mean_products(even)
+    return _mean_products(odd, small), _mean_products(even, small)
 
 
 def second_moments(features: Sequence[Floats], reductions: Sequence[Reduction]) -> Moments:
     """`features` are (dims, rows, columns) for each cue. The coordinates that all share enter once."""
     grids, splits = tuple(map(np.ascontiguousarray, features)), tuple([each.odd for each in reductions])
-    return _second_moments(grids, splits, int(reductions[0].coordinates > 0))
+    return _second_moments(grids, splits, int(reductions[0].coordinates > 0), small_products_are_fast())
 
 
 @inner

@@ -11,11 +11,16 @@ ENOUGH_COPIES = 600  # with fewer, the directions catch too little of the harm t
 
 def harm_done(originals: Floats, copies: Floats) -> Floats:
     """Copy − original, for one term. Harm also fades what sets an image apart, and directions that held
-    that would remove content from clean images."""
-    differences, content = copies - originals, originals - originals.mean(axis=0)
-    fading = np.vecdot(differences - differences.mean(axis=0), content) / (np.vecdot(content, content) + 1e-9)
-    differences -= np.float32(SPARED * min(1, len(copies) / ENOUGH_COPIES)) * fading[:, None] * content
-    return np.asarray(differences)
+    that would remove content from clean images. Both arrays are overwritten."""
+    differences, content = copies, originals
+    differences -= originals
+    content -= originals.mean(axis=0)
+    along = np.vecdot(differences, content) - content @ differences.mean(axis=0)
+    content *= (SPARED * min(1, len(copies) / ENOUGH_COPIES) * along / (np.vecdot(content, content) + 1e-9))[
+        :, None
+    ]
+    differences -= content
+    return differences
 
 
 def quality_directions(differences: Floats) -> Floats:

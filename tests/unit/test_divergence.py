@@ -17,6 +17,7 @@ from tests.naive import dthmm as naive
 
 rngs = st.builds(np.random.default_rng, st.integers(0, 9999))
 gaussian_shifts, layout_shifts = compiled(factors.gaussian_shifts), compiled(factors.layout_shifts)
+mean_products = compiled(joint._mean_products)
 
 
 def bound_signatures(models, reference, grid):
@@ -138,6 +139,12 @@ def test_the_local_tile_is_half_the_squared_distance_off_the_ignored_directions(
     np.testing.assert_allclose(
         tile.divergences(signatures.take(slice(0, 2)), signatures), whole[:2], rtol=1e-4, atol=1e-5
     )
+
+
+@given(rngs, st.integers(0, 70), st.booleans())
+def test_moments_in_tiles_equal_one_product(rng, size, small):
+    rows = rng.normal(size=(size, 50)).astype(np.float32)
+    np.testing.assert_allclose(mean_products(rows, small), rows @ rows.T / 50, atol=1e-5)
 
 
 @pytest.mark.parametrize("by_floats", [False, True])
