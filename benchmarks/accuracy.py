@@ -81,9 +81,9 @@ def eurosat(bench: Bench) -> None:
         )
 
 
-def quality(bench: Bench, **settings: object) -> None:
+def quality(bench: Bench) -> None:
     train, test = bench.scenes
-    model = KSCMClassifier(seed=bench.seed, **settings).fit(train)
+    model = KSCMClassifier(seed=bench.seed).fit(train)
     images, labels = _read(
         [path for folder in sorted(test.iterdir()) for path in sorted(folder.iterdir())[:100]]
     )
@@ -95,10 +95,6 @@ def quality(bench: Bench, **settings: object) -> None:
     report(
         "  mean and least of the first six changes", f"{np.mean(six):.1f}, {min(six):.1f}", "at least 87, 82"
     )
-
-
-def quality_accurate(bench: Bench) -> None:
-    quality(bench, preset="accurate", copies=1500)
 
 
 def unequal(bench: Bench) -> None:
@@ -145,7 +141,6 @@ if __name__ == "__main__":
         corel,
         eurosat,
         quality,
-        quality_accurate,
         unequal,
         files,
         context,
