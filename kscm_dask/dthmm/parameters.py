@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from kscm_dask.arrays import Floats
 
+MixtureArrays = tuple[Floats, Floats, Floats]  # weights, means, variances
+
 
 @dataclass(frozen=True)
 class Mixture:
@@ -29,6 +31,6 @@ class HMM:
     layout: Layout
     mixtures: tuple[Mixture, ...]  # one a cue
 
-    def arrays(self) -> tuple[tuple[Floats, Floats, Floats], ...]:
+    def arrays(self) -> tuple[MixtureArrays, ...]:
         """Each cue's weights, means and variances, as a kernel takes them."""
         return tuple([(each.weights, each.means, each.variances) for each in self.mixtures])

@@ -3,7 +3,7 @@
 import numpy as np
 
 from kscm_dask.arrays import Floats, brief, compiled, inner
-from kscm_dask.dthmm.parameters import HMM, Layout, Mixture
+from kscm_dask.dthmm.parameters import HMM, Layout, Mixture, MixtureArrays
 from kscm_dask.dthmm.statistics import Statistics, split_moments
 
 LEAST_PROBABILITY = 1e-6  # every logarithm, and so every divergence, stays finite
@@ -52,9 +52,7 @@ def _layout(prior: Layout, seen: Statistics, strength: float) -> Layout:
 
 
 @inner
-def _gaussians(
-    moments: Floats, prior: tuple[Floats, Floats, Floats], relevance: float, floor: float
-) -> tuple[Floats, Floats, Floats]:
+def _gaussians(moments: Floats, prior: MixtureArrays, relevance: float, floor: float) -> MixtureArrays:
     """μ = (Σγx + r·μ₀)/(n + r), the same for the second moment, and σ² at least floor·σ₀²."""
     weights, means, variances = prior
     states, gaussians, dims = means.shape
@@ -77,10 +75,10 @@ def _gaussians(
 @compiled
 def _all_cues(
     moments: tuple[Floats, ...],
-    priors: tuple[tuple[Floats, Floats, Floats], ...],
+    priors: tuple[MixtureArrays, ...],
     relevance: float,
     floor: float,
-) -> list[tuple[Floats, Floats, Floats]]:
+) -> list[MixtureArrays]:
     return [_gaussians(moments[c], priors[c], relevance, floor) for c in range(len(priors))]
 
 

@@ -7,7 +7,7 @@
 import numpy as np
 
 from kscm_dask.arrays import Floats, brief, compiled, inner
-from kscm_dask.dthmm.parameters import HMM
+from kscm_dask.dthmm.parameters import HMM, MixtureArrays
 from kscm_dask.dthmm.trees import expected_visits
 from kscm_dask.elementary import log
 
@@ -15,7 +15,6 @@ REFERENCE_GRID = (31, 31)  # the bound is taken on one grid for all images, or i
 PRESENCE = 0.25  # the weight of a Gaussian's frequency beside its shift; much more costs accuracy on photos
 
 
-MixtureArrays = tuple[Floats, Floats, Floats]  # weights, means, variances
 LayoutArrays = tuple[Floats, Floats, Floats]  # usage, horizontal, vertical
 
 
