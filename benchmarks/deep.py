@@ -11,13 +11,13 @@ from pathlib import Path
 import numpy as np
 from harness import Bench, main, report
 
-from kscm_dask import splits
 from kscm_dask.config import make_settings
+from kscm_dask.learn import splits
 from kscm_dask.pipeline.evaluate import on_random_splits
 from kscm_dask.pipeline.images import Image
-from kscm_dask.pipeline.session import session
 from kscm_dask.pipeline.survey import readable
 from kscm_dask.pipeline.train import Plan, outside_for
+from kscm_dask.runtime.session import session
 from kscm_storage.sources import Source, list_labelled
 
 
@@ -56,12 +56,12 @@ def _compare(
     """`protocols` maps (training images a class, splits) to the target."""
     settings, probe = make_settings({"preset": "deep", "seed": bench.seed}), _probe(bench)
     images = [Image(source) for source in list_labelled(list(map(str, folders))).sources]
-    with session(str(bench.scratch / "work")) as runner:
-        pool = readable(runner, images, settings, False).in_content_order(bench.seed)
+    with session(str(bench.scratch / "work")) as runtime:
+        pool = readable(runtime, images, settings, False).in_content_order(bench.seed)
         labels, groups = pool.labels(pool.classes()), pool.groups()
         for (count, repeats), target in protocols.items():
             ours = on_random_splits(
-                runner, pool, Plan(settings, outside_for(settings)), count, repeats
+                runtime, pool, Plan(settings, outside_for(settings)), count, repeats
             ).summary()
             drawn = splits.repeated_draws(labels, groups, count, repeats, bench.seed)
             theirs = np.mean(

@@ -14,9 +14,9 @@ import numpy as np
 import pillow_heif
 from PIL import Image, ImageDraw, ImageOps
 
-from kscm_dask.arrays import Pixels
+from kscm_dask.compute.arrays import Pixels
 from kscm_dask.errors import KSCMError
-from kscm_dask.features.decode import Reading, decode, survey
+from kscm_dask.images.decode import Reading, decode, survey
 from kscm_storage.sources import iter_inputs, read_bytes
 
 TOLERANCE = 3.0  # mean difference in grey levels; decoders differ in rounding and in the white of Lab

@@ -9,8 +9,8 @@ import numpy as np
 from harness import Bench, main, report
 
 from kscm_dask import KSCMClassifier
+from kscm_dask.divergence import factors, tile, vectors
 from kscm_dask.dthmm.inference import EStep
-from kscm_dask.kernel import factors, tile, vectors
 
 sys.path.append(str(Path(__file__).parents[1]))
 from tests.naive import dthmm as naive

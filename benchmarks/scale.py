@@ -15,7 +15,7 @@ from kscm_dask.pipeline.adapt import _adapt
 from kscm_dask.pipeline.divergence import tile_size
 from kscm_dask.pipeline.images import Image, batches
 from kscm_dask.pipeline.kernel_method import estimate
-from kscm_dask.pipeline.runner import build_graph
+from kscm_dask.runtime.runtime import build_graph
 from kscm_storage.sources import Source
 
 

@@ -11,19 +11,19 @@ import numpy as np
 from harness import Bench, kscm, main, report
 from sklearn.metrics import roc_auc_score
 
-from kscm_dask.arrays import Pixels
+from kscm_dask.compute.arrays import Pixels
 from kscm_dask.config import make_settings
-from kscm_dask.features.decode import Reading, decode
 from kscm_dask.features.degrade import compress, shrink
 from kscm_dask.features.outside import Outside
+from kscm_dask.images.decode import Reading, decode
 from kscm_dask.pipeline.audit import Audit, audit
 from kscm_dask.pipeline.duplicates import find_duplicates
 from kscm_dask.pipeline.images import Image
 from kscm_dask.pipeline.predict import is_rejected, predict
-from kscm_dask.pipeline.runner import Runner
-from kscm_dask.pipeline.session import session
 from kscm_dask.pipeline.survey import readable
 from kscm_dask.pipeline.train import Plan, train
+from kscm_dask.runtime.runtime import Runtime
+from kscm_dask.runtime.session import session
 from kscm_storage.sources import Source, list_labelled
 
 PLAN = Plan(make_settings({}), Outside())
@@ -37,24 +37,24 @@ def images_in(folder: Path) -> list[Image]:
     return [Image(source) for source in list_labelled([str(folder)]).sources]
 
 
-def on_threads(row: Callable[[Runner, Path, np.random.Generator], None]) -> Callable[[Bench], None]:
+def on_threads(row: Callable[[Runtime, Path, np.random.Generator], None]) -> Callable[[Bench], None]:
     @wraps(row)
     def run(bench: Bench) -> None:
-        with session(None, stores=False) as runner:
-            row(runner, bench.data, np.random.default_rng(bench.seed))
+        with session(None, stores=False) as runtime:
+            row(runtime, bench.data, np.random.default_rng(bench.seed))
 
     return run
 
 
 @on_threads
-def withheld(runner: Runner, folder: Path, rng: np.random.Generator) -> None:
+def withheld(runtime: Runtime, folder: Path, rng: np.random.Generator) -> None:
     """Each class is withheld once. Everything, the reference model too, is fitted without it."""
-    pool = readable(runner, images_in(folder / "scene15/train"), PLAN.settings, False)
+    pool = readable(runtime, images_in(folder / "scene15/train"), PLAN.settings, False)
     tests, classes = images_in(folder / "scene15/test"), pool.classes()
     areas, rejected = [], []
     for out in np.array_split(rng.permutation(len(classes)), ROTATIONS):
-        model = train(runner, pool.take(~np.isin(pool.labels(classes), out)), PLAN)
-        novelty = np.array([verdict.novelty for _, verdict in predict(runner, model, PLAN.outside, tests)])
+        model = train(runtime, pool.take(~np.isin(pool.labels(classes), out)), PLAN)
+        novelty = np.array([verdict.novelty for _, verdict in predict(runtime, model, PLAN.outside, tests)])
         new = np.array([image.source.label not in model.classes for image in tests])
         areas.append(roc_auc_score(new, novelty))
         rejected += [is_rejected(each, RATE) for each in novelty[~new]]
@@ -64,14 +64,14 @@ def withheld(runner: Runner, folder: Path, rng: np.random.Generator) -> None:
 
 
 @on_threads
-def flipped(runner: Runner, folder: Path, rng: np.random.Generator) -> None:
+def flipped(runtime: Runtime, folder: Path, rng: np.random.Generator) -> None:
     images = images_in(folder / "scene15/train")
     classes = sorted({str(image.source.label) for image in images})
     truth = {row: images[row].source.label for row in rng.permutation(len(images))[: len(images) // 20]}
     for row, label in truth.items():
         wrong = str(rng.choice([name for name in classes if name != label]))
         images[row] = Image(replace(images[row].source, label=wrong))
-    found = audit(runner, {"train": images}, PLAN)
+    found = audit(runtime, {"train": images}, PLAN)
     caught = [doubt for doubt in found.doubts[: len(images) // 10] if doubt.row in truth]
     mended = sum(doubt.suggested == truth[doubt.row] for doubt in caught)
     listed = [doubt.row in truth for doubt in found.suspects()]
@@ -95,7 +95,7 @@ CHANGES: dict[str, Callable[[Pixels, np.random.Generator], Pixels]] = {
 
 
 @on_threads
-def copies(runner: Runner, folder: Path, rng: np.random.Generator) -> None:
+def copies(runtime: Runtime, folder: Path, rng: np.random.Generator) -> None:
     """Other pairs of unequal pictures bound the wrong ones. They are listed, as some are true copies."""
     for name in COPY_SETS:
         images = images_in(folder / name)
@@ -104,9 +104,9 @@ def copies(runner: Runner, folder: Path, rng: np.random.Generator) -> None:
         for row, kind in zip(originals, kinds, strict=True):
             changed = CHANGES[kind](decode(images[row].data(), Reading()), rng)
             images.append(Image(Source("", f"copy of {images[row].source.name}", ""), changed.copy()))
-        pool = readable(runner, images, PLAN.settings, False)
+        pool = readable(runtime, images, PLAN.settings, False)
         found = Audit(pool.framing(PLAN.settings), pool.images)
-        found.pairs = find_duplicates(runner, pool.images, found.framing)
+        found.pairs = find_duplicates(runtime, pool.images, found.framing)
         pictures = found.pictures()
         hits = pictures[originals] == pictures[count:]
         origin, looks = [*range(count), *originals], [image.look for image in pool.images]

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from kscm_dask.estimators.functions import load_model, pairwise_divergence
     from kscm_dask.estimators.spatial import MultiScaleSHMM
     from kscm_dask.features.cues import Cue
-    from kscm_dask.pipeline.cluster import connect
+    from kscm_dask.runtime.cluster import connect
 
 __version__ = "0.1.0"
 __all__ = [
@@ -28,7 +28,7 @@ _HOMES = {
     "Cue": "kscm_dask.features.cues",
     "KSCMClassifier": "kscm_dask.estimators.classifier",
     "MultiScaleSHMM": "kscm_dask.estimators.spatial",
-    "connect": "kscm_dask.pipeline.cluster",
+    "connect": "kscm_dask.runtime.cluster",
     "load_model": "kscm_dask.estimators.functions",
     "pairwise_divergence": "kscm_dask.estimators.functions",
 }

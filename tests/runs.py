@@ -13,10 +13,10 @@ from kscm_cli import scenes
 from kscm_dask.config import make_settings
 from kscm_dask.pipeline.images import Image
 from kscm_dask.pipeline.predict import predict
-from kscm_dask.pipeline.session import session
 from kscm_dask.pipeline.stored import outside_of, read_model
 from kscm_dask.pipeline.survey import readable
 from kscm_dask.pipeline.train import Plan, outside_for, train
+from kscm_dask.runtime.session import session
 from kscm_storage.sources import iter_inputs, list_labelled
 from kscm_storage.workspace import CHUNK, FOLDER
 
@@ -37,26 +37,26 @@ def draw_set(folder):
     return folder
 
 
-def _verdicts(runner, model, root):
+def _verdicts(runtime, model, root):
     images = map(Image, iter_inputs([f"{root}/test"]))
     return [
         [*verdict.probabilities.tolist(), verdict.novelty]
-        for _, verdict in predict(runner, model, outside_of(model), images)
+        for _, verdict in predict(runtime, model, outside_of(model), images)
     ]
 
 
 def run(root, work=None, progress=None, **changes):
     """Train on root/train and predict root/test, on the ambient client if there is one."""
     settings = make_settings(SMALL | changes)
-    with session(work and str(work), progress=progress) as runner:
+    with session(work and str(work), progress=progress) as runtime:
         images = [Image(source) for source in list_labelled([f"{root}/train"]).sources]
-        pool = readable(runner, images, settings, skip_unreadable=False)
-        return _verdicts(runner, train(runner, pool, Plan(settings, outside_for(settings))), root)
+        pool = readable(runtime, images, settings, skip_unreadable=False)
+        return _verdicts(runtime, train(runtime, pool, Plan(settings, outside_for(settings))), root)
 
 
 def predictions(model, root):
-    with session(None, stores=False) as runner:
-        return _verdicts(runner, read_model(str(model)), root)
+    with session(None, stores=False) as runtime:
+        return _verdicts(runtime, read_model(str(model)), root)
 
 
 def at_stage(wanted, action, after_a_task=False):

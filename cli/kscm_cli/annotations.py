@@ -11,9 +11,9 @@ from itertools import count
 import numpy as np
 
 from kscm_cli import overlays
-from kscm_dask.arrays import Pixels
-from kscm_dask.features.decode import decode
-from kscm_dask.model import Model
+from kscm_dask.compute.arrays import Pixels
+from kscm_dask.images.decode import decode
+from kscm_dask.model.records import Model
 from kscm_dask.pipeline.annotate import Annotation
 from kscm_dask.pipeline.images import Image
 from kscm_storage import locations, outputs

@@ -9,9 +9,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont, PngImagePlugin
 
-from kscm_dask.arrays import Pixels
-from kscm_dask.features.grid import resize
-from kscm_dask.features.outside import as_rgb
+from kscm_dask.compute.arrays import Pixels
+from kscm_dask.images.resize import as_rgb, resize
 
 MARK = "written by kscm annotate"
 LONGEST_SIDE = 1024

@@ -1,4 +1,4 @@
-"""From a command's options to a runner on a cluster, with a workspace, and to the inputs that it needs."""
+"""From a command's options to a runtime on a cluster, with a workspace, and to the inputs that it needs."""
 
 import logging
 import os
@@ -12,13 +12,13 @@ from typing import Any
 from kscm_cli.progress import progress_bars
 from kscm_cli.settings import settings_from
 from kscm_dask.errors import KSCMError
-from kscm_dask.features.decode import Reading
 from kscm_dask.features.outside import Outside
-from kscm_dask.model import Model
+from kscm_dask.images.decode import Reading
+from kscm_dask.model.records import Model
 from kscm_dask.pipeline.images import Image
-from kscm_dask.pipeline.runner import Runner
-from kscm_dask.pipeline.session import resumable_folder, session
 from kscm_dask.pipeline.stored import outside_of, read_model
+from kscm_dask.runtime.runtime import Runtime
+from kscm_dask.runtime.session import resumable_folder, session
 from kscm_storage.records import digest
 from kscm_storage.sources import iter_inputs, list_labelled
 
@@ -27,12 +27,12 @@ FEW = 1000  # applying a model to this many images takes less time than starting
 
 
 @contextmanager
-def running(values: dict[str, Any], inputs: Sequence[str], cluster: bool = True) -> Iterator[Runner]:
+def running(values: dict[str, Any], inputs: Sequence[str], cluster: bool = True) -> Iterator[Runtime]:
     """Without --work, the workspace is named after the `inputs` and kept only if the command fails."""
     scheduler, workers, work = values.get("scheduler"), values.get("workers"), values.get("work")
     with ExitStack() as stack:
         if cluster or scheduler:
-            from kscm_dask.pipeline.cluster import connect
+            from kscm_dask.runtime.cluster import connect
 
             log.info("dashboard: %s", stack.enter_context(connect(scheduler, workers)).dashboard_link)
             if work is None:
@@ -43,15 +43,15 @@ def running(values: dict[str, Any], inputs: Sequence[str], cluster: bool = True)
 
 
 @contextmanager
-def applying(values: dict[str, Any], inputs: Sequence[str]) -> Iterator[tuple[Runner, Iterable[Image]]]:
+def applying(values: dict[str, Any], inputs: Sequence[str]) -> Iterator[tuple[Runtime, Iterable[Image]]]:
     """The inputs' images as a stream, with a cluster only if they are many."""
     ignored: list[str] = []
     images = map(Image, iter_inputs(inputs, ignored))
     first = list(islice(images, FEW + 1))
     if not first:
         raise KSCMError(f"there are no images in {', '.join(inputs)}")
-    with running(values, inputs, cluster=len(first) > FEW) as runner:
-        yield runner, chain(first, images)
+    with running(values, inputs, cluster=len(first) > FEW) as runtime:
+        yield runtime, chain(first, images)
     _count_ignored(ignored)
 
 

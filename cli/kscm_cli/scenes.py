@@ -6,7 +6,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from kscm_dask.arrays import Floats, Pixels
+from kscm_dask.compute.arrays import Floats, Pixels
 
 HEIGHT, WIDTH = 96, 128
 COUNTS = {"train": 24, "test": 12}  # a class

@@ -9,13 +9,13 @@ from kscm_cli.running import input_images
 from kscm_cli.settings import settings_from
 from kscm_dask.config import NETWORK_CUES, Settings
 from kscm_dask.errors import SettingsError
-from kscm_dask.model import Model
+from kscm_dask.model.records import Model
 from kscm_dask.pipeline.about import describe_model
 from kscm_dask.pipeline.images import Image
-from kscm_dask.pipeline.keywords import Masks
-from kscm_dask.pipeline.runner import Runner
+from kscm_dask.pipeline.masks import Masks
 from kscm_dask.pipeline.survey import Pool, readable
 from kscm_dask.pipeline.train import Plan, outside_for
+from kscm_dask.runtime.runtime import Runtime
 from kscm_storage import model_file
 from kscm_storage.masks import match_masks, read_keywords
 
@@ -67,19 +67,19 @@ def masks_from(values: dict[str, Any], images: Sequence[Image], known: tuple[str
 
 
 def check_images(
-    runner: Runner, images: list[Image], plan: Plan, values: dict[str, Any]
+    runtime: Runtime, images: list[Image], plan: Plan, values: dict[str, Any]
 ) -> tuple[Pool, Plan]:
     """The readable images, and the plan with its reference images."""
-    pool = readable(runner, images, plan.settings, values.get("skip_unreadable", False))
-    return pool, with_reference(runner, plan, values)
+    pool = readable(runtime, images, plan.settings, values.get("skip_unreadable", False))
+    return pool, with_reference(runtime, plan, values)
 
 
-def with_reference(runner: Runner, plan: Plan, values: dict[str, Any]) -> Plan:
+def with_reference(runtime: Runtime, plan: Plan, values: dict[str, Any]) -> Plan:
     if "reference" not in values:
         return plan
     images = input_images(values["reference"])
     return replace(
-        plan, reference=readable(runner, images, plan.settings, values.get("skip_unreadable", False))
+        plan, reference=readable(runtime, images, plan.settings, values.get("skip_unreadable", False))
     )
 
 

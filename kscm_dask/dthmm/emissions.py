@@ -9,9 +9,10 @@ short and Gaussians go in groups.
 
 import numpy as np
 
-from kscm_dask.arrays import Floats, aligned, compiled, inner
+from kscm_dask.compute.arrays import Floats
+from kscm_dask.compute.elementary import exp, log
+from kscm_dask.compute.jit import aligned, compiled, inner
 from kscm_dask.dthmm.parameters import Mixture
-from kscm_dask.elementary import exp, log
 
 RUN, SMALL_RUN = 2048, 272  # blocks, at most
 SMALL_GROUP = 32  # Gaussians

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kscm_dask.arrays import Floats, compiled, small_products_are_fast
+from kscm_dask.compute.arrays import Floats
+from kscm_dask.compute.jit import compiled, small_products_are_fast
 from kscm_dask.dthmm.emissions import accumulate, coefficients, join_runs, score, tempered_likelihoods, weigh
 from kscm_dask.dthmm.parameters import HMM
 from kscm_dask.dthmm.statistics import Statistics
@@ -13,7 +14,9 @@ from kscm_dask.dthmm.trees import BOTH, Comb, both_combs
 
 PerCue = tuple[Floats, ...]
 Scored = tuple[Floats, Floats, Floats]  # a cue's scores, their totals and the design
-Chain = tuple[tuple[bool, bool], Floats, Floats, Floats, float]  # the combs wanted, the layout, the temper
+TreeArguments = tuple[
+    tuple[bool, bool], Floats, Floats, Floats, float
+]  # the combs wanted, the layout, the temper
 
 
 @dataclass(frozen=True)
@@ -26,7 +29,7 @@ class View:
 
 @compiled
 def _infer(
-    features: PerCue, even: PerCue, odd: PerCue, chain: Chain, views: int, small: bool
+    features: PerCue, even: PerCue, odd: PerCue, chain: TreeArguments, views: int, small: bool
 ) -> tuple[list[Scored], Floats, Floats, Floats]:
     """Also gives each view's posterior (states, blocks), its edges, and its log-likelihood on each comb."""
     wanted, initial, horizontal, vertical, temper = chain
@@ -113,7 +116,7 @@ class EStep:
 
     def _arguments(
         self, features: Sequence[Floats], odd: Sequence[int] | None
-    ) -> tuple[PerCue, PerCue, PerCue, Chain, int, bool]:
+    ) -> tuple[PerCue, PerCue, PerCue, TreeArguments, int, bool]:
         splits = (0,) * len(features) if odd is None else tuple(odd)
         if splits not in self._parts:
             pairs = list(zip(self.coefficients, splits, strict=True))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from kscm_dask.arrays import Floats, Ints
+from kscm_dask.compute.arrays import Floats, Ints
 from kscm_dask.dthmm.parameters import HMM, Layout, Mixture
 
 LLOYD_STEPS = 8

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from kscm_dask.arrays import Floats
+from kscm_dask.compute.arrays import Floats
 
 MixtureArrays = tuple[Floats, Floats, Floats]  # weights, means, variances
 

@@ -8,7 +8,8 @@ from typing import Literal
 
 import numpy as np
 
-from kscm_dask.arrays import Floats, compiled, inner
+from kscm_dask.compute.arrays import Floats
+from kscm_dask.compute.jit import compiled, inner
 from kscm_dask.dthmm.parameters import Layout
 
 Comb = Literal["columns", "rows"]  # what the teeth are

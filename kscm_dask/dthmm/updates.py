@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from kscm_dask.arrays import Floats, brief, compiled, inner
+from kscm_dask.compute.arrays import Floats
+from kscm_dask.compute.jit import brief, compiled, inner
 from kscm_dask.dthmm.parameters import HMM, Layout, Mixture, MixtureArrays
 from kscm_dask.dthmm.statistics import Statistics, split_moments
 

@@ -10,19 +10,19 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from kscm_dask.arrays import Floats
+from kscm_dask.compute.arrays import Floats
 from kscm_dask.config import NAMES
 from kscm_dask.errors import KSCMError
 from kscm_dask.estimators.validation import LABEL_TYPES, as_images, as_labelled, as_settings
 from kscm_dask.features.outside import Outside
-from kscm_dask.model import Model
+from kscm_dask.model.records import Model
 from kscm_dask.pipeline import predict
 from kscm_dask.pipeline.about import describe_model
 from kscm_dask.pipeline.images import Image
-from kscm_dask.pipeline.runner import Runner
-from kscm_dask.pipeline.session import session
 from kscm_dask.pipeline.survey import readable
 from kscm_dask.pipeline.train import Plan, outside_for, train
+from kscm_dask.runtime.runtime import Runtime
+from kscm_dask.runtime.session import session
 from kscm_storage import model_file
 
 T = TypeVar("T")
@@ -46,7 +46,7 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _given(self) -> dict[str, Any]:
         return {name: value for name, value in self.get_params(deep=False).items() if name in NAMES}
 
-    def _session(self, stores: bool = False) -> AbstractContextManager[Runner]:
+    def _session(self, stores: bool = False) -> AbstractContextManager[Runtime]:
         return session(None if self.work is None else os.fspath(self.work), stores)
 
     def _adopt(self, model: Model, outside: Outside) -> Self:
@@ -67,20 +67,20 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         settings, own = as_settings(self._given())
         images, label_type = as_labelled(X, y, groups)
         outside = outside_for(settings, own, self.device)
-        with self._session(stores=True) as runner:
-            pool = readable(runner, images, settings, self.skip_unreadable)
+        with self._session(stores=True) as runtime:
+            pool = readable(runtime, images, settings, self.skip_unreadable)
             others = (
                 None
                 if reference is None
-                else readable(runner, as_images(reference), settings, self.skip_unreadable)
+                else readable(runtime, as_images(reference), settings, self.skip_unreadable)
             )
-            model = train(runner, pool, Plan(settings, outside, others))
+            model = train(runtime, pool, Plan(settings, outside, others))
         return self._adopt(replace(model, label_type=label_type), outside)  # type: ignore[arg-type]
 
-    def _verdicts(self, X: Any) -> list[predict.Verdict]:
+    def _verdicts(self, X: Any) -> list[predict.Prediction]:
         check_is_fitted(self)
-        with self._session() as runner:
-            return each_result(predict.predict(runner, self.model_, self.outside_, as_images(X)))
+        with self._session() as runtime:
+            return each_result(predict.predict(runtime, self.model_, self.outside_, as_images(X)))
 
     def predict_proba(self, X: Any) -> Floats:
         """(images, classes), in the order of `classes_`, as if all classes were equally common."""

@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from kscm_dask.arrays import Floats
+from kscm_dask.compute.arrays import Floats
 from kscm_dask.config import Adaptation, Divergence, Loss, Preset, Projection, Symmetry
 from kscm_dask.estimators.base import ImageClassifier, each_result
 from kscm_dask.estimators.validation import as_images, as_labelled
@@ -70,15 +70,17 @@ class KSCMClassifier(ImageClassifier):
                 for label in y
             ]
         images, label_type = as_labelled(X, y, groups)
-        with self._session() as runner:
-            pool = readable(runner, images, self.model_.settings, self.skip_unreadable, self.model_.framing)
-            model = runner.persist(lambda: add(runner, self.model_, self.outside_, pool, label_type))
+        with self._session() as runtime:
+            pool = readable(runtime, images, self.model_.settings, self.skip_unreadable, self.model_.framing)
+            model = runtime.repair_and_retry(
+                lambda: add(runtime, self.model_, self.outside_, pool, label_type)
+            )
         return self._adopt(model, self.outside_)
 
     def similar(self, X: Any, k: int = 5) -> tuple[np.ndarray, Floats]:
         """The names of the k nearest training images, (images, k), and their divergences."""
         check_is_fitted(self)
-        with self._session() as runner:
-            found = each_result(predict.similar(runner, self.model_, self.outside_, as_images(X), k))
+        with self._session() as runtime:
+            found = each_result(predict.similar(runtime, self.model_, self.outside_, as_images(X), k))
         names = np.array(self.model_.catalogue.names)
         return np.array([names[each.rows] for each in found]), np.array([each.divergences for each in found])

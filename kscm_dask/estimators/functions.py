@@ -4,17 +4,17 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from kscm_dask.arrays import Floats
+from kscm_dask.compute.arrays import Floats
 from kscm_dask.errors import KSCMError
 from kscm_dask.estimators.classifier import KSCMClassifier
 from kscm_dask.estimators.spatial import MultiScaleSHMM
 from kscm_dask.estimators.validation import as_images, as_settings
 from kscm_dask.features.cues import Cue
 from kscm_dask.pipeline.all_pairs import pairwise
-from kscm_dask.pipeline.session import session
 from kscm_dask.pipeline.stored import outside_of, read_model
 from kscm_dask.pipeline.survey import readable
 from kscm_dask.pipeline.train import Plan, outside_for
+from kscm_dask.runtime.session import session
 
 
 def load_model(
@@ -53,7 +53,7 @@ def pairwise_divergence(
     if chosen.method != "kernel":
         raise KSCMError("only the kernel method has a divergence")
     plan = Plan(chosen, outside_for(chosen, own, device))
-    with session(None if work is None else os.fspath(work)) as runner:
-        columns = readable(runner, as_images(X if Y is None else Y), chosen, skip_unreadable=False)
-        rows = None if Y is None else readable(runner, as_images(X), chosen, skip_unreadable=False)
-        return runner.persist(lambda: pairwise(runner, rows, columns, plan))
+    with session(None if work is None else os.fspath(work)) as runtime:
+        columns = readable(runtime, as_images(X if Y is None else Y), chosen, skip_unreadable=False)
+        rows = None if Y is None else readable(runtime, as_images(X), chosen, skip_unreadable=False)
+        return runtime.repair_and_retry(lambda: pairwise(runtime, rows, columns, plan))

@@ -1,1 +1,1 @@
-"""From the bytes of a file to grids of block descriptors."""
+"""From an image's pixels to grids of block descriptors."""

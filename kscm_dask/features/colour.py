@@ -6,7 +6,8 @@ from typing import cast
 import cv2
 import numpy as np
 
-from kscm_dask.arrays import Floats, Pixels, compiled, inner
+from kscm_dask.compute.arrays import Floats, Pixels
+from kscm_dask.compute.jit import compiled, inner
 from kscm_dask.features.grid import CELL, gather, mirrored_window
 
 MIRROR = mirrored_window(2, list(range(6)))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Protocol
 
-from kscm_dask.arrays import Floats, Pixels
+from kscm_dask.compute.arrays import Floats, Pixels
 from kscm_dask.features import colour, lbp, lines, sift
 from kscm_dask.features.grid import to_grey
 

@@ -5,8 +5,9 @@ from typing import cast
 import cv2
 import numpy as np
 
-from kscm_dask.arrays import Pixels
-from kscm_dask.features.grid import resize
+from kscm_dask.compute.arrays import Pixels
+from kscm_dask.images.framing import Frame
+from kscm_dask.images.resize import resize, working_shape
 
 
 def dim(pixels: Pixels, factor: float) -> Pixels:
@@ -33,7 +34,7 @@ def add_noise(pixels: Pixels, sigma: float, rng: np.random.Generator) -> Pixels:
 
 
 def degrade(pixels: Pixels, rng: np.random.Generator) -> Pixels:
-    """Change the exposure, then do one more kind of harm. The result may be smaller."""
+    """Change the exposure, then degrade in one more way. The result may be smaller."""
     pixels, kind = dim(pixels, rng.uniform(0.5, 1.1)), rng.random()
     if kind < 0.42:
         return blur(pixels, rng.uniform(0.7, 1.5))
@@ -45,3 +46,8 @@ def degrade(pixels: Pixels, rng: np.random.Generator) -> Pixels:
         return add_noise(pixels, rng.uniform(2, 7), rng)
     grainy = add_noise(shrink(pixels, rng.uniform(0.6, 0.9)), rng.uniform(1, 3), rng)
     return compress(grainy, int(rng.integers(50, 91)))
+
+
+def degraded_copy(frame: Frame, side: int, rng: np.random.Generator) -> Pixels:
+    """Degrade an image before it is enlarged to the working size, as a worse file would have been."""
+    return resize(degrade(frame.pixels, rng), *working_shape(frame.height, frame.width, side))

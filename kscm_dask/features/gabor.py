@@ -6,9 +6,9 @@ from functools import cache
 import cv2
 import numpy as np
 
-from kscm_dask.arrays import Floats, Pixels
+from kscm_dask.compute.arrays import Floats, Pixels
 from kscm_dask.config import BLOCK_SIZES, SPATIAL_SIDE
-from kscm_dask.features.grid import to_working_size
+from kscm_dask.images.resize import to_working_size
 
 # Larger blocks overlap. Side by side they are too few to learn from, and their votes drag the others down.
 _LONGEST_STEP = 32

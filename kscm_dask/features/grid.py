@@ -1,40 +1,12 @@
-"""The working size of an image, and the grid of blocks that all built-in cues share."""
-
-import math
-from typing import cast
+"""The grid of blocks that all built-in cues share."""
 
 import cv2
 import numpy as np
 
-from kscm_dask.arrays import Floats, Pixels, brief, inner
+from kscm_dask.compute.arrays import Floats, Pixels
+from kscm_dask.compute.jit import brief, inner
 
-BLOCK = 8  # pixels between block centres; block (i, j) is centred on (8i + 4, 8j + 4)
 CELL = 4
-LEAST_SIDE = 2 * BLOCK
-
-
-def working_shape(height: int, width: int, side: int) -> tuple[int, int]:
-    """About side² pixels at the same aspect, in whole blocks. A very thin strip is squeezed."""
-    scale = side / math.sqrt(height * width)
-    longest = side * side / LEAST_SIDE
-
-    def rounded(length: int) -> int:
-        return max(LEAST_SIDE, BLOCK * round(min(length * scale, longest) / BLOCK))
-
-    return rounded(height), rounded(width)
-
-
-def resize(pixels: Pixels, height: int, width: int) -> Pixels:
-    """Area interpolation down, cubic up."""
-    if pixels.shape[:2] == (height, width):
-        return pixels
-    shrinking = height * width < pixels.shape[0] * pixels.shape[1]
-    interpolation = cv2.INTER_AREA if shrinking else cv2.INTER_CUBIC
-    return cast(Pixels, cv2.resize(pixels, (width, height), interpolation=interpolation))
-
-
-def to_working_size(pixels: Pixels, side: int = 256) -> Pixels:
-    return resize(pixels, *working_shape(pixels.shape[0], pixels.shape[1], side))
 
 
 @brief

@@ -3,8 +3,10 @@
 import cv2
 import numpy as np
 
-from kscm_dask.arrays import Floats, compiled, inner
-from kscm_dask.features.grid import BLOCK, gather, mirrored_window
+from kscm_dask.compute.arrays import Floats
+from kscm_dask.compute.jit import compiled, inner
+from kscm_dask.features.grid import gather, mirrored_window
+from kscm_dask.images.resize import BLOCK
 
 BINS = 59
 

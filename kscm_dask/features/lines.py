@@ -3,7 +3,8 @@
 import cv2
 import numpy as np
 
-from kscm_dask.arrays import Floats, compiled
+from kscm_dask.compute.arrays import Floats
+from kscm_dask.compute.jit import compiled
 from kscm_dask.features.grid import CELL, gather, mirrored_window
 from kscm_dask.features.sift import CONTRAST_FLOOR, coarser, normalise
 

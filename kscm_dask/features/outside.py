@@ -1,22 +1,17 @@
 """Cues that are not built in: a pretrained network's, and the user's own."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
-from kscm_dask.arrays import Floats, Pixels
+from kscm_dask.compute.arrays import Floats, Pixels
 from kscm_dask.config import NETWORK_CUES
 from kscm_dask.errors import KSCMError
+from kscm_dask.features.backbones import Backbone, load_network
 from kscm_dask.features.cues import Cue
+from kscm_dask.images.resize import as_rgb
 
 GROUP = 8  # images that go through the network together
-
-
-@dataclass(frozen=True)
-class Backbone:
-    name: str  # on the hub, or a folder
-    weights: str  # SHA-256 of the safetensors files
 
 
 class Outside:
@@ -46,17 +41,10 @@ class Outside:
         """For each picture, float32 (rows, columns, dims) by cue."""
         described = [{cue.name: _checked(cue, as_rgb(pixels)) for cue in self.own} for pixels in pictures]
         if self.backbone is not None and pictures:
-            from kscm_dask.features.network import load_network
-
             outputs = load_network(self.backbone, self.device)([as_rgb(pixels) for pixels in pictures])
             for grids, *cues in zip(described, *outputs, strict=True):
                 grids.update(zip(NETWORK_CUES, cues, strict=True))
         return described
-
-
-def as_rgb(pixels: Pixels) -> Pixels:
-    """Always a new array."""
-    return np.dstack([pixels] * 3) if pixels.ndim == 2 else pixels.copy()
 
 
 def _checked(cue: Cue, image: Pixels) -> Floats:

@@ -10,7 +10,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from kscm_dask.arrays import Floats, aligned, compiled, inner, small_products_are_fast
+from kscm_dask.compute.arrays import Floats
+from kscm_dask.compute.jit import aligned, compiled, inner, small_products_are_fast
 
 NEGLIGIBLE = 1e-6  # of the total variance: the colour of a grey set, for instance
 RUN, SMALL_RUN = 256, 64  # blocks at a time

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from kscm_dask.arrays import Floats, brief, compiled, inner
+from kscm_dask.compute.arrays import Floats
+from kscm_dask.compute.jit import brief, compiled, inner
 from kscm_dask.features.grid import CELL, gather, mirrored_window
 
 MIRROR = mirrored_window(4, [(4 - k) % 8 for k in range(8)])

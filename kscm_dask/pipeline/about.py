@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 
 from kscm_dask.errors import KSCMError
-from kscm_dask.model import Model
+from kscm_dask.model.records import Model
 from kscm_dask.pipeline.stored import read_model
 from kscm_storage import locations
 from kscm_storage.matrix_store import MatrixStore

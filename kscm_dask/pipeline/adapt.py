@@ -5,15 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kscm_dask.arrays import Floats, Ints, Pixels
+from kscm_dask.compute.arrays import Floats, Ints, Pixels
 from kscm_dask.config import Symmetry
-from kscm_dask.encoder import Described, Embedder, Encoder
-from kscm_dask.features.framing import Framing
+from kscm_dask.divergence import vectors
+from kscm_dask.divergence.encoder import Described, Embedder, Encoder
+from kscm_dask.divergence.vectors import Vectors
+from kscm_dask.features.degrade import degraded_copy
 from kscm_dask.features.outside import GROUP, Outside
-from kscm_dask.kernel import vectors
-from kscm_dask.kernel.vectors import Vectors
+from kscm_dask.images.framing import Framing
 from kscm_dask.pipeline.images import LARGEST_BATCH, Image, batched, batches
-from kscm_dask.pipeline.runner import Runner, ensure
+from kscm_dask.runtime.runtime import Runtime, ensure
 from kscm_storage.workspace import Readable, Workspace
 
 Picture = tuple[Image, Pixels, Described]
@@ -77,7 +78,7 @@ def _describe(batch: list[Image], framing: Framing, outside: Outside) -> tuple[d
 
 
 def describe_ahead(
-    runner: Runner, images: list[Image], framing: Framing, outside: Outside, first: int
+    runtime: Runtime, images: list[Image], framing: Framing, outside: Outside, first: int
 ) -> list[Image]:
     """Store the outside cues of the `first` images, which are about to be used more than once."""
     wanted = [row for row, image in enumerate(images[:first]) if image.described is None]
@@ -85,7 +86,9 @@ def describe_ahead(
         return images
     groups = list(batched(wanted, 2 * GROUP))
     jobs = [[images[row] for row in group] for group in groups]
-    pieces = runner.stage("describe-images", tuple[dict[str, Floats], ...], _describe, jobs, framing, outside)
+    pieces = runtime.stage(
+        "describe-images", tuple[dict[str, Floats], ...], _describe, jobs, framing, outside
+    )
     images = list(images)
     for group, piece in zip(groups, pieces, strict=True):
         for place, row in enumerate(group):
@@ -129,13 +132,13 @@ def _adapt_degraded(
     batch: list[Image], framing: Framing, encoder: Encoder, symmetry: Symmetry, seed: int
 ) -> Adapted:
     copies: Iterator[Picture] = (
-        (image, image.frame(framing).degraded(framing.side, image.rng(seed, 3)), {}) for image in batch
+        (image, degraded_copy(image.frame(framing), framing.side, image.rng(seed, 3)), {}) for image in batch
     )
     return embed(copies, encoder, symmetry)
 
 
 def adapt(
-    runner: Runner,
+    runtime: Runtime,
     images: list[Image],
     framing: Framing,
     encoder: Encoder,
@@ -148,15 +151,15 @@ def adapt(
     twice = {row // len(parts[0]) for row in unmirrored}
     jobs = [(part, "auto" if index in twice else symmetry) for index, part in enumerate(parts)]
     pieces, typicality = zip(
-        *runner.map("adapt-images", _adapt, jobs, framing, encoder, outside, runner.workspace), strict=True
+        *runtime.map("adapt-images", _adapt, jobs, framing, encoder, outside, runtime.workspace), strict=True
     )
     return Rows(pieces, [len(part) for part in parts], np.concatenate(typicality))
 
 
 def adapt_degraded(
-    runner: Runner, images: list[Image], framing: Framing, encoder: Encoder, symmetry: Symmetry, seed: int
+    runtime: Runtime, images: list[Image], framing: Framing, encoder: Encoder, symmetry: Symmetry, seed: int
 ) -> Selection:
     """`encoder` holds the built-in cues alone."""
     jobs = batches(images)
-    pieces = runner.stage("adapt-degraded", Adapted, _adapt_degraded, jobs, framing, encoder, symmetry, seed)
+    pieces = runtime.stage("adapt-degraded", Adapted, _adapt_degraded, jobs, framing, encoder, symmetry, seed)
     return [(piece, np.arange(len(job))) for piece, job in zip(pieces, jobs, strict=True)]

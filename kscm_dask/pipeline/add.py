@@ -5,17 +5,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from kscm_dask import splits
+from kscm_dask.divergence import tile
 from kscm_dask.errors import KSCMError
 from kscm_dask.features.outside import Outside
-from kscm_dask.kernel import tile
-from kscm_dask.kernel.machine import Lesson, fit_exact
-from kscm_dask.model import Catalogue, Gallery, Model
+from kscm_dask.learn import splits
+from kscm_dask.learn.svm import SVMProblem, fit_exact
+from kscm_dask.model.records import Catalogue, Gallery, Model
 from kscm_dask.pipeline import divergence
 from kscm_dask.pipeline.adapt import adapt
-from kscm_dask.pipeline.runner import Runner
 from kscm_dask.pipeline.survey import Pool, check_classes, content_rank, warn_of_chance, warn_of_conflicts
 from kscm_dask.pipeline.train import LEAST_A_CLASS
+from kscm_dask.runtime.runtime import Runtime
 
 log = logging.getLogger("kscm")
 
@@ -27,7 +27,7 @@ def check_extensible(model: Model) -> Gallery:
     return gallery
 
 
-def add(runner: Runner, model: Model, outside: Outside, pool: Pool, label_type: str = "str") -> Model:
+def add(runtime: Runtime, model: Model, outside: Outside, pool: Pool, label_type: str = "str") -> Model:
     """The reference model, the space, γ and C stay. A picture that the model holds takes its new label."""
     gallery, machine, old = check_extensible(model), model.machine, model.catalogue
     assert machine is not None and gallery.pairs is not None
@@ -63,20 +63,20 @@ def add(runner: Runner, model: Model, outside: Outside, pool: Pool, label_type: 
     check_classes(classes, labels, groups, LEAST_A_CLASS)
 
     space = gallery.space
-    adapted = adapt(runner, pool.images, model.framing, space.encoder, space.symmetry, outside)
-    strips = divergence.sign(runner, adapted, space)
-    across = divergence.rectangle(runner, strips, divergence.share_strips(runner, gallery.signatures))[
+    adapted = adapt(runtime, pool.images, model.framing, space.encoder, space.symmetry, outside)
+    strips = divergence.sign(runtime, adapted, space)
+    across = divergence.rectangle(runtime, strips, divergence.share_strips(runtime, gallery.signatures))[
         :, kept
     ]
     among_old = tile.from_triangle(gallery.pairs, len(old.looks))[np.ix_(kept, kept)]
-    matrix = np.block([[among_old, across.T], [across, divergence.square(runner, strips)]])[
+    matrix = np.block([[among_old, across.T], [across, divergence.square(runtime, strips)]])[
         np.ix_(order, order)
     ]
     rows = np.concatenate([kept, len(old.looks) + np.arange(len(adapted))])[order]
     signatures = tile.stack([gallery.signatures, strips.joined()]).take(rows)
     typicality = np.concatenate([gallery.typicality, adapted.typicality])[rows]
-    with runner.step("fit-svm"):
-        lesson = Lesson(
+    with runtime.step("fit-svm"):
+        lesson = SVMProblem(
             labels,
             groups,
             typicality,
@@ -85,7 +85,7 @@ def add(runner: Runner, model: Model, outside: Outside, pool: Pool, label_type: 
             space.metric.bound,
             hinge=model.settings.loss == "hinge",
         )
-        machine, held_out = fit_exact(matrix, lesson, runner.side_by_side)
+        machine, held_out = fit_exact(matrix, lesson, runtime.map_on_driver)
     warn_of_chance(named, labels, held_out)
     gallery = Gallery(space, signatures, np.arange(count), typicality, tile.to_triangle(matrix))
     if label_type != model.label_type and not set(classes) <= set(model.classes):

@@ -6,30 +6,31 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from kscm_dask.arrays import Floats, Ints, Pixels
+from kscm_dask.compute.arrays import Floats, Ints, Pixels
+from kscm_dask.divergence.encoder import ReferenceModel
 from kscm_dask.dthmm.inference import EStep
-from kscm_dask.encoder import Chain
 from kscm_dask.errors import KSCMError
-from kscm_dask.features.decode import survey
 from kscm_dask.features.gabor import block_features
-from kscm_dask.features.masks import UNLABELLED
 from kscm_dask.features.outside import Outside
-from kscm_dask.model import Model, Space
+from kscm_dask.images.decode import survey
+from kscm_dask.images.masks import UNLABELLED
+from kscm_dask.keywords.context import block_shape
+from kscm_dask.keywords.predict import block_posteriors, paint
+from kscm_dask.model.records import Model, Space
 from kscm_dask.pipeline.adapt import Picture
 from kscm_dask.pipeline.images import Image, batched
-from kscm_dask.pipeline.keywords import MaskFile, Masks, grids_of
-from kscm_dask.pipeline.predict import Shipped, Verdict, classify, stream
-from kscm_dask.pipeline.runner import Runner
+from kscm_dask.pipeline.keywords import grids_of
+from kscm_dask.pipeline.masks import MaskFile, Masks
+from kscm_dask.pipeline.predict import Prediction, Shipped, classify, stream
+from kscm_dask.runtime.runtime import Runtime
 from kscm_dask.shmm.classes import regions
-from kscm_dask.shmm.context import block_shape
-from kscm_dask.shmm.keywords import block_posteriors, paint
 
 HELD = 64  # pictures that a task keeps between classifying and annotating them
 
 
 @dataclass(frozen=True)
 class Annotation:
-    verdict: Verdict
+    verdict: Prediction
     posteriors: Floats  # (rows, columns, states), of the states that win some block
     indices: Ints  # the keyword or region of each of those
     size: tuple[int, int]  # of the upright image
@@ -38,7 +39,7 @@ class Annotation:
         return paint(self.posteriors, self.indices, size or self.size)
 
 
-def _region_chain(model: Model, space: Space | None) -> Chain:
+def _region_chain(model: Model, space: Space | None) -> ReferenceModel:
     holder = space or model.compact
     chains = holder.encoder.chains if holder else (model.trees.chain,) if model.trees else ()
     if not chains:
@@ -81,13 +82,13 @@ def _annotate(pictures: Iterator[Picture], shipped: Shipped) -> list[Annotation]
 
 
 def annotate(
-    runner: Runner, model: Model, outside: Outside, images: Iterable[Image]
+    runtime: Runtime, model: Model, outside: Outside, images: Iterable[Image]
 ) -> Iterator[tuple[Image, Annotation | str]]:
-    return stream(runner, model, outside, images, "annotate-images", _annotate, Annotation)
+    return stream(runtime, model, outside, images, "annotate-images", _annotate, Annotation)
 
 
 def count_right_pixels(
-    runner: Runner, model: Model, outside: Outside, images: Iterable[Image], masks: Masks
+    runtime: Runtime, model: Model, outside: Outside, images: Iterable[Image], masks: Masks
 ) -> Ints:
     """(2, keywords): the labelled pixels that are right, and all labelled ones."""
     counts = np.zeros((2, len(masks.keywords)), np.int64)
@@ -101,7 +102,7 @@ def count_right_pixels(
     )
     first = np.array([masks.keywords.index(name) for name in masks.keywords])
     for image, annotation in annotate(
-        runner, model, outside, (i for i in images if i.source.url in masks.of_image)
+        runtime, model, outside, (i for i in images if i.source.url in masks.of_image)
     ):
         if not isinstance(annotation, str):
             truth = MaskFile(masks.of_image[image.source.url], annotation.size).read(masks.keywords)

@@ -9,22 +9,22 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from kscm_dask import splits
-from kscm_dask.arrays import Floats, Ints
-from kscm_dask.features.framing import Framing, first_framing
-from kscm_dask.kernel import outliers
-from kscm_dask.model import Gallery
+from kscm_dask.compute.arrays import Floats, Ints
+from kscm_dask.diagnostics import outliers
+from kscm_dask.images.framing import Framing, first_framing
+from kscm_dask.learn import splits
+from kscm_dask.model.records import Gallery
 from kscm_dask.pipeline import divergence
 from kscm_dask.pipeline.adapt import adapt
 from kscm_dask.pipeline.duplicates import Pair, find_duplicates
 from kscm_dask.pipeline.images import Image
 from kscm_dask.pipeline.kernel_method import estimate, fit_kernel
 from kscm_dask.pipeline.neighbours import nearest_others, shortlist_bytes
-from kscm_dask.pipeline.preflight import check_room
-from kscm_dask.pipeline.runner import Runner
 from kscm_dask.pipeline.space import fit_untuned
 from kscm_dask.pipeline.survey import Pool, content_rank, inspect
 from kscm_dask.pipeline.train import LEAST_A_CLASS, Plan
+from kscm_dask.runtime.preflight import check_room
+from kscm_dask.runtime.runtime import Runtime
 
 SUSPECT = 0.9  # another class is at least nine times as likely as the given one
 EXACT_LIMIT = 5000  # images; above it, landmarks keep the memory linear
@@ -122,12 +122,12 @@ def _sharing(keys: Sequence[Hashable | None]) -> list[list[int]]:
     return [same for key, same in rows.items() if key is not None and len(same) > 1]
 
 
-def audit(runner: Runner, parts: Mapping[str, Sequence[Image]], plan: Plan) -> Audit:
+def audit(runtime: Runtime, parts: Mapping[str, Sequence[Image]], plan: Plan) -> Audit:
     """`parts` are the splits by name. Labels are checked on all of them together."""
     settings = replace(plan.settings, exact_limit=min(plan.settings.exact_limit, EXACT_LIMIT))
     found, surveys = Audit(first_framing(settings)), []
     for name, images in parts.items():
-        part, unreadable = inspect(runner, images, settings)
+        part, unreadable = inspect(runtime, images, settings)
         found.images += part.images
         found.split_of += [name] * len(part.images)
         found.unreadable += unreadable
@@ -137,20 +137,20 @@ def audit(runner: Runner, parts: Mapping[str, Sequence[Image]], plan: Plan) -> A
     pool = Pool(found.images, surveys)
     found.framing = pool.framing(settings)
     memory, stored = estimate(settings, len(surveys))
-    check_room(runner, memory, stored + shortlist_bytes(len(surveys), CANDIDATES))
-    found.pairs = find_duplicates(runner, pool.images, found.framing)
+    check_room(runtime, memory, stored + shortlist_bytes(len(surveys), CANDIDATES))
+    found.pairs = find_duplicates(runtime, pool.images, found.framing)
     ranks = [content_rank(i.look, i.source.label, i.source.group, settings.seed) for i in pool.images]
     order = np.array(sorted(range(len(ranks)), key=ranks.__getitem__))
     plan = replace(plan, settings=settings)
-    gallery = _check_labels(runner, found, pool, order, plan)
+    gallery = _check_labels(runtime, found, pool, order, plan)
     if found.pictures().max() + 1 >= LEAST_PICTURES:
-        _find_outliers(runner, found, pool.take(order), order, plan, gallery)
+        _find_outliers(runtime, found, pool.take(order), order, plan, gallery)
     else:
         found.notes.append(f"Outliers were not sought: that takes {LEAST_PICTURES} different pictures.")
     return found
 
 
-def _check_labels(runner: Runner, found: Audit, pool: Pool, order: Ints, plan: Plan) -> Gallery | None:
+def _check_labels(runtime: Runtime, found: Audit, pool: Pool, order: Ints, plan: Plan) -> Gallery | None:
     """Each image is judged by a model that saw neither it, its copies nor its group."""
     classes = pool.classes()
     labels = pool.labels(classes)
@@ -167,7 +167,7 @@ def _check_labels(runner: Runner, found: Audit, pool: Pool, order: Ints, plan: P
         return None
     rows = order[enough[labels[order]]]
     kept, given = np.unique(labels[rows], return_inverse=True)
-    job = replace(plan.job(runner, pool.take(rows)), framing=found.framing)
+    job = replace(plan.job(runtime, pool.take(rows)), framing=found.framing)
     gallery, _, chances = fit_kernel(job, given, splits.join_groups(groups[rows].tolist()), hold_out_all=True)
     rivals, odds = _rivals(chances, given)
     found.doubts = [
@@ -185,20 +185,20 @@ def _rivals(chances: Floats, given: Ints) -> tuple[Ints, Floats]:
 
 
 def _find_outliers(
-    runner: Runner, found: Audit, pool: Pool, order: Ints, plan: Plan, gallery: Gallery | None
+    runtime: Runtime, found: Audit, pool: Pool, order: Ints, plan: Plan, gallery: Gallery | None
 ) -> None:
     """`pool` holds the audit's images in this `order`."""
     if gallery is not None and len(gallery.rows) == len(order):
-        strips, typicality = divergence.share_strips(runner, gallery.signatures), gallery.typicality
+        strips, typicality = divergence.share_strips(runtime, gallery.signatures), gallery.typicality
     else:
         if gallery is None:
-            space, adapted = fit_untuned(plan.job(runner, pool), pool.images)
+            space, adapted = fit_untuned(plan.job(runtime, pool), pool.images)
         else:
             space = gallery.space
-            adapted = adapt(runner, pool.images, found.framing, space.encoder, space.symmetry, plan.outside)
-        strips, typicality = divergence.sign(runner, adapted, space), adapted.typicality
+            adapted = adapt(runtime, pool.images, found.framing, space.encoder, space.symmetry, plan.outside)
+        strips, typicality = divergence.sign(runtime, adapted, space), adapted.typicality
     k = min(CANDIDATES, len(order) - 1)
-    neighbours, divergences = nearest_others(runner, strips, k)
+    neighbours, divergences = nearest_others(runtime, strips, k)
     labels = pool.labels(pool.classes())
     isolation = outliers.isolation(neighbours, divergences, found.pictures()[order], labels)
     each = zip(

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kscm_dask import splits
-from kscm_dask.arrays import Bools, Floats, Ints
+from kscm_dask.compute.arrays import Bools, Floats, Ints
 from kscm_dask.errors import KSCMError
+from kscm_dask.learn import splits
+from kscm_dask.learn.combiner import combine
+from kscm_dask.learn.voting import Voting, fit_voting
 from kscm_dask.pipeline.space import Job
 from kscm_dask.pipeline.survey import warn_of_chance
-from kscm_dask.shmm.combiner import combine
-from kscm_dask.shmm.voting import Voting, fit_voting
 from kscm_storage.workspace import Readable
 
 FOLDS = 3

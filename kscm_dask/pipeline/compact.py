@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
-from kscm_dask import splits
 from kscm_dask.config import Settings
+from kscm_dask.divergence.compact import fold
+from kscm_dask.divergence.tile import from_triangle
 from kscm_dask.errors import SettingsError
-from kscm_dask.kernel.folded import fold
-from kscm_dask.kernel.tile import from_triangle
-from kscm_dask.model import Compact, Model
+from kscm_dask.learn import splits
+from kscm_dask.model.records import Compact, Model
 
 
 def check_compact(settings: Settings, images: int) -> None:

@@ -5,12 +5,12 @@ from itertools import product
 
 import numpy as np
 
-from kscm_dask.arrays import Floats, Ints
-from kscm_dask.kernel import tile
-from kscm_dask.kernel.tile import Signatures
-from kscm_dask.model import Space
+from kscm_dask.compute.arrays import Floats, Ints
+from kscm_dask.divergence import tile
+from kscm_dask.divergence.tile import Signatures
+from kscm_dask.model.records import Space
 from kscm_dask.pipeline.adapt import Rows, Selection, gather
-from kscm_dask.pipeline.runner import Runner, ensure
+from kscm_dask.runtime.runtime import Runtime, ensure
 from kscm_storage.workspace import Readable, Workspace
 
 LARGEST_TILE = 1024
@@ -50,19 +50,19 @@ def _sign(selection: Selection, space: Readable[Space]) -> Signatures:
     return tile.sign(gather(selection, space.read().symmetry), space.read().metric)
 
 
-def sign(runner: Runner, adapted: Rows, space: Space, rows: Ints | None = None) -> Strips:
+def sign(runtime: Runtime, adapted: Rows, space: Space, rows: Ints | None = None) -> Strips:
     rows = np.arange(len(adapted)) if rows is None else rows
     size = tile_size(len(rows))
     jobs = [adapted.select(rows[start : start + size]) for start in range(0, len(rows), size)]
     return Strips(
-        runner.stage("project-vectors", Signatures, _sign, jobs, runner.share(space)), size, len(rows)
+        runtime.stage("project-vectors", Signatures, _sign, jobs, runtime.share(space)), size, len(rows)
     )
 
 
-def share_strips(runner: Runner, signatures: Signatures) -> Strips:
+def share_strips(runtime: Runtime, signatures: Signatures) -> Strips:
     size = tile_size(len(signatures), least_strips=1)
     parts = [signatures.take(slice(start, start + size)) for start in range(0, len(signatures), size)]
-    return Strips([runner.share(part) for part in parts], size, len(signatures))
+    return Strips([runtime.share(part) for part in parts], size, len(signatures))
 
 
 def between(a: Readable[Signatures], b: Readable[Signatures], diagonal: bool) -> Floats:
@@ -81,10 +81,10 @@ def _stored_tile(
 
 
 def _assemble(
-    runner: Runner, rows: Strips, columns: Strips, pairs: list[tuple[int, int]], mirrored: bool
+    runtime: Runtime, rows: Strips, columns: Strips, pairs: list[tuple[int, int]], mirrored: bool
 ) -> Floats:
     jobs = [(rows.pieces[i], columns.pieces[j], mirrored and i == j) for i, j in pairs]
-    tiles = runner.tiles("kernel-tiles", _stored_tile, jobs, runner.workspace)
+    tiles = runtime.tiles("kernel-tiles", _stored_tile, jobs, runtime.workspace)
     matrix = np.empty((rows.count, columns.count), np.float32)
 
     def place(index: int) -> None:
@@ -93,18 +93,18 @@ def _assemble(
         if mirrored and i != j:
             matrix[columns.span(j), rows.span(i)] = values.T
 
-    runner.side_by_side(place, range(len(pairs)))
+    runtime.map_on_driver(place, range(len(pairs)))
     return matrix
 
 
-def square(runner: Runner, strips: Strips) -> Floats:
+def square(runtime: Runtime, strips: Strips) -> Floats:
     """The whole matrix, on the driver."""
-    return _assemble(runner, strips, strips, strips.upper_triangle(), mirrored=True)
+    return _assemble(runtime, strips, strips, strips.upper_triangle(), mirrored=True)
 
 
-def rectangle(runner: Runner, rows: Strips, columns: Strips) -> Floats:
+def rectangle(runtime: Runtime, rows: Strips, columns: Strips) -> Floats:
     return _assemble(
-        runner,
+        runtime,
         rows,
         columns,
         list(product(range(len(rows.pieces)), range(len(columns.pieces)))),

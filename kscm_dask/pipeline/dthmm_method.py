@@ -7,26 +7,26 @@ from functools import reduce as fold
 
 import numpy as np
 
-from kscm_dask.arrays import Floats, Ints, Pixels
+from kscm_dask.compute.arrays import Floats, Ints, Pixels
+from kscm_dask.divergence.encoder import CueGroup, ReferenceModel
 from kscm_dask.dthmm.inference import EStep
 from kscm_dask.dthmm.parameters import HMM
 from kscm_dask.dthmm.updates import maximise
-from kscm_dask.encoder import Chain, Lens
-from kscm_dask.features.framing import Framing
-from kscm_dask.kernel.novelty import measure_typicality
-from kscm_dask.model import TreeModels
+from kscm_dask.features.typicality import measure_typicality
+from kscm_dask.images.framing import Framing
+from kscm_dask.learn.voting import Voting
+from kscm_dask.model.records import TreeModels
 from kscm_dask.pipeline.class_models import joined, learn_voting, plan_folds
 from kscm_dask.pipeline.images import Image, batches
 from kscm_dask.pipeline.reference import fit_encoder
 from kscm_dask.pipeline.space import Job
-from kscm_dask.shmm.voting import Voting
 from kscm_storage.workspace import Readable
 
 MOST_A_CLASS = 200  # images of the default size, whose features one task holds
 EM_STEPS = 4
 
 
-def score_image(pixels: Pixels, lens: Lens, steps: Sequence[EStep]) -> tuple[Floats, Floats]:
+def score_image(pixels: Pixels, lens: CueGroup, steps: Sequence[EStep]) -> tuple[Floats, Floats]:
     """A block's log-likelihood under each class, as (1, classes), and the typicality."""
     features = lens.features(pixels, {})
     scores = np.array([[step.log_likelihood(features) / features[0][0].size for step in steps]])
@@ -34,7 +34,7 @@ def score_image(pixels: Pixels, lens: Lens, steps: Sequence[EStep]) -> tuple[Flo
 
 
 def _fit(
-    job: tuple[list[Image], list[Ints]], framing: Framing, chain: Chain, temper: float
+    job: tuple[list[Image], list[Ints]], framing: Framing, chain: ReferenceModel, temper: float
 ) -> tuple[HMM, ...]:
     """Maximum likelihood, starting from the reference model."""
     images, fits = job
@@ -53,7 +53,7 @@ def _fit(
 def _score(
     batch: list[tuple[Image, int]],
     framing: Framing,
-    lens: Lens,
+    lens: CueGroup,
     fitted: list[Readable[tuple[HMM, ...]]],
     temper: float,
 ) -> tuple[Floats, Floats]:
@@ -66,17 +66,17 @@ def _score(
 
 
 def fit_trees(job: Job, labels: Ints, groups: Ints) -> tuple[TreeModels, Voting]:
-    runner, settings, framing = job.runner, job.settings, job.framing
+    runtime, settings, framing = job.runtime, job.settings, job.framing
     images = job.reference or job.images
-    (chain,) = fit_encoder(runner, images, framing, replace(settings, em_steps=1), job.outside).chains
+    (chain,) = fit_encoder(runtime, images, framing, replace(settings, em_steps=1), job.outside).chains
     folding = plan_folds(labels, groups, settings.table_share)
     most = max(10, min(MOST_A_CLASS, MOST_A_CLASS * 256**2 // framing.side**2))
     members = [folding.members(labels, label, most) for label in range(labels.max() + 1)]
     tasks = [([job.images[row] for row in rows], fits) for rows, fits in members]
-    fitted = runner.stage("fit-classes", tuple[HMM, ...], _fit, tasks, framing, chain, settings.temper)
+    fitted = runtime.stage("fit-classes", tuple[HMM, ...], _fit, tasks, framing, chain, settings.temper)
     scored = folding.scored()
     held_out = batches([(job.images[row], int(folding.fold_of[row])) for row in scored])
-    pieces = runner.stage(
+    pieces = runtime.stage(
         "score-held-out",
         tuple[Floats, Floats],
         _score,

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kscm_dask.arrays import Floats, Ints
-from kscm_dask.features.framing import Framing
-from kscm_dask.kernel import copies, ranking
+from kscm_dask.compute.arrays import Floats, Ints
+from kscm_dask.diagnostics import copies
+from kscm_dask.divergence import top_k
+from kscm_dask.images.framing import Framing
 from kscm_dask.pipeline.images import Image, batches
-from kscm_dask.pipeline.runner import Runner
+from kscm_dask.runtime.runtime import Runtime
 from kscm_storage.workspace import Readable
 
 BATCH = 512
@@ -43,9 +44,9 @@ def _copies_of(own: int, pieces: Sequence[Readable[Miniatures]], size: int) -> l
         apart = np.maximum(1 - copies.resemblance(sketches, pieces[index].read().sketches), 0)
         if index == own:
             np.fill_diagonal(apart, np.inf)
-        return ranking.shortlist(apart, index * size, SHORTLIST)
+        return top_k.shortlist(apart, index * size, SHORTLIST)
 
-    rows, apart = ranking.merge(map(unlike, range(len(pieces))), SHORTLIST)
+    rows, apart = top_k.merge(map(unlike, range(len(pieces))), SHORTLIST)
     kept, found = 1 - apart >= copies.LEAST_RESEMBLANCE, []
     # In the order of the candidates, so that each batch is read once.
     for row, original in sorted(zip(rows[kept].tolist(), np.nonzero(kept)[0].tolist(), strict=True)):
@@ -56,7 +57,7 @@ def _copies_of(own: int, pieces: Sequence[Readable[Miniatures]], size: int) -> l
     return found
 
 
-def find_duplicates(runner: Runner, images: Sequence[Image], framing: Framing) -> list[Pair]:
+def find_duplicates(runtime: Runtime, images: Sequence[Image], framing: Framing) -> list[Pair]:
     """Each exact copy is paired with the first image of its picture, which stands for it in near pairs."""
     first_of: dict[str, int] = {}
     exact = [
@@ -66,9 +67,9 @@ def find_duplicates(runner: Runner, images: Sequence[Image], framing: Framing) -
     ]
     distinct = list(first_of.values())
     jobs = batches([images[row] for row in distinct], BATCH)
-    pieces = runner.stage("shrink-images", Miniatures, _shrink, jobs, framing)
+    pieces = runtime.stage("shrink-images", Miniatures, _shrink, jobs, framing)
     near: dict[tuple[int, ...], float] = {}
-    for found in runner.map("match-copies", _copies_of, range(len(jobs)), pieces, len(jobs[0])):
+    for found in runtime.map("match-copies", _copies_of, range(len(jobs)), pieces, len(jobs[0])):
         for a, b, match in found:
             pair = tuple(sorted((distinct[a], distinct[b])))
             near[pair] = max(match, near.get(pair, 0.0))

@@ -7,19 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from kscm_dask import metrics, splits
-from kscm_dask.arrays import Bools, Floats, Ints
+from kscm_dask.compute.arrays import Bools, Floats, Ints
+from kscm_dask.diagnostics import metrics
 from kscm_dask.errors import KSCMError
 from kscm_dask.features.outside import Outside
-from kscm_dask.model import Model
+from kscm_dask.learn import splits
+from kscm_dask.model.records import Model
 from kscm_dask.pipeline.adapt import describe_ahead
 from kscm_dask.pipeline.annotate import count_right_pixels
 from kscm_dask.pipeline.images import Image
-from kscm_dask.pipeline.keywords import Masks
+from kscm_dask.pipeline.masks import Masks
 from kscm_dask.pipeline.predict import predict
-from kscm_dask.pipeline.runner import Runner
 from kscm_dask.pipeline.survey import Pool, check_classes, report_unreadable
 from kscm_dask.pipeline.train import LEAST_A_CLASS, Plan, train
+from kscm_dask.runtime.runtime import Runtime
 from kscm_storage.sources import Source
 
 log = logging.getLogger("kscm")
@@ -111,7 +112,7 @@ class Evaluation:
 
 
 def score(
-    runner: Runner,
+    runtime: Runtime,
     evaluation: Evaluation,
     model: Model,
     outside: Outside,
@@ -124,7 +125,7 @@ def score(
     catalogue, unreadable = model.catalogue, []
     trained_on = dict(zip(catalogue.looks, catalogue.names, strict=True))
     trained_groups = set(catalogue.groups) - {None}
-    for image, verdict in predict(runner, model, outside, images):
+    for image, verdict in predict(runtime, model, outside, images):
         source = image.source
         if isinstance(verdict, str):
             unreadable.append((source.name, verdict))
@@ -143,23 +144,23 @@ def score(
     if len(unreadable) == len(images):
         raise KSCMError("no test image can be read")
     if masks is not None:
-        counts = count_right_pixels(runner, model, outside, images, masks)
+        counts = count_right_pixels(runtime, model, outside, images, masks)
         evaluation.pixels = counts if evaluation.pixels is None else evaluation.pixels + counts
         evaluation.keywords = masks.keywords
     evaluation.model = model
 
 
-def on_folds(runner: Runner, pool: Pool, plan: Plan, count: int) -> Evaluation:
+def on_folds(runtime: Runtime, pool: Pool, plan: Plan, count: int) -> Evaluation:
     pool = pool.in_content_order(plan.settings.seed)
     classes = pool.classes()
     labels, groups = pool.labels(classes), pool.groups()
     check_classes(classes, labels, groups, 2 * LEAST_A_CLASS if count == 2 else LEAST_A_CLASS + 1, 1)
     fold_of = splits.assign_folds(labels, groups, count)
     parts = [(fold_of != fold, fold_of == fold) for fold in np.unique(fold_of)]
-    return _cross_validate(runner, pool, plan, parts, f"{len(parts)} folds")
+    return _cross_validate(runtime, pool, plan, parts, f"{len(parts)} folds")
 
 
-def on_random_splits(runner: Runner, pool: Pool, plan: Plan, per_class: int, repeats: int) -> Evaluation:
+def on_random_splits(runtime: Runtime, pool: Pool, plan: Plan, per_class: int, repeats: int) -> Evaluation:
     pool = pool.in_content_order(seed := plan.settings.seed)
     classes = pool.classes()
     labels, groups = pool.labels(classes), pool.groups()
@@ -170,23 +171,23 @@ def on_random_splits(runner: Runner, pool: Pool, plan: Plan, per_class: int, rep
                 f"the class {classes[empty[0]]!r} has {np.sum(labels == empty[0])} images, so training on "
                 f"{per_class} of them, with their groups, leaves none to test"
             )
-    return _cross_validate(runner, pool, plan, parts, f"{repeats} random splits with {per_class} a class")
+    return _cross_validate(runtime, pool, plan, parts, f"{repeats} random splits with {per_class} a class")
 
 
 def _cross_validate(
-    runner: Runner, pool: Pool, plan: Plan, parts: Sequence[Split], protocol: str
+    runtime: Runtime, pool: Pool, plan: Plan, parts: Sequence[Split], protocol: str
 ) -> Evaluation:
     evaluation, framing = Evaluation(protocol), pool.framing(plan.settings)
     # A network's output may be shared between splits only if no test image had a say in the framing.
     if len(parts) > 1 and all(pool.take(inside).framing(plan.settings) == framing for inside, _ in parts):
         pool = Pool(
-            describe_ahead(runner, pool.images, framing, plan.outside, len(pool.images)), pool.surveys
+            describe_ahead(runtime, pool.images, framing, plan.outside, len(pool.images)), pool.surveys
         )
     for number, (inside, outside) in enumerate(parts, 1):
         if len(parts) > 1:
             log.info("split %d of %d", number, len(parts))
         evaluation.model = None  # or two models would be in memory at once
-        model = train(runner, pool.take(inside), plan)
-        score(runner, evaluation, model, plan.outside, pool.take(outside).images, False, plan.masks)
+        model = train(runtime, pool.take(inside), plan)
+        score(runtime, evaluation, model, plan.outside, pool.take(outside).images, False, plan.masks)
         del model
     return evaluation

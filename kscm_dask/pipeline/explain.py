@@ -4,17 +4,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kscm_dask.arrays import Floats, Ints, Pixels
+from kscm_dask.compute.arrays import Floats, Ints, Pixels
 from kscm_dask.config import refuse_unknown
+from kscm_dask.diagnostics.attribution import Attribution
+from kscm_dask.divergence import tile, vectors
 from kscm_dask.errors import ImageError, KSCMError
 from kscm_dask.features.outside import Outside
-from kscm_dask.kernel import tile, vectors
-from kscm_dask.kernel.attribution import Attribution
-from kscm_dask.model import Model
+from kscm_dask.model.records import Model
 from kscm_dask.pipeline.adapt import embed, with_outside
 from kscm_dask.pipeline.images import Image
 from kscm_dask.pipeline.predict import Neighbours
-from kscm_dask.pipeline.process import one_thread
+from kscm_dask.runtime.threads import one_thread
 
 SUPPORTS = 6  # on either side
 

@@ -10,9 +10,9 @@ from typing import TypeVar
 import numpy as np
 from cachetools import LRUCache
 
-from kscm_dask.arrays import Floats, Pixels
+from kscm_dask.compute.arrays import Floats, Pixels
 from kscm_dask.errors import ImageError, KSCMError
-from kscm_dask.features.framing import Frame, Framing, open_frame
+from kscm_dask.images.framing import Frame, Framing, open_frame
 from kscm_storage import records
 from kscm_storage.sources import Source, read_bytes
 from kscm_storage.workspace import Readable

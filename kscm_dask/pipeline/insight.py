@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kscm_dask import splits
-from kscm_dask.arrays import Floats, Ints
-from kscm_dask.kernel import tile
-from kscm_dask.kernel.tile import Metric
-from kscm_dask.kernel.tuning import STARTING_C, STARTING_GAMMA, Choice, Judge
-from kscm_dask.model import Model
-from kscm_dask.pipeline.process import one_thread
-from kscm_dask.pipeline.runner import Runner
+from kscm_dask.compute.arrays import Floats, Ints
+from kscm_dask.divergence import tile
+from kscm_dask.divergence.tile import Metric
+from kscm_dask.learn import splits
+from kscm_dask.learn.tuning import STARTING_C, STARTING_GAMMA, Choice, CrossValidator
+from kscm_dask.model.records import Model
+from kscm_dask.runtime.runtime import Runtime
+from kscm_dask.runtime.threads import one_thread
 
 SAMPLE = 1000  # stored images
 
@@ -31,7 +31,7 @@ class Contributions:
     terms: list[Term]
 
 
-def contributions(runner: Runner, model: Model) -> Contributions | None:
+def contributions(runtime: Runtime, model: Model) -> Contributions | None:
     """Cross-validated on a sample of the stored images. None where the model has no separate terms."""
     gallery, catalogue, machine = model.gallery, model.catalogue, model.machine
     if gallery is None or gallery.space.metric.bound:
@@ -39,7 +39,10 @@ def contributions(runner: Runner, model: Model) -> Contributions | None:
     metric, labels = gallery.space.metric, catalogue.labels[gallery.rows]
     groups = splits.join_groups(catalogue.groups, catalogue.looks)[gallery.rows]
     rows = splits.balanced_prefix(labels, groups, SAMPLE)
-    sample, judge = gallery.signatures.vectors.take(rows), Judge(labels[rows], groups[rows], indefinite=False)
+    sample, judge = (
+        gallery.signatures.vectors.take(rows),
+        CrossValidator(labels[rows], groups[rows], indefinite=False),
+    )
     used = [term for term, weight in enumerate(metric.weights) if weight > 0]
     gamma, C = (machine.gamma, machine.C) if machine else (STARTING_GAMMA, STARTING_C)
 
@@ -52,8 +55,8 @@ def contributions(runner: Runner, model: Model) -> Contributions | None:
 
     alone = np.eye(len(used))
     with one_thread():
-        matrices = runner.side_by_side(compare, used)
-        together, *found = runner.side_by_side(accuracy, [np.ones(len(used)), *alone, *(1 - alone)])
+        matrices = runtime.map_on_driver(compare, used)
+        together, *found = runtime.map_on_driver(accuracy, [np.ones(len(used)), *alone, *(1 - alone)])
     titles = gallery.space.encoder.term_titles()
     terms = [
         Term(titles[term], metric.weights[term], found[i] or 0.0, found[len(used) + i])

@@ -4,16 +4,16 @@ import logging
 
 import numpy as np
 
-from kscm_dask import splits
-from kscm_dask.arrays import Floats, Ints
+from kscm_dask.compute.arrays import Floats, Ints
 from kscm_dask.config import Settings
-from kscm_dask.kernel.machine import Lesson, Machine, fit_exact, fit_on_landmarks
-from kscm_dask.kernel.tile import to_triangle
-from kscm_dask.model import Gallery
+from kscm_dask.divergence.tile import to_triangle
+from kscm_dask.learn import splits
+from kscm_dask.learn.svm import FittedSVM, SVMProblem, fit_exact, fit_on_landmarks
+from kscm_dask.model.records import Gallery
 from kscm_dask.pipeline import divergence
-from kscm_dask.pipeline.preflight import check_room
 from kscm_dask.pipeline.reference import OUTSIDE_SHAPE, SAMPLE, dimensions_of
 from kscm_dask.pipeline.space import OPEN_SIZES, Job, fit_tuned
+from kscm_dask.runtime.preflight import check_room
 
 log = logging.getLogger("kscm")
 BASE_MEMORY = 1.2e9  # libraries, caches and the tuning sample
@@ -48,21 +48,21 @@ def estimate(settings: Settings, images: int) -> tuple[float, float]:
 
 def fit_kernel(
     job: Job, labels: Ints, groups: Ints, hold_out_all: bool = False
-) -> tuple[Gallery, Machine, Floats]:
+) -> tuple[Gallery, FittedSVM, Floats]:
     """Also returns the held-out probabilities of the training images."""
-    runner, settings = job.runner, job.settings
-    check_room(runner, *estimate(settings, len(labels)))
+    runtime, settings = job.runtime, job.settings
+    check_room(runtime, *estimate(settings, len(labels)))
     space, adapted, choice = fit_tuned(job, labels, groups)
-    strips = divergence.sign(runner, adapted, space)
+    strips = divergence.sign(runtime, adapted, space)
     typicality = adapted.typicality
     hinge = settings.loss == "hinge"
-    lesson = Lesson(
+    lesson = SVMProblem(
         labels, groups, typicality, choice.gamma, choice.C, space.metric.bound, hold_out_all, hinge
     )
     if len(labels) <= settings.exact_limit:
-        matrix = divergence.square(runner, strips)
-        with runner.step("fit-svm"):
-            machine, held_out = fit_exact(matrix, lesson, runner.side_by_side)
+        matrix = divergence.square(runtime, strips)
+        with runtime.step("fit-svm"):
+            machine, held_out = fit_exact(matrix, lesson, runtime.map_on_driver)
         everyone = np.arange(len(labels))
         return (
             Gallery(space, strips.joined(), everyone, typicality, to_triangle(matrix)),
@@ -71,8 +71,8 @@ def fit_kernel(
         )
     rows = splits.balanced_prefix(labels, groups, settings.landmarks)
     log.info("over %d images: using a linear SVM on %d landmark images", settings.exact_limit, len(rows))
-    landmarks = divergence.sign(runner, adapted, space, rows)
-    matrix = divergence.rectangle(runner, strips, landmarks)
-    with runner.step("fit-svm"):
-        machine, held_out = fit_on_landmarks(matrix, rows, lesson, runner.side_by_side)
+    landmarks = divergence.sign(runtime, adapted, space, rows)
+    matrix = divergence.rectangle(runtime, strips, landmarks)
+    with runtime.step("fit-svm"):
+        machine, held_out = fit_on_landmarks(matrix, rows, lesson, runtime.map_on_driver)
     return Gallery(space, landmarks.joined(), rows, typicality, None), machine, held_out

@@ -1,51 +1,31 @@
 """Learning block keywords from masks."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
-from kscm_dask.arrays import Floats, Ints, Pixels
-from kscm_dask.encoder import Described
+from kscm_dask.compute.arrays import Floats, Ints, Pixels
+from kscm_dask.divergence.encoder import Described
 from kscm_dask.errors import KSCMError
 from kscm_dask.features.cues import describe
-from kscm_dask.features.framing import Framing
-from kscm_dask.features.masks import decode_mask
 from kscm_dask.features.outside import Outside
-from kscm_dask.model import Keywords
+from kscm_dask.images.framing import Framing
+from kscm_dask.keywords.fit import COMPONENTS, fit_annotator
+from kscm_dask.keywords.predict import Annotator
+from kscm_dask.model.records import Keywords
 from kscm_dask.pipeline.images import Image, batches
+from kscm_dask.pipeline.masks import MaskFile, Masks
 from kscm_dask.pipeline.space import Job
 from kscm_dask.pipeline.survey import Pool
-from kscm_dask.shmm.keywords import Annotator
-from kscm_dask.shmm.masks import COMPONENTS, fit_annotator
 from kscm_storage.records import digest
-from kscm_storage.sources import Source, read_bytes
 
 log = logging.getLogger("kscm")
 
 KEYWORD_CUES = ("sift16", "sift32", "lbp", "colour", "opponent")
 OUTSIDE_COMPONENTS = 128
-
-
-@dataclass(frozen=True)
-class Masks:
-    keywords: tuple[str, ...]
-    of_image: Mapping[str, Source]  # by the image's URL
-
-
-class MaskFile:
-    """Not a dataclass: fingerprints see `key` alone."""
-
-    def __init__(self, source: Source, size: tuple[int, int], key: str = "") -> None:
-        self.source, self.size, self.key = source, size, key
-
-    def read(self, keywords: Sequence[str]) -> Pixels:
-        try:
-            return decode_mask(read_bytes(self.source.url), self.size, keywords)
-        except KSCMError as error:
-            raise KSCMError(f"{self.source.name}: {error}") from error
 
 
 def grids_of(pixels: Pixels, described: Described, cues: Sequence[str]) -> list[Floats]:
@@ -74,7 +54,7 @@ def check_masks(job: Job, pool: Pool, masks: Masks) -> dict[int, MaskFile]:
     }
     if not files:
         raise KSCMError("no training image has a mask")
-    results = job.runner.map("check-masks", _check, batches(list(files.values())), masks.keywords)
+    results = job.runtime.map("check-masks", _check, batches(list(files.values())), masks.keywords)
     checked = dict(zip(files, (each for batch in results for each in batch), strict=True))
     if errors := [each for each in checked.values() if isinstance(each, str)]:
         raise KSCMError(
@@ -123,7 +103,7 @@ def fit_keywords(
     lesson = _Lesson(
         pairs, labels[list(files)], int(labels.max()) + 1, names, cues, mirror, job.settings.seed
     )
-    annotator = job.runner.stage("fit-keywords", Annotator, _fit, [lesson], job.framing, job.outside)[
+    annotator = job.runtime.stage("fit-keywords", Annotator, _fit, [lesson], job.framing, job.outside)[
         0
     ].read()
     if unseen := [name for index, name in enumerate(names) if name and index not in annotator.keywords]:

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kscm_dask.arrays import Floats, Ints
-from kscm_dask.kernel import tile
-from kscm_dask.kernel.ranking import merge, shortlist
-from kscm_dask.kernel.tile import Signatures
+from kscm_dask.compute.arrays import Floats, Ints
+from kscm_dask.divergence import tile
+from kscm_dask.divergence.tile import Signatures
+from kscm_dask.divergence.top_k import merge, shortlist
 from kscm_dask.pipeline.divergence import LARGEST_TILE, Strips, between
-from kscm_dask.pipeline.runner import Runner, ensure
+from kscm_dask.runtime.runtime import Runtime, ensure
 from kscm_storage.workspace import Readable, Workspace
 
 
@@ -51,13 +51,13 @@ def shortlist_bytes(count: int, k: int) -> int:
     return 8 * min(k, LARGEST_TILE) * count * (count // LARGEST_TILE + 1)
 
 
-def nearest_others(runner: Runner, strips: Strips, k: int) -> tuple[Ints, Floats]:
+def nearest_others(runtime: Runtime, strips: Strips, k: int) -> tuple[Ints, Floats]:
     """For every row, among the other rows. A tile of the upper triangle serves its rows and its columns."""
     pairs, count = strips.upper_triangle(), len(strips.pieces)
     jobs = [(strips.pieces[i], strips.pieces[j], i * strips.size, j * strips.size) for i, j in pairs]
     tiles = dict(
-        zip(pairs, runner.tiles("kernel-tiles", _shortlists, jobs, k, runner.workspace), strict=True)
+        zip(pairs, runtime.tiles("kernel-tiles", _shortlists, jobs, k, runtime.workspace), strict=True)
     )
     by_strip = [[(tiles[min(i, j), max(i, j)], i <= j) for j in range(count)] for i in range(count)]
-    rows, divergences = zip(*runner.map("find-neighbours", _of_strip, by_strip, k), strict=True)
+    rows, divergences = zip(*runtime.map("find-neighbours", _of_strip, by_strip, k), strict=True)
     return np.concatenate(rows), np.concatenate(divergences)

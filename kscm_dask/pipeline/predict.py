@@ -9,24 +9,24 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from kscm_dask.arrays import Floats, Ints, Pixels
+from kscm_dask.compute.arrays import Floats, Ints, Pixels
+from kscm_dask.divergence import tile
+from kscm_dask.divergence.tile import Signatures
 from kscm_dask.dthmm.inference import EStep
 from kscm_dask.errors import ImageError, KSCMError, SettingsError
 from kscm_dask.features.outside import Outside
-from kscm_dask.kernel import tile
-from kscm_dask.kernel.tile import Signatures
-from kscm_dask.model import Catalogue, Model, Space
+from kscm_dask.learn.combiner import votes
+from kscm_dask.model.records import Catalogue, Model, Space
 from kscm_dask.pipeline import divergence
 from kscm_dask.pipeline.adapt import Picture, embed, with_outside
 from kscm_dask.pipeline.divergence import Strips
 from kscm_dask.pipeline.dthmm_method import score_image
 from kscm_dask.pipeline.images import Image, batched, batches
 from kscm_dask.pipeline.neighbours import nearest
-from kscm_dask.pipeline.preflight import check_workers
-from kscm_dask.pipeline.runner import Runner, ensure
 from kscm_dask.pipeline.shmm_method import blocks_of, kernel_votes, score_blocks
 from kscm_dask.pipeline.stored import gallery_of
-from kscm_dask.shmm.combiner import votes
+from kscm_dask.runtime.preflight import check_workers
+from kscm_dask.runtime.runtime import Runtime, ensure
 from kscm_storage.workspace import Readable, Workspace, read_once
 
 T = TypeVar("T")
@@ -53,7 +53,7 @@ class Shipped:
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Prediction:
     probabilities: Floats  # (classes,)
     novelty: float | None  # a model of one class has no measure of it
     look: str
@@ -66,15 +66,15 @@ class Neighbours:
     divergences: Floats
 
 
-def ship(runner: Runner, model: Model, outside: Outside) -> Shipped:
+def ship(runtime: Runtime, model: Model, outside: Outside) -> Shipped:
     gallery = model.gallery
-    head = runner.share(
+    head = runtime.share(
         replace(model, gallery=None, catalogue=Catalogue((), (), (), (), np.empty(0, np.int64)))
     )
     if gallery is None:
         return Shipped(head, None, None, outside)
     return Shipped(
-        head, runner.share(gallery.space), divergence.share_strips(runner, gallery.signatures), outside
+        head, runtime.share(gallery.space), divergence.share_strips(runtime, gallery.signatures), outside
     )
 
 
@@ -119,7 +119,7 @@ def _apply_once(
 
 
 def stream(
-    runner: Runner,
+    runtime: Runtime,
     model: Model,
     outside: Outside,
     images: Iterable[Image],
@@ -129,16 +129,16 @@ def stream(
     options: object = None,
 ) -> Iterator[tuple[Image, T | str]]:
     """Results are stored for resuming, under a key that includes the work's `options`."""
-    cores = sum(runner.client.nthreads().values()) if runner.client else 0
+    cores = sum(runtime.client.nthreads().values()) if runtime.client else 0
 
     def run(window: list[Image]) -> list[tuple[T | str, ...]]:
-        check_workers(runner, window)
+        check_workers(runtime, window)
         jobs = batches(window, 64 if outside.names else BATCH) if len(window) > 8 else [window]
-        shipped = ship(runner, model, outside)
-        return runner.map(stage, _apply_once, jobs, stage, kind, work, options, shipped, runner.workspace)
+        shipped = ship(runtime, model, outside)
+        return runtime.map(stage, _apply_once, jobs, stage, kind, work, options, shipped, runtime.workspace)
 
     for window in batched(images, BATCH * WINDOW * max(1, cores // 2)):
-        results = runner.persist(partial(run, window))
+        results = runtime.repair_and_retry(partial(run, window))
         yield from zip(window, (result for batch in results for result in batch), strict=True)
 
 
@@ -165,7 +165,7 @@ def _judge(pictures: Iterator[Picture], shipped: Shipped) -> tuple[Floats, Float
     return None
 
 
-def classify(pictures: Iterator[Picture], shipped: Shipped) -> list[Verdict]:
+def classify(pictures: Iterator[Picture], shipped: Shipped) -> list[Prediction]:
     model = shipped.head.read()
     scorer, looks, scored = _scorer(model), [], []
 
@@ -179,22 +179,22 @@ def classify(pictures: Iterator[Picture], shipped: Shipped) -> list[Verdict]:
     judged = _judge(noted(), shipped)
     if model.voting is None:
         probabilities, novelty = judged or (np.ones((len(looks), 1)), np.full(len(looks), None))
-        return [Verdict(*each) for each in zip(probabilities, novelty.tolist(), looks, strict=True)]
+        return [Prediction(*each) for each in zip(probabilities, novelty.tolist(), looks, strict=True)]
     scores, typicality = (np.stack(side) for side in zip(*scored, strict=True))
     if judged is not None:
         scores = np.hstack([scores, kernel_votes(judged[0])])
     probabilities, novelty = model.voting.judge(scores, typicality)
     ballots = map(tuple, votes(model.voting.combiner, scores).tolist())
-    return [Verdict(*each) for each in zip(probabilities, novelty.tolist(), looks, ballots, strict=True)]
+    return [Prediction(*each) for each in zip(probabilities, novelty.tolist(), looks, ballots, strict=True)]
 
 
 def predict(
-    runner: Runner, model: Model, outside: Outside, images: Iterable[Image]
-) -> Iterator[tuple[Image, Verdict | str]]:
+    runtime: Runtime, model: Model, outside: Outside, images: Iterable[Image]
+) -> Iterator[tuple[Image, Prediction | str]]:
     """In the order given. A string is the reason why an image could not be read."""
     if not model.classes:
         raise KSCMError("a kernel store has no classes to predict; train a model")
-    return stream(runner, model, outside, images, "predict-images", classify, Verdict)
+    return stream(runtime, model, outside, images, "predict-images", classify, Prediction)
 
 
 def _search(k: int, pictures: Iterator[Picture], shipped: Shipped) -> list[Neighbours]:
@@ -204,13 +204,13 @@ def _search(k: int, pictures: Iterator[Picture], shipped: Shipped) -> list[Neigh
 
 
 def similar(
-    runner: Runner, model: Model, outside: Outside, images: Iterable[Image], k: int
+    runtime: Runtime, model: Model, outside: Outside, images: Iterable[Image], k: int
 ) -> Iterator[tuple[Image, Neighbours | str]]:
     if k < 1:
         raise SettingsError(f"k must be at least 1, not {k}")
     rows = gallery_of(model, "searching").rows
     for image, found in stream(
-        runner, model, outside, images, "search-images", partial(_search, k), Neighbours, k
+        runtime, model, outside, images, "search-images", partial(_search, k), Neighbours, k
     ):
         yield image, found if isinstance(found, str) else replace(found, rows=rows[found.rows])
 

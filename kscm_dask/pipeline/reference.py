@@ -9,22 +9,23 @@ from functools import reduce as fold
 
 import numpy as np
 
-from kscm_dask.arrays import Floats, Pixels
+from kscm_dask.compute.arrays import Floats, Pixels
 from kscm_dask.config import Settings
+from kscm_dask.divergence.encoder import CueGroup, Encoder, ReferenceModel, Summary
+from kscm_dask.divergence.joint import Moments, fit_joint, second_moments
 from kscm_dask.dthmm.inference import EStep
 from kscm_dask.dthmm.initialisation import initial_model
 from kscm_dask.dthmm.parameters import HMM
 from kscm_dask.dthmm.statistics import Statistics
 from kscm_dask.dthmm.updates import maximise
-from kscm_dask.encoder import Chain, Encoder, Lens, Summary
 from kscm_dask.features.cues import BUILT_IN, describe
-from kscm_dask.features.framing import Framing
+from kscm_dask.features.degrade import degraded_copy
 from kscm_dask.features.outside import Outside
 from kscm_dask.features.pca import Scatter, fit_reduction
-from kscm_dask.kernel.joint import Moments, fit_joint, second_moments
+from kscm_dask.images.framing import Framing
 from kscm_dask.pipeline.adapt import pictures
 from kscm_dask.pipeline.images import Image, batches
-from kscm_dask.pipeline.runner import Runner
+from kscm_dask.runtime.runtime import Runtime
 from kscm_storage.workspace import Readable
 
 SAMPLE = 300  # images
@@ -77,7 +78,9 @@ class Variety:
         rng = image.rng(self.seed, 0)
         harm, flip, turns = rng.random() < 1 / 3, rng.random() < 0.5, int(rng.integers(4))
         pixels = (
-            image.frame(self.framing).degraded(self.framing.side, rng) if harm and self.degraded else clean
+            degraded_copy(image.frame(self.framing), self.framing.side, rng)
+            if harm and self.degraded
+            else clean
         )
         pixels = pixels[:, ::-1] if flip and self.mirrored else pixels
         return np.ascontiguousarray(np.rot90(pixels, turns * self.turned))
@@ -96,7 +99,7 @@ def _scatters(
     return total
 
 
-def _features(batch: list[Image], variety: Variety, lens: Lens, outside: Outside, blocks: int) -> Sampled:
+def _features(batch: list[Image], variety: Variety, lens: CueGroup, outside: Outside, blocks: int) -> Sampled:
     grids, moments = [], []
     for image, clean, described in pictures(batch, variety.framing, Outside() if lens.built_in else outside):
         features = lens.features(variety.apply(image, clean) if lens.built_in else clean, described)
@@ -126,19 +129,21 @@ def e_step(piece: Readable[Sampled], model: HMM, temper: float) -> Statistics:
 
 
 def fit_hmm(
-    runner: Runner, sample: Sequence[Readable[Sampled]], lens: Lens, shape: Shape, settings: Settings
+    runtime: Runtime, sample: Sequence[Readable[Sampled]], lens: CueGroup, shape: Shape, settings: Settings
 ) -> HMM:
     temper, local = settings.temper, settings.divergence == "local"
     gaussians = [math.ceil(shape.gaussians * (share if local else 1)) for share in lens.fullness()]
 
     def improve(model: HMM) -> HMM:  # statistics are added in the order of the batches, wherever they ran
-        return maximise(model, fold(operator.add, runner.map("fit-reference", e_step, sample, model, temper)))
+        return maximise(
+            model, fold(operator.add, runtime.map("fit-reference", e_step, sample, model, temper))
+        )
 
-    model = runner.stage("start-reference", HMM, _start, [settings.seed], sample, shape.states, gaussians)[
+    model = runtime.stage("start-reference", HMM, _start, [settings.seed], sample, shape.states, gaussians)[
         0
     ].read()
     for _ in range(EM_STEPS):
-        model = runner.remember("fit-reference", HMM, partial(improve, model), model, sample, temper)
+        model = runtime.remember("fit-reference", HMM, partial(improve, model), model, sample, temper)
     return model
 
 
@@ -148,58 +153,60 @@ def dimensions_of(cue: str, settings: Settings) -> int:
 
 
 def fit_lenses(
-    runner: Runner, sample: list[Image], framing: Framing, settings: Settings, outside: Outside
-) -> tuple[list[Lens], list[Summary]]:
+    runtime: Runtime, sample: list[Image], framing: Framing, settings: Settings, outside: Outside
+) -> tuple[list[CueGroup], list[Summary]]:
     """One lens for the built-in cues, which share a grid, and one for each other cue."""
     sample = sample[:PCA_IMAGES]
     kind, grid_cues = dict[str, Scatter], settings.grid_cues
-    parts = runner.stage(
+    parts = runtime.stage(
         "fit-pca", kind, _scatters, batches(sample, 40), Variety.of(settings, framing), grid_cues, outside
     )
     scatter = {cue: fold(operator.add, (part.read()[cue] for part in parts)) for cue in settings.cues}
     coordinates = 0.0 if settings.symmetry == "full" else settings.coordinates
     lenses, summaries = [], []
     if grid_cues:
-        reductions = runner.side_by_side(
+        reductions = runtime.map_on_driver(
             lambda cue: fit_reduction(
                 scatter[cue], dimensions_of(cue, settings), BUILT_IN[cue].mirror, coordinates
             ),
             grid_cues,
         )
-        lenses.append(Lens(grid_cues, tuple(reductions)))
+        lenses.append(CueGroup(grid_cues, tuple(reductions)))
     for cue in settings.outside_cues:
         if scatter[cue].count == len(sample):
             summaries.append(Summary(cue, (scatter[cue].total / len(sample)).astype(np.float32)))
         else:
-            lenses.append(Lens((cue,), (fit_reduction(scatter[cue], OUTSIDE_DIMENSIONS, None, coordinates),)))
+            lenses.append(
+                CueGroup((cue,), (fit_reduction(scatter[cue], OUTSIDE_DIMENSIONS, None, coordinates),))
+            )
     return lenses, summaries
 
 
 def extract(
-    runner: Runner, sample: list[Image], variety: Variety, lens: Lens, outside: Outside
+    runtime: Runtime, sample: list[Image], variety: Variety, lens: CueGroup, outside: Outside
 ) -> list[Readable[Sampled]]:
     blocks = EM_BLOCKS // len(sample)
-    return runner.stage(
+    return runtime.stage(
         "extract-sample", Sampled, _features, batches(sample, 40), variety, lens, outside, blocks
     )
 
 
 def fit_encoder(
-    runner: Runner, images: list[Image], framing: Framing, settings: Settings, outside: Outside
+    runtime: Runtime, images: list[Image], framing: Framing, settings: Settings, outside: Outside
 ) -> Encoder:
     """`images` are in content order; `settings` leave no size open."""
     assert settings.states and settings.gaussians and settings.em_steps
     sample = images[:SAMPLE]
     own_shape = Shape(settings.states, settings.gaussians, settings.relevance)
-    lenses, summaries = fit_lenses(runner, sample, framing, settings, outside)
+    lenses, summaries = fit_lenses(runtime, sample, framing, settings, outside)
     chains = []
     for lens in lenses:
         shape = own_shape if lens.built_in else OUTSIDE_SHAPE
-        features = extract(runner, sample, Variety.of(settings, framing), lens, outside)
-        model = fit_hmm(runner, features, lens, shape, settings)
+        features = extract(runtime, sample, Variety.of(settings, framing), lens, outside)
+        model = fit_hmm(runtime, features, lens, shape, settings)
         moments = [each for piece in features for each in piece.read().moments]
         joint = fit_joint(moments) if settings.divergence == "local" else None
-        chains.append(Chain(lens, model, shape.relevance, joint))
+        chains.append(ReferenceModel(lens, model, shape.relevance, joint))
     return Encoder(
         tuple(chains),
         tuple(summaries),

@@ -5,17 +5,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kscm_dask.arrays import Floats, Ints, Pixels
-from kscm_dask.features.framing import Framing
+from kscm_dask.compute.arrays import Floats, Ints, Pixels
 from kscm_dask.features.gabor import block_features
-from kscm_dask.kernel.novelty import measure_typicality
-from kscm_dask.model import SpatialModels
+from kscm_dask.features.typicality import measure_typicality
+from kscm_dask.images.framing import Framing
+from kscm_dask.learn.voting import Voting
+from kscm_dask.model.records import SpatialModels
 from kscm_dask.pipeline.class_models import joined, learn_voting, plan_folds
 from kscm_dask.pipeline.images import Image, batches
 from kscm_dask.pipeline.space import Job
 from kscm_dask.shmm.classes import SHMM, fit_class, score_classes
 from kscm_dask.shmm.gaussians import Pooled, pool_blocks
-from kscm_dask.shmm.voting import Voting
 from kscm_storage.workspace import Readable
 
 MOST_A_CLASS = 600  # images; `fit_class` would drop the blocks of more
@@ -85,31 +85,31 @@ def _score(
 def fit_spatial(
     job: Job, labels: Ints, groups: Ints, svm_held_out: Floats | None
 ) -> tuple[SpatialModels, Voting]:
-    runner, settings = job.runner, job.settings
+    runtime, settings = job.runtime, job.settings
     sizes, classes = range(len(settings.block_sizes)), int(labels.max()) + 1
     folding = plan_folds(labels, groups, settings.table_share)
     members = [folding.members(labels, label, MOST_A_CLASS) for label in range(classes)]
     scored = folding.scored()
     jobs = batches(np.union1d(np.concatenate([rows for rows, _ in members]), scored).tolist())
     images = [[job.images[row] for row in rows] for rows in jobs]
-    pieces = runner.stage(
+    pieces = runtime.stage(
         "extract-blocks", tuple[Blocks, ...], _extract, images, job.framing, settings.block_sizes
     )
     place = {row: (piece, i) for rows, piece in zip(jobs, pieces, strict=True) for i, row in enumerate(rows)}
 
     sample = list(place.values())[:POOLED_IMAGES]
-    pooled = runner.stage("pool-blocks", Pooled, _pool, sizes, sample)
+    pooled = runtime.stage("pool-blocks", Pooled, _pool, sizes, sample)
     tasks = [(size, [place[row] for row in rows], fits) for size in sizes for rows, fits in members]
-    flat = runner.stage("fit-classes", tuple[SHMM, ...], _fit, tasks, pooled, settings.seed)
+    flat = runtime.stage("fit-classes", tuple[SHMM, ...], _fit, tasks, pooled, settings.seed)
     fitted = [flat[size * classes : (size + 1) * classes] for size in sizes]
     finest = int(np.argmin(settings.block_sizes))
-    (regions,) = runner.stage(
+    (regions,) = runtime.stage(
         "fit-regions", SHMM, _fit_regions, [finest], sample, pooled[finest], settings.seed
     )
 
     held_out = batches([(place[row], int(folding.fold_of[row])) for row in scored])
     scores, typicality = joined(
-        runner.stage("score-held-out", tuple[Floats, Floats], _score, held_out, fitted)
+        runtime.stage("score-held-out", tuple[Floats, Floats], _score, held_out, fitted)
     )
     voters = tuple(f"blocks of {size}" for size in settings.block_sizes)
     if svm_held_out is not None:

@@ -8,23 +8,23 @@ from itertools import product
 
 import numpy as np
 
-from kscm_dask import splits
-from kscm_dask.arrays import Floats, Ints
+from kscm_dask.compute.arrays import Floats, Ints
 from kscm_dask.config import Settings, Symmetry
-from kscm_dask.encoder import Encoder
-from kscm_dask.features.framing import Framing
+from kscm_dask.divergence import tile, vectors
+from kscm_dask.divergence.encoder import Encoder
+from kscm_dask.divergence.projection import degradation_shifts, quality_directions
+from kscm_dask.divergence.tile import Metric
+from kscm_dask.divergence.vectors import Vectors
 from kscm_dask.features.outside import Outside
-from kscm_dask.kernel import tile, tuning, vectors
-from kscm_dask.kernel.projection import harm_done, quality_directions
-from kscm_dask.kernel.tile import Metric
-from kscm_dask.kernel.tuning import BOUND_GAMMA, Choice, Freedom, Judge, Trial
-from kscm_dask.kernel.vectors import Vectors
-from kscm_dask.model import Space
+from kscm_dask.images.framing import Framing
+from kscm_dask.learn import splits, tuning
+from kscm_dask.learn.tuning import BOUND_GAMMA, Choice, CrossValidator, Freedom, Trial
+from kscm_dask.model.records import Space
 from kscm_dask.pipeline.adapt import Rows, Selection, adapt, adapt_degraded, describe_ahead, gather
 from kscm_dask.pipeline.divergence import Tile
 from kscm_dask.pipeline.images import Image, batched
 from kscm_dask.pipeline.reference import SAMPLE, fit_encoder
-from kscm_dask.pipeline.runner import Runner
+from kscm_dask.runtime.runtime import Runtime
 
 log = logging.getLogger("kscm")
 
@@ -38,7 +38,7 @@ OPEN_STEPS = (1, 3)
 class Job:
     """The training images in content order, and how to treat them."""
 
-    runner: Runner
+    runtime: Runtime
     images: list[Image]
     framing: Framing
     settings: Settings
@@ -55,7 +55,7 @@ def _compare(job: tuple[Symmetry, int | None], sample: Selection) -> Tile:
 
 
 def _directions(term: int, originals: Selection, copies: Selection, symmetry: Symmetry) -> Vectors:
-    differences = harm_done(*(gather(rows, symmetry, term).term(0) for rows in (originals, copies)))
+    differences = degradation_shifts(*(gather(rows, symmetry, term).term(0) for rows in (originals, copies)))
     return vectors.pack([quality_directions(differences)])
 
 
@@ -68,11 +68,11 @@ class _Sample:
     """A bounded sample of the training images, on which candidates are cross-validated."""
 
     def __init__(self, job: Job, labels: Ints, groups: Ints) -> None:
-        self.runner, self.bound = job.runner, job.settings.divergence == "bound"
+        self.runtime, self.bound = job.runtime, job.settings.divergence == "bound"
         classes = int(labels.max()) + 1
         most = max(int(np.clip(TUNING_A_CLASS * classes, *TUNING_IMAGES)), 4 * classes)
         self.rows = splits.balanced_prefix(labels, groups, most)
-        self.judge = Judge(labels[self.rows], groups[self.rows], indefinite=self.bound)
+        self.judge = CrossValidator(labels[self.rows], groups[self.rows], indefinite=self.bound)
 
     def start(self, weights: tuple[float, ...]) -> Choice:
         return Choice((1.0,), BOUND_GAMMA) if self.bound else Choice(weights)
@@ -81,15 +81,15 @@ class _Sample:
         self, selection: Selection, symmetries: Sequence[Symmetry], terms: int
     ) -> list[list[Floats]]:
         jobs = list(product(symmetries, [None] if self.bound else range(terms)))
-        pieces = self.runner.stage("compare-sample", Tile, _compare, jobs, selection)
+        pieces = self.runtime.stage("compare-sample", Tile, _compare, jobs, selection)
         return list(batched((piece.read().values for piece in pieces), len(jobs) // len(symmetries)))
 
     def trials(self, candidates: Sequence[Sequence[Floats]], choice: Choice) -> list[Trial]:
-        return self.runner.side_by_side(lambda terms: self.judge(terms, choice), candidates)
+        return self.runtime.map_on_driver(lambda terms: self.judge(terms, choice), candidates)
 
 
 def _encoder(job: Job, settings: Settings) -> Encoder:
-    return fit_encoder(job.runner, job.reference or job.images, job.framing, settings, job.outside)
+    return fit_encoder(job.runtime, job.reference or job.images, job.framing, settings, job.outside)
 
 
 def _sized(settings: Settings) -> list[Settings]:
@@ -107,10 +107,10 @@ def _choose_encoder(job: Job, sample: _Sample | None) -> Encoder:
     images = [job.images[row] for row in sample.rows]
     encoders, trials = [_encoder(job, settings) for settings in candidates], []
     for encoder in encoders:
-        adapted = adapt(job.runner, images, job.framing, encoder, symmetry, job.outside)
+        adapted = adapt(job.runtime, images, job.framing, encoder, symmetry, job.outside)
         (terms,) = sample.matrices(adapted.select(np.arange(len(images))), [symmetry], len(encoder.terms()))
         start, free = sample.start(_weights(job.settings, encoder)), Freedom((), gamma=True, C=False)
-        trials.append(tuning.search(partial(sample.judge, terms), start, free, job.runner.side_by_side)[1])
+        trials.append(tuning.search(partial(sample.judge, terms), start, free, job.runtime.map_on_driver)[1])
     better = [i for i, trial in enumerate(trials) if trial.beats(trials[0])]
     return encoders[min(better, key=lambda i: trials[i].losses.mean(), default=0)]
 
@@ -134,9 +134,9 @@ def _fit_directions(
         return (None,) * len(terms)
     built_in = replace(encoder, chains=encoder.chains[:1], summaries=())
     images = job.images[: len(originals)]
-    copies = adapt_degraded(job.runner, images, job.framing, built_in, symmetry, job.settings.seed)
+    copies = adapt_degraded(job.runtime, images, job.framing, built_in, symmetry, job.settings.seed)
     pairs = adapted.select(originals), copies
-    pieces = job.runner.stage("fit-projection", Vectors, _directions, projected, *pairs, symmetry)
+    pieces = job.runtime.stage("fit-projection", Vectors, _directions, projected, *pairs, symmetry)
     found = {term: piece.read() for term, piece in zip(projected, pieces, strict=True)}
     return tuple(map(found.get, range(len(terms))))
 
@@ -146,7 +146,7 @@ def _projected(
 ) -> list[Floats]:
     jobs = [(term, each) for term, each in enumerate(directions) if each is not None]
     projected = list(terms)
-    coordinates = job.runner.map("project-sample", _along, jobs, sample, symmetry)
+    coordinates = job.runtime.map("project-sample", _along, jobs, sample, symmetry)
     for (term, _), along in zip(jobs, coordinates, strict=True):
         own = 0.5 * np.vecdot(along, along)
         projected[term] = terms[term] - (own[:, None] + own - along @ along.T)
@@ -154,7 +154,7 @@ def _projected(
 
 
 def _with_sample_described(job: Job) -> Job:
-    images = describe_ahead(job.runner, job.reference or job.images, job.framing, job.outside, SAMPLE)
+    images = describe_ahead(job.runtime, job.reference or job.images, job.framing, job.outside, SAMPLE)
     return replace(job, reference=images) if job.reference else replace(job, images=images)
 
 
@@ -165,7 +165,7 @@ def fit_untuned(job: Job, images: list[Image]) -> tuple[Space, Rows]:
     symmetry = "mirror" if job.settings.symmetry == "auto" else job.settings.symmetry
     described = {image.key: image.described for image in job.images[:SAMPLE]}
     images = [image.but(described=described.get(image.key)) for image in images]
-    adapted = adapt(job.runner, images, job.framing, encoder, symmetry, job.outside)
+    adapted = adapt(job.runtime, images, job.framing, encoder, symmetry, job.outside)
     row_of = {image.key: row for row, image in enumerate(images)}
     originals = np.array([row_of[image.key] for image in job.images[: job.settings.copies]])
     directions = _fit_directions(job, encoder, adapted, originals, symmetry)
@@ -174,11 +174,11 @@ def fit_untuned(job: Job, images: list[Image]) -> tuple[Space, Rows]:
 
 
 def fit_tuned(job: Job, labels: Ints, groups: Ints) -> tuple[Space, Rows, Choice]:
-    job, settings, runner = _with_sample_described(job), job.settings, job.runner
+    job, settings, runtime = _with_sample_described(job), job.settings, job.runtime
     sample = _Sample(job, labels, groups)
     encoder = _choose_encoder(job, sample)
     symmetries: list[Symmetry] = ["mirror", "none"] if settings.symmetry == "auto" else [settings.symmetry]
-    embed = partial(adapt, runner, job.images, job.framing, encoder)
+    embed = partial(adapt, runtime, job.images, job.framing, encoder)
     adapted = embed(symmetries[0], job.outside, sample.rows.tolist() if len(symmetries) > 1 else ())
     selection, weights = adapted.select(sample.rows), _weights(settings, encoder)
     start = sample.start(weights)
@@ -202,13 +202,13 @@ def fit_tuned(job: Job, labels: Ints, groups: Ints) -> tuple[Space, Rows, Choice
         else:
             judge = robust
 
-    with runner.step("tune-kernel"):
+    with runtime.step("tune-kernel"):
         # Weights are chosen at the starting γ and C, so that changing those computes no new tile.
         open_terms = [t for t, (name, _) in enumerate(encoder.terms()) if name not in settings.weights]
         free = Freedom(() if sample.bound else tuple(open_terms), False, False)
-        choice, _ = tuning.search(judge, start, free, runner.side_by_side)
+        choice, _ = tuning.search(judge, start, free, runtime.map_on_driver)
         choice = replace(choice, gamma=settings.gamma or choice.gamma, C=settings.C or choice.C)
         free = Freedom((), settings.gamma is None, settings.C is None)
-        choice, _ = tuning.search(judge, choice, free, runner.side_by_side)
+        choice, _ = tuning.search(judge, choice, free, runtime.map_on_driver)
     metric = Metric(sample.bound, weights if sample.bound else choice.weights, directions)
     return Space(encoder, symmetry, metric), adapted, choice

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from kscm_dask.errors import KSCMError
 from kscm_dask.features.cues import Cue
 from kscm_dask.features.outside import Outside
-from kscm_dask.model import Gallery, Model
+from kscm_dask.model.records import Gallery, Model
 from kscm_storage import model_file
 from kscm_storage.matrix_store import MatrixStore
 
@@ -25,7 +25,7 @@ def outside_of(
     """`backbone` says where else the model's own backbone is to be found."""
     found = None
     if model.backbone is not None:
-        from kscm_dask.features.network import require
+        from kscm_dask.features.backbones import require
 
         found = require(model.backbone, backbone)
     return Outside(model.settings.outside_cues, own, found, device)

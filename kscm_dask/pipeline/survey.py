@@ -7,16 +7,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kscm_dask import splits
-from kscm_dask.arrays import Bools, Floats, Ints
+from kscm_dask.compute.arrays import Bools, Floats, Ints
 from kscm_dask.config import Settings
 from kscm_dask.errors import ImageError, KSCMError
-from kscm_dask.features.decode import Survey, survey
-from kscm_dask.features.framing import Framing, first_framing, fit_framing
-from kscm_dask.model import Catalogue
+from kscm_dask.images.decode import ImageInfo, survey
+from kscm_dask.images.framing import Framing, first_framing, fit_framing
+from kscm_dask.learn import splits
+from kscm_dask.model.records import Catalogue
 from kscm_dask.pipeline.images import Image, batches
-from kscm_dask.pipeline.preflight import check_workers
-from kscm_dask.pipeline.runner import Runner, ensure
+from kscm_dask.runtime.preflight import check_workers
+from kscm_dask.runtime.runtime import Runtime, ensure
 from kscm_storage.file_names import printable
 from kscm_storage.records import fingerprint
 from kscm_storage.workspace import Workspace
@@ -28,7 +28,7 @@ log = logging.getLogger("kscm")
 class Checked:
     key: str
     look: str
-    survey: Survey | None
+    survey: ImageInfo | None
     error: str = ""
 
 
@@ -37,7 +37,7 @@ class Pool:
     """Readable images. After `in_content_order`, nothing depends on their names or the input's order."""
 
     images: list[Image]
-    surveys: list[Survey]
+    surveys: list[ImageInfo]
 
     def take(self, rows: Ints | Bools) -> "Pool":
         kept = np.arange(len(self.images))[rows]
@@ -98,23 +98,23 @@ def _check_batch(batch: list[Image], framing: Framing, workspace: Workspace | No
     return ensure(workspace, "check-images", tuple[Checked, ...], check, hashed, framing).read()
 
 
-def _check_all(runner: Runner, images: Sequence[Image], framing: Framing) -> list[Checked]:
-    results = runner.map("check-images", _check_batch, batches(images), framing, runner.workspace)
+def _check_all(runtime: Runtime, images: Sequence[Image], framing: Framing) -> list[Checked]:
+    results = runtime.map("check-images", _check_batch, batches(images), framing, runtime.workspace)
     return [each for batch in results for each in batch]
 
 
 def inspect(
-    runner: Runner, images: Sequence[Image], settings: Settings, framing: Framing | None = None
+    runtime: Runtime, images: Sequence[Image], settings: Settings, framing: Framing | None = None
 ) -> tuple[Pool, list[tuple[str, str]]]:
     """The readable images in the order given, and the name and cause of each other one.
 
     An image deeper than 8 bits must also fit the scale of the `framing`, or else that of the set.
     """
-    check_workers(runner, images)
-    found = _check_all(runner, images, first_framing(settings))
+    check_workers(runtime, images)
+    found = _check_all(runtime, images, first_framing(settings))
     if deep := [row for row, each in enumerate(found) if each.survey and each.survey.kind]:
         framing = framing or fit_framing(settings, [each.survey for each in found if each.survey])
-        for row, again in zip(deep, _check_all(runner, [images[row] for row in deep], framing), strict=True):
+        for row, again in zip(deep, _check_all(runtime, [images[row] for row in deep], framing), strict=True):
             found[row] = again if again.error else found[row]
     pool, unreadable = Pool([], []), []
     for image, checked in zip(images, found, strict=True):
@@ -137,13 +137,13 @@ def report_unreadable(unreadable: Sequence[tuple[str, str]], skip: bool) -> None
 
 
 def readable(
-    runner: Runner,
+    runtime: Runtime,
     images: Sequence[Image],
     settings: Settings,
     skip_unreadable: bool,
     framing: Framing | None = None,
 ) -> Pool:
-    pool, unreadable = inspect(runner, images, settings, framing)
+    pool, unreadable = inspect(runtime, images, settings, framing)
     report_unreadable(unreadable, skip_unreadable)
     if not pool.images:
         raise KSCMError("there are no images to read")

@@ -1,1 +1,1 @@
-"""The spatial hidden Markov model (SHMM) of Wang and Ip: classes, their combiner and block keywords."""
+"""The spatial hidden Markov model (SHMM) of Wang and Ip."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kscm_dask.arrays import Floats
+from kscm_dask.compute.arrays import Floats
 from kscm_dask.dthmm.initialisation import k_means
 from kscm_dask.shmm.gaussians import Gaussians, Pooled, fit_gaussians, flatten, log_densities
 from kscm_dask.shmm.recursions import decode, log_likelihood, smooth

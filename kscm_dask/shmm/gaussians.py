@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kscm_dask.arrays import Floats
+from kscm_dask.compute.arrays import Floats
 
 _PRIOR_BLOCKS = 5.0  # each state starts from this many blocks' worth of the pooled Gaussian
 _RIDGE = 0.003  # of the pooled variance, added to each diagonal

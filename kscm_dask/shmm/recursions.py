@@ -9,7 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kscm_dask.arrays import Floats, Ints, compiled
+from kscm_dask.compute.arrays import Floats, Ints
+from kscm_dask.compute.jit import compiled
 from kscm_dask.shmm.transitions import Transitions
 
 # A state this many nats behind a block's best is held there, which keeps products clear of denormals.

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kscm_dask.arrays import Floats, Ints
+from kscm_dask.compute.arrays import Floats, Ints, normalise
 
 
 @dataclass(frozen=True)
@@ -24,12 +24,6 @@ class Transitions:
         product = _with_border(self.horizontal)[:, None] * _with_border(self.vertical)[None]
         product[-1, -1] = self.initial
         return normalise(product)
-
-
-def normalise(weights: Floats) -> Floats:
-    """Scale the last axis to sum to 1."""
-    shares: Floats = weights / weights.sum(axis=-1, keepdims=True)
-    return shares
 
 
 def count_transitions(labels: Ints, states: int) -> Floats:

@@ -12,9 +12,9 @@ from kscm_dask.features.outside import Outside
 from kscm_dask.pipeline.audit import audit
 from kscm_dask.pipeline.duplicates import find_duplicates
 from kscm_dask.pipeline.images import Image
-from kscm_dask.pipeline.runner import Runner
 from kscm_dask.pipeline.survey import readable
 from kscm_dask.pipeline.train import Plan
+from kscm_dask.runtime.runtime import Runtime
 from kscm_storage.sources import Source
 
 SMALL = {
@@ -37,7 +37,7 @@ def drawn(names, count, rng):
 
 
 def run(parts, **settings):
-    return audit(Runner(None, threads=1), parts, Plan(make_settings(SMALL | settings), Outside()))
+    return audit(Runtime(None, threads=1), parts, Plan(make_settings(SMALL | settings), Outside()))
 
 
 def names(found):
@@ -45,12 +45,12 @@ def names(found):
 
 
 def pairs_among(pictures):
-    runner, settings = Runner(None, threads=1), make_settings({})
+    runtime, settings = Runtime(None, threads=1), make_settings({})
     pool = readable(
-        runner, [image("", None, np.ascontiguousarray(each)) for each in pictures], settings, False
+        runtime, [image("", None, np.ascontiguousarray(each)) for each in pictures], settings, False
     )
     return {
-        (p.first, p.second, p.exact) for p in find_duplicates(runner, pool.images, pool.framing(settings))
+        (p.first, p.second, p.exact) for p in find_duplicates(runtime, pool.images, pool.framing(settings))
     }
 
 
@@ -110,7 +110,7 @@ def test_a_set_with_next_to_nothing_still_gets_its_page(readable_images, tmp_pat
     found = run(
         {"all": [image("<b>", "a", b"text"), *drawn(["city"], readable_images, np.random.default_rng())]}
     )
-    write_audit(str(tmp_path / "page.html"), Runner(None), found)
+    write_audit(str(tmp_path / "page.html"), Runtime(None), found)
     assert found.summary()["images"] == readable_images
     assert "<td>&lt;b&gt;<td>" in (tmp_path / "page.html").read_text("utf-8")
 

@@ -10,8 +10,8 @@ import pytest
 from dask.utils import key_split
 
 from kscm_dask import KSCMError, connect
-from kscm_dask.pipeline.runner import build_graph
-from kscm_dask.pipeline.session import session
+from kscm_dask.runtime.runtime import build_graph
+from kscm_dask.runtime.session import session
 from kscm_storage import faults, locations
 from tests.runs import draw_set, run
 
@@ -44,8 +44,8 @@ def test_a_scheduler_that_does_not_answer_is_named():
 
 
 def test_an_error_in_a_task_arrives_as_it_was_raised(tmp_path):
-    with connect(workers=1), session(None) as runner, pytest.raises(KSCMError, match="no such file"):
-        runner.map("read-files", locations.read_bytes, [str(tmp_path / "missing")])
+    with connect(workers=1), session(None) as runtime, pytest.raises(KSCMError, match="no such file"):
+        runtime.map("read-files", locations.read_bytes, [str(tmp_path / "missing")])
 
 
 def test_an_outage_is_waited_out_but_not_for_ever(monkeypatch):

@@ -9,17 +9,17 @@ import pytest
 
 from kscm_cli.report.plots import overlay
 from kscm_dask.config import make_settings
+from kscm_dask.diagnostics.attribution import windows_of, without_each
+from kscm_dask.divergence.encoder import turns
 from kscm_dask.dthmm.inference import EStep
-from kscm_dask.encoder import turns
 from kscm_dask.errors import KSCMError
-from kscm_dask.features.grid import BLOCK
-from kscm_dask.kernel.attribution import windows_of, without_each
+from kscm_dask.images.resize import BLOCK
 from kscm_dask.pipeline.explain import explain
 from kscm_dask.pipeline.images import Image
 from kscm_dask.pipeline.predict import predict
-from kscm_dask.pipeline.runner import Runner
 from kscm_dask.pipeline.survey import readable
 from kscm_dask.pipeline.train import Plan, outside_for, train
+from kscm_dask.runtime.runtime import Runtime
 from kscm_storage.sources import Source
 from tests.naive.attribution import moments_without
 
@@ -64,7 +64,7 @@ def as_image(content, label=None):
 
 @cache
 def trained(recipe, **more):
-    rng, runner = np.random.default_rng(0), Runner(None, threads=1)
+    rng, runtime = np.random.default_rng(0), Runtime(None, threads=1)
     small = {
         "side": 78,
         "states": 2,
@@ -78,7 +78,7 @@ def trained(recipe, **more):
     images = [as_image(draw(rng), "empty") for _ in range(12)]
     images += [as_image(draw(rng, rng.integers(0, (40, 72))), "marked") for _ in range(12)]
     plan = Plan(settings, outside_for(settings, OWN))
-    return train(runner, readable(runner, images, settings, False), plan), plan.outside
+    return train(runtime, readable(runtime, images, settings, False), plan), plan.outside
 
 
 def planted():
@@ -117,7 +117,7 @@ def test_every_cue_has_its_effect():
 def test_the_explanation_agrees_with_the_prediction():
     model, outside = trained("landmarks")
     found = explain(model, outside, as_image(planted()))
-    ((_, verdict),) = predict(Runner(None), model, outside, [as_image(planted())])
+    ((_, verdict),) = predict(Runtime(None), model, outside, [as_image(planted())])
     assert found.probabilities == pytest.approx(verdict.probabilities)
     assert found.novelty == pytest.approx(verdict.novelty)
     assert set(model.catalogue.labels[found.supports.rows]) == {1}

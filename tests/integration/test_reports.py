@@ -26,15 +26,15 @@ from kscm_dask.pipeline.evaluate import Evaluation, Outcome, score
 from kscm_dask.pipeline.images import Image
 from kscm_dask.pipeline.insight import contributions, support_images
 from kscm_dask.pipeline.predict import is_rejected, predict
-from kscm_dask.pipeline.runner import Runner
 from kscm_dask.pipeline.survey import readable
 from kscm_dask.pipeline.train import Plan, train
+from kscm_dask.runtime.runtime import Runtime
 from kscm_storage import model_file
 from kscm_storage.matrix_store import MatrixStore
 from kscm_storage.sources import Source
 from tests.integration.test_audit import SMALL
 
-RUNNER = Runner(None, threads=1)
+RUNNER = Runtime(None, threads=1)
 CLASSES = ("city", "coast", "forest")
 
 

@@ -8,8 +8,8 @@ import pytest
 import zarr
 
 from kscm_dask.errors import KSCMError
-from kscm_dask.pipeline.preflight import check_room
-from kscm_dask.pipeline.session import resumable_folder, session
+from kscm_dask.runtime.preflight import check_room
+from kscm_dask.runtime.session import resumable_folder, session
 from kscm_storage import records
 from kscm_storage.matrix_store import MatrixStore
 from kscm_storage.workspace import DamagedWorkError, Workspace, forget_cached
@@ -136,8 +136,8 @@ def test_a_kernel_store_with_damaged_metadata_starts_again(tmp_path, harm):
     ],
 )
 def test_what_cannot_fit_is_refused_with_the_figures(tmp_path, memory, disk, message):
-    with session(str(tmp_path)) as runner, pytest.raises(KSCMError, match=message):
-        check_room(runner, memory, disk)
+    with session(str(tmp_path)) as runtime, pytest.raises(KSCMError, match=message):
+        check_room(runtime, memory, disk)
 
 
 def test_the_default_workspace_outlives_only_a_failure(tmp_path, monkeypatch):

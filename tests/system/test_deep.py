@@ -11,7 +11,7 @@ from huggingface_hub import snapshot_download
 from safetensors.numpy import load_file, save_file
 
 from kscm_dask import KSCMClassifier, KSCMError, load_model
-from kscm_dask.features.network import identify, load_network
+from kscm_dask.features.backbones import identify, load_network
 from tests.integration.test_commands import call
 from tests.runs import KSCM, draw_set, kscm
 

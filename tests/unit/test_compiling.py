@@ -1,10 +1,10 @@
 import subprocess
 import sys
 
-CALLEE = "from kscm_dask.arrays import inner\n@inner\ndef value():\n    return {}\n"
+CALLEE = "from kscm_dask.compute.jit import inner\n@inner\ndef value():\n    return {}\n"
 CALLER = """
 from callee import value
-from kscm_dask.arrays import compiled
+from kscm_dask.compute.jit import compiled
 @compiled
 def outer():
     return value() + 1

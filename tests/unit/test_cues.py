@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 from kscm_dask.config import GRID_CUES
 from kscm_dask.features.cues import BUILT_IN, describe
-from kscm_dask.features.grid import to_working_size, working_shape
 from kscm_dask.features.pca import Scatter, fit_reduction, reduce
-from kscm_dask.kernel.novelty import measure_typicality
+from kscm_dask.features.typicality import measure_typicality
+from kscm_dask.images.resize import to_working_size, working_shape
 from tests.naive import features as naive
 
 

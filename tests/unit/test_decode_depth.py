@@ -6,7 +6,7 @@ import pytest
 import tifffile
 
 from kscm_dask.errors import ImageError
-from kscm_dask.features.decode import Reading, decode, fit_ranges, survey
+from kscm_dask.images.decode import Reading, decode, fit_ranges, survey
 
 pytestmark = pytest.mark.filterwarnings("error")
 

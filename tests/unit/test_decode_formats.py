@@ -14,7 +14,7 @@ import tifffile
 from PIL import Image, ImageOps
 
 from kscm_dask.errors import ImageError, SettingsError
-from kscm_dask.features.decode import Reading, Survey, decode, survey
+from kscm_dask.images.decode import ImageInfo, Reading, decode, survey
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -59,7 +59,7 @@ def assert_close(pixels, expected, levels=0):
 def test_each_format_reads(format, pixels):
     data = saved(pixels, format, **({"lossless": True} if format == "WEBP" else {}))
     assert_close(read(data), pixels, 5 if format in ("JPEG", "AVIF", "HEIF", "GIF") else 0)
-    assert survey(data, Reading()) == Survey(48, 64, "", 0, 255)
+    assert survey(data, Reading()) == ImageInfo(48, 64, "", 0, 255)
 
 
 @pytest.mark.parametrize("format", FORMATS)
@@ -253,7 +253,7 @@ def test_threads_agree():
 
 def test_a_jpeg_imports_no_other_reader():
     script = (
-        "import sys; from kscm_dask.features.decode import *; decode(sys.stdin.buffer.read(), Reading());"
+        "import sys; from kscm_dask.images.decode import *; decode(sys.stdin.buffer.read(), Reading());"
         "assert not {'tifffile', 'pillow_heif'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], input=saved(RGB, "JPEG"), check=True)

@@ -5,14 +5,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kscm_dask.arrays import compiled
+from kscm_dask.compute import byte_products
+from kscm_dask.compute.jit import compiled
+from kscm_dask.divergence import factors, joint, tile, vectors
+from kscm_dask.divergence.projection import degradation_shifts, quality_directions
 from kscm_dask.dthmm.inference import EStep
 from kscm_dask.dthmm.updates import adapt_by_interpolation, adapt_by_relevance
 from kscm_dask.features.pca import Reduction
-from kscm_dask.kernel import byte_products, factors, joint, tile, vectors
-from kscm_dask.kernel.least_squares import fit_least_squares
-from kscm_dask.kernel.projection import harm_done, quality_directions
-from kscm_dask.kernel.radial import kernel_width, make_definite, radial
+from kscm_dask.learn.least_squares import fit_least_squares
+from kscm_dask.learn.radial import kernel_width, make_definite, radial
 from tests.naive import dthmm as naive
 
 rngs = st.builds(np.random.default_rng, st.integers(0, 9999))
@@ -189,7 +190,7 @@ def test_part_of_the_fading_of_content_is_not_counted_as_harm(count, left):
     rng = np.random.default_rng(0)
     content, shift = rng.normal(size=(count, 50)), rng.normal(size=50)
     content -= content.mean(axis=0)
-    found = harm_done(3 + content, 3 + 0.6 * content + shift)
+    found = degradation_shifts(3 + content, 3 + 0.6 * content + shift)
     np.testing.assert_allclose(found, shift - left * 0.4 * content, atol=1e-5)
 
 

@@ -7,12 +7,12 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.svm import SVC
 
-from kscm_dask import metrics, splits
-from kscm_dask.kernel import tuning
-from kscm_dask.kernel.calibration import calibrate
-from kscm_dask.kernel.least_squares import LandmarkSVM, fit_least_squares
-from kscm_dask.kernel.machine import Lesson, fit_exact, fit_on_landmarks
-from kscm_dask.kernel.svm import fit_svm
+from kscm_dask.diagnostics import metrics
+from kscm_dask.learn import splits, tuning
+from kscm_dask.learn.calibration import calibrate
+from kscm_dask.learn.hinge import fit_svm
+from kscm_dask.learn.least_squares import LandmarkSVM, fit_least_squares
+from kscm_dask.learn.svm import SVMProblem, fit_exact, fit_on_landmarks
 
 rngs = st.builds(np.random.default_rng, st.integers(0, 9999))
 
@@ -72,7 +72,7 @@ def test_the_hinge_svm_scores_as_scikit_learn_does(classes):
 def test_a_small_class_gets_a_fair_recall(solver):
     rng = np.random.default_rng(1)
     (points, labels), (fresh, truth) = blobs(rng, [250, 10], 2.5), blobs(rng, [200, 200], 2.5)
-    lesson = Lesson(labels, np.arange(260), np.zeros(260), 0.5, 100, False, hinge=solver == "hinge")
+    lesson = SVMProblem(labels, np.arange(260), np.zeros(260), 0.5, 100, False, hinge=solver == "hinge")
     stored = splits.balanced_prefix(labels, lesson.groups, 100 if solver == "landmarks" else 260)
     if solver == "landmarks":
         machine, _ = fit_on_landmarks(between(points, points[stored]), stored, lesson, map)
@@ -86,7 +86,7 @@ def test_landmarks_are_held_out_with_their_images():
     """In many dimensions a landmark is far nearer to itself than to any other image."""
     rng = np.random.default_rng(0)
     (points, labels), (fresh, truth) = blobs(rng, [90, 10], 9, dims=900), blobs(rng, [100, 100], 9, dims=900)
-    lesson = Lesson(labels, np.arange(100), np.zeros(100), 0.5, 100, False)
+    lesson = SVMProblem(labels, np.arange(100), np.zeros(100), 0.5, 100, False)
     stored = splits.balanced_prefix(labels, lesson.groups, 32)
     machine, _ = fit_on_landmarks(between(points, points[stored]), stored, lesson, map)
     assert (
@@ -123,7 +123,7 @@ def test_tuning_weighs_the_useful_term_up_and_leaves_equal_ones_alone():
     rng = np.random.default_rng(0)
     signal, labels = blobs(rng, [60] * 3, 2.5, dims=10)
     twin = rng.normal(size=signal.shape) + 2.5 * np.eye(10)[labels]
-    judge, free = tuning.Judge(labels, np.arange(180), False), tuning.Freedom((0, 1), False, False)
+    judge, free = tuning.CrossValidator(labels, np.arange(180), False), tuning.Freedom((0, 1), False, False)
 
     def chosen(other):
         terms = [between(signal, signal), between(other, other)]

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from kscm_dask.errors import KSCMError
-from kscm_dask.features.masks import decode_mask
+from kscm_dask.images.masks import decode_mask
 from kscm_storage.masks import match_masks, read_keywords
 from kscm_storage.sources import iter_inputs
 

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kscm_dask.kernel import mixing as module
+from kscm_dask.learn import mixing as module
 
 rngs = st.builds(np.random.default_rng, st.integers(0, 9999))
 

@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 
 from kscm_cli import scenes
+from kscm_dask.diagnostics import outliers
 from kscm_dask.features.degrade import blur, dim
-from kscm_dask.features.grid import to_working_size
-from kscm_dask.kernel import outliers
-from kscm_dask.kernel.novelty import fit_novelty, measure_typicality
+from kscm_dask.features.typicality import measure_typicality
+from kscm_dask.images.resize import to_working_size
+from kscm_dask.learn.novelty import fit_novelty
 
 
 def typicalities(images):

@@ -2,8 +2,8 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kscm_dask.kernel.calibration import Calibration
-from kscm_dask.shmm.combiner import Combiner, accuracy_table, combine, fit_combiner, votes
+from kscm_dask.learn.calibration import Calibration
+from kscm_dask.learn.combiner import Combiner, accuracy_table, combine, fit_combiner, votes
 
 
 def plain(*tables):

@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 from scipy.special import log_softmax
 
 from kscm_dask.errors import KSCMError
-from kscm_dask.features.masks import UNLABELLED
-from kscm_dask.shmm import masks
-from kscm_dask.shmm.keywords import annotate, paint
-from kscm_dask.shmm.masks import block_shares, fit_annotator
-from kscm_dask.shmm.network import Network, gradients
+from kscm_dask.images.masks import UNLABELLED
+from kscm_dask.keywords import fit as fitting
+from kscm_dask.keywords.fit import block_shares, fit_annotator
+from kscm_dask.keywords.mlp import Network, gradients
+from kscm_dask.keywords.predict import annotate, paint
 from tests.naive import shmm
 
 SKY, GRASS, SEA, LAKE = 0, 3, 7, 200
@@ -100,8 +100,8 @@ def test_nothing_labelled_is_an_error(count):
 
 
 def test_many_masks_are_sampled_evenly_and_repeatably(monkeypatch):
-    monkeypatch.setattr(masks, "_MOST_IMAGES", 4)
-    monkeypatch.setattr(masks, "_PCA_IMAGES", 2)
+    monkeypatch.setattr(fitting, "_MOST_IMAGES", 4)
+    monkeypatch.setattr(fitting, "_PCA_IMAGES", 2)
     labels = np.repeat([0, 1], [5000, 2])
     loaded = []
 

@@ -17,6 +17,8 @@ def add(model: ModelPath, data: Data, output: ModelOutput, run: Run) -> None:
     old, outside = open_model(model, values)
     pipeline.check_extensible(old)
     images = labelled_images(data)
-    with running(values, [model, *data], cluster=len(images) > FEW) as runner:
-        pool = readable(runner, images, old.settings, values.get("skip_unreadable", False), old.framing)
-        save_and_say(runner.persist(lambda: pipeline.add(runner, old, outside, pool)), output, run.json)
+    with running(values, [model, *data], cluster=len(images) > FEW) as runtime:
+        pool = readable(runtime, images, old.settings, values.get("skip_unreadable", False), old.framing)
+        save_and_say(
+            runtime.repair_and_retry(lambda: pipeline.add(runtime, old, outside, pool)), output, run.json
+        )

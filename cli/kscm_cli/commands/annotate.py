@@ -47,9 +47,9 @@ def annotate(
             return str(error)
         return ""
 
-    with applying(values, inputs) as (runner, images):
-        for group in batched(pipeline.annotate(runner, trained, outside, images), 256):
-            problems = runner.side_by_side(
+    with applying(values, inputs) as (runtime, images):
+        for group in batched(pipeline.annotate(runtime, trained, outside, images), 256):
+            problems = runtime.map_on_driver(
                 write, [(image, found, folder.claim(image)) for image, found in group]
             )
             written += problems.count("")

@@ -40,11 +40,11 @@ def audit(
     # As in evaluate, DATA is pooled when there is a test set.
     splits = [given, *([typed] for typed in test)] if test else [[typed] for typed in given]
     parts = {printable(" + ".join(split)): labelled_images(split) for split in splits}
-    with running(values, [*data, *(test or ())]) as runner:
-        plan = with_reference(runner, plan, values)
-        found = runner.persist(lambda: pipeline.audit(runner, parts, plan))
+    with running(values, [*data, *(test or ())]) as runtime:
+        plan = with_reference(runtime, plan, values)
+        found = runtime.repair_and_retry(lambda: pipeline.audit(runtime, parts, plan))
         if report is not None:
-            write_audit(report, runner, found)
+            write_audit(report, runtime, found)
     (say_json if run.json else _say_findings)(found.summary())
     if found.unreadable and not values.get("skip_unreadable"):
         raise Exit(1)

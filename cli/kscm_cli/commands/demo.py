@@ -39,10 +39,10 @@ def demo(
     plan = plan_from(values)
     scenes.write_set(folder, plan.settings.seed)
     model_path, evaluation = str(folder / "model.kscm"), Evaluation("on images that it had not seen")
-    with running(values, [str(folder)]) as runner:
-        model = train(runner, *check_images(runner, labelled_images([str(folder / "train")]), plan, values))
+    with running(values, [str(folder)]) as runtime:
+        model = train(runtime, *check_images(runtime, labelled_images([str(folder / "train")]), plan, values))
         model_file.save(model, model_path)
-        score(runner, evaluation, model, plan.outside, labelled_images([str(folder / "test")]), False)
+        score(runtime, evaluation, model, plan.outside, labelled_images([str(folder / "test")]), False)
     if run.json:
         say_json({"folder": str(folder), "model": model_path} | evaluation.summary())
         return

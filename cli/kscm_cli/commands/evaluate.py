@@ -55,24 +55,24 @@ def evaluate(
         if "masks" in values and trained.keywords is None:
             raise SettingsError(f"{model} was trained without masks, so it has no keywords to test")
         masks = masks_from(values, images, trained.keywords.names if trained.keywords else ())
-    with running(values, data, cluster=model is None or len(images) > FEW) as runner:
+    with running(values, data, cluster=model is None or len(images) > FEW) as runtime:
         if model is not None:
             evaluation = pipeline.Evaluation(f"the model {model}")
-            pipeline.score(runner, evaluation, trained, outside, images, skip, masks)
+            pipeline.score(runtime, evaluation, trained, outside, images, skip, masks)
         else:
-            pool, plan = check_images(runner, images, plan, values)
+            pool, plan = check_images(runtime, images, plan, values)
             if test_images:
                 evaluation = pipeline.Evaluation("the given split")
-                trained = train(runner, pool, plan)
-                pipeline.score(runner, evaluation, trained, plan.outside, test_images, skip, plan.masks)
+                trained = train(runtime, pool, plan)
+                pipeline.score(runtime, evaluation, trained, plan.outside, test_images, skip, plan.masks)
             elif train_per_class:
-                evaluation = pipeline.on_random_splits(runner, pool, plan, train_per_class, repeats or 1)
+                evaluation = pipeline.on_random_splits(runtime, pool, plan, train_per_class, repeats or 1)
             else:
-                evaluation = pipeline.on_folds(runner, pool, plan, folds or DEFAULT_FOLDS)
+                evaluation = pipeline.on_folds(runtime, pool, plan, folds or DEFAULT_FOLDS)
         if report is not None:
             from kscm_cli.report.evaluation import say_contributions, write_report
 
-            contributions = write_report(report, runner, evaluation)
+            contributions = write_report(report, runtime, evaluation)
     summary = evaluation.summary()
     warn_of_mismatch(summary)
     say_json(summary) if run.json else say_summary(summary)

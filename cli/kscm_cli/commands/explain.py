@@ -9,7 +9,7 @@ from kscm_cli.output import say, say_json, say_table
 from kscm_dask.errors import SettingsError
 
 if TYPE_CHECKING:
-    from kscm_dask.model import Model
+    from kscm_dask.model.records import Model
     from kscm_dask.pipeline.explain import Explanation
 
 
@@ -33,7 +33,7 @@ def explain(
     from kscm_cli.settings import merge
     from kscm_dask.pipeline import explain as pipeline
     from kscm_dask.pipeline.images import Image
-    from kscm_dask.pipeline.runner import Runner
+    from kscm_dask.runtime.runtime import Runtime
     from kscm_storage.sources import iter_inputs
 
     values = merge(run)
@@ -46,7 +46,7 @@ def explain(
     explanation = pipeline.explain(trained, outside, Image(sources[0]), label)
     summary = {"path": sources[0].name} | summarise(trained, explanation)
     if output is not None:
-        write_explanation(output, Runner(None, threads=values.get("workers")), trained, explanation, summary)
+        write_explanation(output, Runtime(None, threads=values.get("workers")), trained, explanation, summary)
     say_json(summary) if run.json else _say_summary(summary, output)
 
 

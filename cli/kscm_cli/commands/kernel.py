@@ -28,8 +28,8 @@ def kernel(
     plan, store = plan_from(values), MatrixStore(output)
     store.check_target()
     images = input_images(inputs)
-    with running(values, inputs) as runner:
-        pool, plan = check_images(runner, images, plan, values)
-        runner.persist(lambda: write_store(runner, pool, plan, store, top_k))
+    with running(values, inputs) as runtime:
+        pool, plan = check_images(runtime, images, plan, values)
+        runtime.repair_and_retry(lambda: write_store(runtime, pool, plan, store, top_k))
     count = len(pool.images)
     say_json({"store": output, "images": count}) if run.json else say(f"Wrote {output}: {count} images.")

@@ -64,9 +64,9 @@ def predict(
             novelty = verdict.novelty and round(verdict.novelty, 4)
             yield row | {"label": label, "probability": probability, "novelty": novelty}
 
-    with applying(values, inputs) as (runner, images), _destination(output) as stream:
+    with applying(values, inputs) as (runtime, images), _destination(output) as stream:
         write = _write_json if run.json and output is None else _write_csv
-        write(stream, rows(pipeline.predict(runner, trained, outside, images)))
+        write(stream, rows(pipeline.predict(runtime, trained, outside, images)))
     if output is not None:
         say_json({"output": output, **counts}) if run.json else say(
             f"Wrote {output}: {counts['images']} images."

@@ -29,14 +29,14 @@ def similar(
     stored, outside = open_model(model, values)
     results: list[dict[str, Any]] = []
     first: list[tuple[Source, pipeline.Neighbours | str]] = []
-    with applying(values, inputs) as (runner, images):
-        for image, found in pipeline.similar(runner, stored, outside, images, k):
+    with applying(values, inputs) as (runtime, images):
+        for image, found in pipeline.similar(runtime, stored, outside, images, k):
             neighbours, error = ([], found) if isinstance(found, str) else (listed(stored, found), None)
             results.append({"path": image.source.name, "neighbours": neighbours, "error": error})
             if len(first) * (k + 1) < GALLERY_PICTURES:
                 first.append((image.source, found))
         if report is not None:
-            write_gallery(report, runner, stored, first, len(results))
+            write_gallery(report, runtime, stored, first, len(results))
     say_json({"results": results}) if run.json else _say_results(results, labelled=bool(stored.classes))
     failed = [result for result in results if result["error"]]
     for result in failed:

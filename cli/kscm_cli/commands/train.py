@@ -15,6 +15,6 @@ def train(data: Data, output: ModelOutput, features: Features, learning: Learnin
     model_file.check_target(output)
     images = labelled_images(data)
     plan = plan_from(values, images)
-    with running(values, data) as runner:
-        model = pipeline.train(runner, *check_images(runner, images, plan, values))
+    with running(values, data) as runtime:
+        model = pipeline.train(runtime, *check_images(runtime, images, plan, values))
         save_and_say(model, output, run.json)

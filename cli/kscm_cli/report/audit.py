@@ -5,7 +5,7 @@ from collections import Counter
 from kscm_cli.report.pages import write_page
 from kscm_cli.report.thumbnails import Album, Card
 from kscm_dask.pipeline.audit import Audit
-from kscm_dask.pipeline.runner import Runner
+from kscm_dask.runtime.runtime import Runtime
 
 SETS = 60  # of each kind
 SET_PICTURES = 4
@@ -13,7 +13,7 @@ PICTURES = 160
 NEXT_IN_LINE = 16  # below the thresholds, where the eye may still find something
 
 
-def write_audit(path: str, runner: Runner, audit: Audit) -> None:
+def write_audit(path: str, runtime: Runtime, audit: Audit) -> None:
     album, several = Album(audit.framing), len(set(audit.split_of)) > 1
 
     def card(row: int, detail: str, alarming: bool = False) -> Card:
@@ -49,7 +49,7 @@ def write_audit(path: str, runner: Runner, audit: Audit) -> None:
         "outliers": oddities[:outliers],
         "less_odd": oddities[outliers:],
     }
-    album.develop(runner)
+    album.develop(runtime)
     write_page(path, "audit.html", **values)
 
 

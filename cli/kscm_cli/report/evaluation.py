@@ -10,12 +10,12 @@ from kscm_cli.output import say, say_table
 from kscm_cli.report.pages import write_page
 from kscm_cli.report.plots import calibration_plot
 from kscm_cli.report.thumbnails import Album, Card
-from kscm_dask.arrays import Ints
-from kscm_dask.model import Model
+from kscm_dask.compute.arrays import Ints
+from kscm_dask.model.records import Model
 from kscm_dask.pipeline.about import describe_model
 from kscm_dask.pipeline.evaluate import Evaluation, Outcome
 from kscm_dask.pipeline.insight import Contributions, contributions, support_images
-from kscm_dask.pipeline.runner import Runner
+from kscm_dask.runtime.runtime import Runtime
 
 MATRIX_CLASSES = 30
 MATRIX_PICTURES = 900  # about one for every cell of a full matrix
@@ -35,7 +35,7 @@ class Cell:
     cards: list[Card]
 
 
-def write_report(path: str, runner: Runner, evaluation: Evaluation) -> Contributions | None:
+def write_report(path: str, runtime: Runtime, evaluation: Evaluation) -> Contributions | None:
     """Returns what each term contributes, for the terminal."""
     model = evaluation.model
     assert model is not None
@@ -45,7 +45,7 @@ def write_report(path: str, runner: Runner, evaluation: Evaluation) -> Contribut
     shown = _most_confused(confusion)
     surest_first = np.argsort(-confidence, kind="stable")
     wrong = [evaluation.outcomes[i] for i in surest_first if truth[i] != predicted[i]]
-    terms = contributions(runner, model)
+    terms = contributions(runtime, model)
     values = {
         "summary": summary,
         "class_rows": _class_rows(summary, confusion),
@@ -58,7 +58,7 @@ def write_report(path: str, runner: Runner, evaluation: Evaluation) -> Contribut
         "supports": _supports(album, model),
         "about": describe_model(model),
     }
-    album.develop(runner)
+    album.develop(runtime)
     write_page(path, "evaluation.html", **values)
     return terms
 

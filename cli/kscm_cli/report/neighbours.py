@@ -5,10 +5,10 @@ from typing import Any
 
 from kscm_cli.report.pages import write_page
 from kscm_cli.report.thumbnails import Album, Card, jpeg_url, label_of
-from kscm_dask.model import Model
+from kscm_dask.model.records import Model
 from kscm_dask.pipeline.explain import Explanation
 from kscm_dask.pipeline.predict import Neighbours
-from kscm_dask.pipeline.runner import Runner
+from kscm_dask.runtime.runtime import Runtime
 from kscm_storage.sources import Source
 
 GALLERY_PICTURES = 1200
@@ -27,7 +27,7 @@ def _cards(album: Album, model: Model, found: Neighbours) -> list[Card]:
 
 
 def write_gallery(
-    path: str, runner: Runner, model: Model, results: Sequence[tuple[Source, Neighbours | str]], total: int
+    path: str, runtime: Runtime, model: Model, results: Sequence[tuple[Source, Neighbours | str]], total: int
 ) -> None:
     """`results` are the first of a `total`."""
     album = Album(model.framing)
@@ -37,12 +37,12 @@ def write_gallery(
         else (album.card(source.name, source.url, source.label or ""), _cards(album, model, found))
         for source, found in results
     ]
-    album.develop(runner)
+    album.develop(runtime)
     write_page(path, "similar.html", rows=rows, total=total, stored=len(model.catalogue.names))
 
 
 def write_explanation(
-    path: str, runner: Runner, model: Model, explanation: Explanation, summary: dict[str, Any]
+    path: str, runtime: Runtime, model: Model, explanation: Explanation, summary: dict[str, Any]
 ) -> None:
     from kscm_cli.report.plots import heat_map
 
@@ -50,7 +50,7 @@ def write_explanation(
     supports, opponents = (
         _cards(album, model, each) for each in (explanation.supports, explanation.opponents)
     )
-    album.develop(runner)
+    album.develop(runtime)
     write_page(
         path,
         "explanation.html",

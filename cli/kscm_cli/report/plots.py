@@ -11,9 +11,10 @@ from matplotlib.ticker import PercentFormatter
 
 from kscm_cli.report.pages import data_url
 from kscm_cli.report.thumbnails import jpeg_url
-from kscm_dask import metrics
-from kscm_dask.arrays import Bools, Floats, Pixels
-from kscm_dask.features.grid import resize, to_grey
+from kscm_dask.compute.arrays import Bools, Floats, Pixels
+from kscm_dask.diagnostics import metrics
+from kscm_dask.features.grid import to_grey
+from kscm_dask.images.resize import resize
 
 BLUE, GREY = "#2563b0", "#9aa3af"  # as in page.css
 OVERLAY_SIDE = 512

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 import cv2
 
 from kscm_cli.report.pages import data_url
-from kscm_dask.arrays import Pixels
-from kscm_dask.features.framing import Framing, open_frame
-from kscm_dask.features.grid import resize
-from kscm_dask.model import Model
-from kscm_dask.pipeline.process import one_thread
-from kscm_dask.pipeline.runner import Runner
+from kscm_dask.compute.arrays import Pixels
+from kscm_dask.images.framing import Framing, open_frame
+from kscm_dask.images.resize import resize
+from kscm_dask.model.records import Model
+from kscm_dask.runtime.runtime import Runtime
+from kscm_dask.runtime.threads import one_thread
 from kscm_storage.sources import read_bytes
 
 SIDE = 128
@@ -56,10 +56,10 @@ class Album:
             model.catalogue.names[row], model.catalogue.urls[row], label_of(model, row) or "", detail
         )
 
-    def develop(self, runner: Runner) -> None:
+    def develop(self, runtime: Runtime) -> None:
         urls = list({card.url for card in self.cards} - {""})
         with one_thread():
-            pictures = dict(zip(urls, runner.side_by_side(self._thumbnail, urls), strict=True))
+            pictures = dict(zip(urls, runtime.map_on_driver(self._thumbnail, urls), strict=True))
         for card in self.cards:
             card.picture = pictures.get(card.url, "")
 

@@ -1,0 +1,1 @@
+"""Array types, numba's options, and the arithmetic that kernels share."""

@@ -1,0 +1,1 @@
+"""Measures of a model and of a data set: accuracy, copies, outliers and attribution."""

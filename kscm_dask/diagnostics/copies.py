@@ -1,0 +1,101 @@
+"""Telling whether one picture is a resized, recompressed or slightly cropped copy of another.
+
+The divergence is made to find images of a kind, such as any two tiles of forest. A copy also has its fine
+detail in the same places, so this works on pixels: a matrix product shortlists, and an alignment decides.
+"""
+
+from itertools import product
+
+import cv2
+import numpy as np
+
+from kscm_dask.compute.arrays import Floats, Pixels
+from kscm_dask.features.grid import to_grey
+
+SIDE = 64  # of a miniature
+SKETCH_SIDE = 16
+# (size, left, top) of the parts of a picture that a copy may show, as shares of its sides
+WINDOWS = (
+    (1.0, 0.0, 0.0),
+    *((0.95, left, top) for left, top in (*product((0.0, 0.05), repeat=2), (0.025, 0.025))),
+    *((0.9, left, top) for left, top in product((0.0, 0.05, 0.1), repeat=2)),
+)
+LEAST_RESEMBLANCE = 0.5  # of sketches
+LEAST_MATCH = 0.93  # successive shots of one scene reach about 0.9
+LEAST_FAINT_MATCH = 0.5  # where the detail is no stronger than what compression adds
+FAINT = 3.5  # grey levels of detail
+INSIDE = np.s_[7:-7, 7:-7]  # pictures of one source often share a frame, or a caption at the edge
+
+
+def miniature(pixels: Pixels) -> Floats:
+    """Square, in grey levels about their mean. Fractions of a level count in a faint picture."""
+    small = 255 * cv2.resize(to_grey(pixels), (SIDE, SIDE), interpolation=cv2.INTER_AREA)
+    return np.asarray(small - small.mean(), np.float16)
+
+
+def _blur(image: Floats, sigma: float) -> Floats:
+    return np.asarray(cv2.GaussianBlur(image, (0, 0), sigma), np.float32)
+
+
+def _warp(window: int) -> Floats:
+    """From a copy's pixel coordinates to those of its original."""
+    size, left, top = WINDOWS[window]
+    shift = (size - 1) / 2
+    return np.array([[size, 0, SIDE * left + shift], [0, size, SIDE * top + shift]], np.float32)
+
+
+def _warped(image: Floats, warp: Floats) -> Floats:
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    return np.asarray(cv2.warpAffine(image, warp, (SIDE, SIDE), flags=flags, borderMode=cv2.BORDER_REPLICATE))
+
+
+def sketch(small: Floats, window: int = 0) -> Floats:
+    """A unit vector of a miniature's coarse detail; zero for a blank picture."""
+    part = _warped(small.astype(np.float32), _warp(window))
+    coarse = np.asarray(
+        cv2.resize(part, (SKETCH_SIDE, SKETCH_SIDE), interpolation=cv2.INTER_AREA), np.float32
+    )
+    inside = coarse[1:-1, 1:-1]
+    detail = (inside - _blur(inside, 1.5)).ravel()
+    detail /= np.sqrt(np.abs(detail) + 0.01)  # or a horizon would be all that counts
+    return np.asarray(detail / (np.linalg.norm(detail) + 0.01))
+
+
+def window_sketches(miniatures: Floats) -> Floats:
+    """(windows, images, values)."""
+    return np.array([[sketch(small, window) for small in miniatures] for window in range(len(WINDOWS))])
+
+
+def resemblance(originals: Floats, sketches: Floats) -> Floats:
+    """(originals, sketches): the correlation under the best window."""
+    best = originals[0] @ sketches.T
+    for window in originals[1:]:
+        np.maximum(best, window @ sketches.T, out=best)
+    return np.asarray(best)
+
+
+def _band(image: Floats) -> Floats:
+    return _blur(image[INSIDE], 1.0) - _blur(image[INSIDE], 3.0)
+
+
+def _levelled(band: Floats) -> Floats:
+    """A unit vector at even contrast, so that every part of the picture has a say."""
+    energy = _blur(band * band, 4.0)
+    level = (band / np.sqrt(energy + 0.05 * energy.mean() + 1e-6)).ravel()
+    return np.asarray(level / (np.linalg.norm(level) + 1e-6))
+
+
+def match(original: Floats, copy: Floats, window: int) -> float | None:
+    """The correlation of two miniatures' detail, aligned from a window on; None unless that of a copy."""
+    first, second = original.astype(np.float32), copy.astype(np.float32)
+    enough = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 12, 1e-3
+    try:
+        _, warp = cv2.findTransformECC(
+            second - _blur(second, 6), first - _blur(first, 6), _warp(window), cv2.MOTION_AFFINE, enough
+        )
+    except cv2.error:  # how OpenCV says that nothing lines up
+        return None
+    bands = _band(_warped(first, np.asarray(warp, np.float32))), _band(second)
+    faintness = 1 / (1 + (max(float(band.std()) for band in bands) / FAINT) ** 4)
+    correlation = min(1.0, float(_levelled(bands[0]) @ _levelled(bands[1])))
+    return correlation if correlation >= LEAST_MATCH - faintness * (LEAST_MATCH - LEAST_FAINT_MATCH) else None

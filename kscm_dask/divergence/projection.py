@@ -1,0 +1,37 @@
+"""The directions along which image quality moves a vector, so that the divergence can ignore them."""
+
+import numpy as np
+
+from kscm_dask.compute.arrays import Floats
+
+SHARE = 0.15  # directions for each copy; more would start to remove the images' own content
+SPARED = 0.5  # of the fading of an image's own content; all of it would cost a point on blurred images
+ENOUGH_COPIES = 600  # with fewer, the directions catch too little of the harm to spare as much
+
+
+def degradation_shifts(originals: Floats, copies: Floats) -> Floats:
+    """Copy − original, for one term. Harm also fades what sets an image apart, and directions that held
+    that would remove content from clean images. Both arrays are overwritten."""
+    differences, content = copies, originals
+    differences -= originals
+    content -= originals.mean(axis=0)
+    along = np.vecdot(differences, content) - content @ differences.mean(axis=0)
+    content *= (SPARED * min(1, len(copies) / ENOUGH_COPIES) * along / (np.vecdot(content, content) + 1e-9))[
+        :, None
+    ]
+    differences -= content
+    return differences
+
+
+def quality_directions(differences: Floats) -> Floats:
+    """Orthogonal rows: the top singular directions of `degradation_shifts`.
+
+    A row's squared length is the share of that direction to ignore. It is that of a Wiener filter which
+    takes half the median energy for noise, so a direction that only one image shows is partly kept.
+    """
+    energies, mixes = np.linalg.eigh(differences @ differences.T)
+    noise = max(0.5 * float(np.median(energies)), 1e-3 * float(energies[-1]), 1e-9)
+    top = np.argsort(-energies)[: int(min(SHARE * len(differences), 0.1 * differences.shape[1]))]
+    top = top[energies[top] > noise]
+    lengths = np.sqrt(1 - noise / energies[top])
+    return np.asarray((mixes[:, top] * lengths / np.sqrt(energies[top])).T @ differences)

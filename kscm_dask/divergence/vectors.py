@@ -1,0 +1,124 @@
+"""Many images' vectors, stored a byte a value where the divergence allows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kscm_dask.compute import byte_products
+from kscm_dask.compute.arrays import Floats, Ints
+from kscm_dask.compute.jit import compiled, inner
+
+PANEL = 1600  # columns made float32 at a time, which keeps them in cache and the rounding small
+
+
+@dataclass(frozen=True)
+class Vectors:
+    """Row i of term t is values[i, edges[t]:edges[t + 1]] · scales[i, t]."""
+
+    values: NDArray[np.int8 | np.float32]  # (images, length)
+    scales: Floats  # (images, terms)
+    edges: tuple[int, ...]
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def take(self, rows: Ints | slice) -> "Vectors":
+        return replace(self, values=np.ascontiguousarray(self.values[rows]), scales=self.scales[rows].copy())
+
+    def only(self, term: int) -> "Vectors":
+        start, stop = self.edges[term : term + 2]
+        return Vectors(self.values[:, start:stop], self.scales[:, term : term + 1], (0, stop - start))
+
+    def term(self, term: int, start: int = 0, most: int | None = None) -> Floats:
+        """One term as float32, or at most `most` of its columns from `start` on."""
+        first, end = self.edges[term] + start, self.edges[term + 1]
+        stop = end if most is None else min(end, first + most)
+        return _expand(self.values, self.scales, term, first, stop)
+
+
+@compiled
+def _expand(
+    values: NDArray[np.int8 | np.float32], scales: Floats, term: int, start: int, stop: int
+) -> Floats:
+    panel = np.empty((len(values), stop - start), np.float32)
+    for i in range(len(values)):
+        source, target, scale = values[i, start:stop], panel[i], scales[i, term]
+        for k in range(stop - start):
+            target[k] = source[k] * scale
+    return panel
+
+
+def add_products(cross: Floats, a: Vectors, term: int, b: Vectors, partner: int, same: bool = False) -> None:
+    """cross += (`term` of a) · (`partner` of b)ᵀ. If they are the `same`, only the lower triangle is sure."""
+    length = a.edges[term + 1] - a.edges[term]
+    if a.values.dtype == b.values.dtype == np.int8 and byte_products.register_bits():
+        starts, scales = (
+            (a.edges[term], b.edges[partner]),
+            (a.scales[:, term].copy(), b.scales[:, partner].copy()),
+        )
+        left, right = np.ascontiguousarray(a.values, np.int8), np.ascontiguousarray(b.values, np.int8)
+        byte_products.add_products(cross, left, right, starts, length, *scales, same)
+        return
+    product = np.empty_like(cross)
+    for start in range(0, length, PANEL):
+        panel = a.term(term, start, PANEL)
+        cross += np.matmul(panel, (panel if same else b.term(partner, start, PANEL)).T, out=product)
+
+
+def own_products(a: Vectors, term: int, partner: int) -> Floats:
+    """For each row, the product of two of its terms."""
+    sums = _row_products(a.values, a.edges[term], a.edges[partner], a.edges[term + 1] - a.edges[term])
+    return sums * a.scales[:, term] * a.scales[:, partner]
+
+
+@compiled
+def _row_products(values: NDArray[np.int8 | np.float32], first: int, second: int, length: int) -> Floats:
+    sums = np.empty(len(values), np.float64)
+    for i in range(len(values)):
+        left, right, total = values[i, first:], values[i, second:], 0.0
+        for k in range(length):
+            total += float(np.float32(left[k]) * np.float32(right[k]))
+        sums[i] = total
+    return sums
+
+
+@inner
+def _quantise(term: Floats, values: NDArray[np.int8]) -> float:
+    # The bits of a float without its sign sort like its size, and an integer maximum vectorises.
+    largest = np.int32(0)
+    for k in range(len(term)):
+        largest = max(largest, np.int32(np.float32(term[k]).view(np.int32) & 0x7FFFFFFF))
+    scale = max(np.int32(largest).view(np.float32), np.float32(1e-20)) / np.float32(127)
+    for k in range(len(term)):
+        values[k] = np.int8(np.int32(np.rint(term[k] / scale)))
+    return float(scale)
+
+
+@compiled
+def _quantise_all(terms: tuple[Floats, ...], values: NDArray[np.int8], scales: Floats) -> None:
+    start = 0
+    for index in range(len(terms)):
+        for image in range(len(values)):
+            scales[image, index] = _quantise(terms[index][image], values[image, start:])
+        start += terms[index].shape[1]
+
+
+def pack(terms: Sequence[Floats], exact: bool = False) -> Vectors:
+    """Each term is float32 (images, length). Unless `exact`, values are rounded to 8 bits."""
+    edges = (0, *accumulate(term.shape[1] for term in terms))
+    scales = np.ones((len(terms[0]), len(terms)), np.float32)
+    if exact:
+        return Vectors(np.concatenate(terms, axis=1, dtype=np.float32), scales, edges)
+    values = np.empty((len(scales), edges[-1]), np.int8)
+    _quantise_all(tuple([np.ascontiguousarray(term, np.float32) for term in terms]), values, scales)
+    return Vectors(values, scales, edges)
+
+
+def stack(parts: Sequence[Vectors]) -> Vectors:
+    if len(parts) == 1:
+        return parts[0]
+    values = np.concatenate([part.values for part in parts])
+    return Vectors(values, np.concatenate([part.scales for part in parts]), parts[0].edges)

@@ -1,0 +1,41 @@
+"""The working size of an image, and scaling to it."""
+
+import math
+from typing import cast
+
+import cv2
+import numpy as np
+
+from kscm_dask.compute.arrays import Pixels
+
+BLOCK = 8  # pixels between block centres; block (i, j) is centred on (8i + 4, 8j + 4)
+LEAST_SIDE = 2 * BLOCK
+
+
+def working_shape(height: int, width: int, side: int) -> tuple[int, int]:
+    """About side² pixels at the same aspect, in whole blocks. A very thin strip is squeezed."""
+    scale = side / math.sqrt(height * width)
+    longest = side * side / LEAST_SIDE
+
+    def rounded(length: int) -> int:
+        return max(LEAST_SIDE, BLOCK * round(min(length * scale, longest) / BLOCK))
+
+    return rounded(height), rounded(width)
+
+
+def resize(pixels: Pixels, height: int, width: int) -> Pixels:
+    """Area interpolation down, cubic up."""
+    if pixels.shape[:2] == (height, width):
+        return pixels
+    shrinking = height * width < pixels.shape[0] * pixels.shape[1]
+    interpolation = cv2.INTER_AREA if shrinking else cv2.INTER_CUBIC
+    return cast(Pixels, cv2.resize(pixels, (width, height), interpolation=interpolation))
+
+
+def to_working_size(pixels: Pixels, side: int = 256) -> Pixels:
+    return resize(pixels, *working_shape(pixels.shape[0], pixels.shape[1], side))
+
+
+def as_rgb(pixels: Pixels) -> Pixels:
+    """Always a new array."""
+    return np.dstack([pixels] * 3) if pixels.ndim == 2 else pixels.copy()

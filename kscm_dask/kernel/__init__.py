@@ -1,1 +1,0 @@
-"""Divergences between adapted models, and the SVM on their kernel."""

@@ -1,0 +1,1 @@
+"""A keyword for each block of an image, learned from masks."""

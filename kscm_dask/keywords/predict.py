@@ -1,0 +1,90 @@
+"""Keywords for blocks and pixels, from SHMMs whose states are the keywords."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from kscm_dask.compute.arrays import Floats, Ints, normalise
+from kscm_dask.features.pca import Reduction
+from kscm_dask.keywords.context import block_shape, in_context
+from kscm_dask.keywords.mlp import Network, logits
+from kscm_dask.shmm.recursions import smooth
+from kscm_dask.shmm.transitions import Transitions
+
+Mask = NDArray[np.uint8]  # (height, width): a keyword's index, or UNLABELLED
+
+_MOST_CLASSES = 3
+_LEAST_CLASS_PROBABILITY = 0.02
+# The recursions cost states³ a block, so they run on the keywords that some block might be.
+_MOST_STATES = 12
+_LEAST_ODDS = 0.05
+# The network has seen the neighbours already, and a chain at full strength would count them twice.
+# So a class speaks half through its chain and half through its keyword shares.
+_CHAIN_WEIGHT = 0.5
+
+
+@dataclass(frozen=True)
+class Annotator:
+    """One SHMM for each class. They share their emissions, which a network gives."""
+
+    keywords: Ints  # (states,): the keyword of each state; those in no mask have none
+    reductions: tuple[Reduction, ...]  # one for each descriptor grid
+    network: Network
+    shares: Floats  # (states,): of all labelled pixels
+    class_shares: Floats  # (classes, states)
+    chains: tuple[Transitions, ...]  # one for each class
+
+
+def annotate(
+    annotator: Annotator, grids: Sequence[Floats], class_probabilities: Floats, size: tuple[int, int]
+) -> Mask:
+    """The keyword of each pixel of an image whose (height, width) is `size`."""
+    posteriors = block_posteriors(annotator, grids, class_probabilities, block_shape(*size))
+    return paint(posteriors, annotator.keywords, size)
+
+
+def block_posteriors(
+    annotator: Annotator, grids: Sequence[Floats], class_probabilities: Floats, shape: tuple[int, int]
+) -> Floats:
+    """(rows, columns, states): the smoothed posteriors of the likeliest classes' SHMMs, mixed."""
+    scores = logits(annotator.network, in_context(grids, annotator.reductions, shape)).reshape(*shape, -1)
+    scaled_likelihoods = scores - np.log(annotator.shares)  # P(x | q) ∝ P(q | x) / P(q)
+    mixed = np.zeros(scores.shape)
+    for rank, label in enumerate(np.argsort(-class_probabilities, kind="stable")[:_MOST_CLASSES]):
+        if rank > 0 and class_probabilities[label] < _LEAST_CLASS_PROBABILITY:
+            break
+        log_shares = np.log(annotator.class_shares[label])
+        states = _plausible(scaled_likelihoods + log_shares)
+        log_emissions = scaled_likelihoods[..., states] + (1 - _CHAIN_WEIGHT) * log_shares[states]
+        smoothed = smooth(_softened(annotator.chains[label], states), log_emissions)
+        mixed[..., states] += class_probabilities[label] * smoothed.posteriors
+    return normalise(mixed)
+
+
+def paint(posteriors: Floats, keywords: Ints, size: tuple[int, int]) -> Mask:
+    """Interpolate the posteriors between block centres, and give each pixel its likeliest keyword."""
+    height, width = size
+    mask = np.zeros(size, np.uint8)
+    best = np.full(size, -1, np.float32)
+    for state in np.unique(posteriors.argmax(axis=2)):
+        plane = cv2.resize(posteriors[..., state].astype(np.float32), (width, height))
+        mask[plane > best] = keywords[state]
+        np.maximum(best, plane, out=best)
+    return mask
+
+
+def _plausible(log_odds: Floats) -> Ints:
+    """The states that come close to winning some block on its own evidence."""
+    closest = (log_odds - log_odds.max(axis=2, keepdims=True)).max(axis=(0, 1))
+    wins = np.bincount(log_odds.argmax(axis=2).ravel(), minlength=len(closest))
+    states = np.argsort(-(wins + closest), kind="stable")[:_MOST_STATES]
+    return np.extract(closest[states] >= np.log(_LEAST_ODDS), states)
+
+
+def _softened(chain: Transitions, states: Ints) -> Transitions:
+    among = np.ix_(states, states)
+    parts = chain.horizontal[among], chain.vertical[among], chain.initial[states]
+    return Transitions(*(normalise(part**_CHAIN_WEIGHT) for part in parts))

@@ -1,0 +1,1 @@
+"""From divergences or scores to classes: the SVM, tuning, calibration, novelty and splits."""

@@ -1,0 +1,105 @@
+"""The one-vs-rest least-squares SVM (Suykens and Vandewalle, 1999), exact or on landmark images.
+
+All classes share one Cholesky factor, and so do the scores that each image would get with its group
+left out. That makes cross-validation cost no more than a fit.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+import scipy.linalg
+
+from kscm_dask.compute.arrays import Bools, Floats, Ints
+from kscm_dask.learn.radial import make_definite
+
+Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
+STRIP = 2048  # rows made float64 at a time
+AT_ONCE = 4  # strips, which bounds the memory of their products
+
+
+def _targets(labels: Ints, classes: int) -> Floats:
+    return np.where(labels[:, None] == np.arange(classes), 1.0, -1.0)
+
+
+def _ridge(C: float) -> float:
+    return max(0.5 / C, 1e-4)  # less would let the rounding of float32 divergences show
+
+
+def _inverse_root(kernel: Floats, ridge: float, definite: bool = False) -> Floats:
+    """Lower triangular L with LᵀL = (K + 1 + ridge·I)⁻¹. The constant stands for the intercept."""
+    system = kernel + 1
+    if definite:
+        make_definite(system)
+    system[np.diag_indices_from(system)] += ridge
+    root, failed = scipy.linalg.lapack.dpotrf(system.T, overwrite_a=True)
+    if failed:  # rounding among many near copies can outweigh the ridge
+        return _inverse_root(kernel, 2 * ridge, definite=True)
+    return np.asarray(scipy.linalg.lapack.dtrtri(root, overwrite_c=True)[0].T)
+
+
+def fit_least_squares(kernel: Floats, labels: Ints, groups: Ints, C: float) -> tuple[Floats, Floats, Floats]:
+    """Coefficients (classes, images), intercepts, and each image's scores with its group left out."""
+    targets = _targets(labels, int(labels.max()) + 1)
+    root = _inverse_root(kernel, _ridge(C))
+    alphas = root.T @ (root @ targets)
+    residuals = alphas / np.einsum("ij,ij->j", root, root)[:, None]
+    for group in np.flatnonzero(np.bincount(groups) > 1):
+        columns = root[:, members := np.flatnonzero(groups == group)]
+        residuals[members] = np.linalg.solve(columns.T @ columns, alphas[members])
+    return alphas.T.copy(), alphas.sum(axis=0), targets - residuals
+
+
+class LandmarkSVM:
+    """A linear SVM on Nyström features (Williams and Seeger, 2001).
+
+    With K the kernel to the landmarks and M the kernel among them, the features are K·M^(−½). They are
+    never formed: the same fit is that of coefficients β of K itself, under the penalty βᵀMβ.
+    """
+
+    def __init__(
+        self, kernel: Floats, landmarks: Ints, among: Floats, labels: Ints, C: float, mapper: Mapper
+    ) -> None:
+        """`kernel` is float32 (images, landmarks), and `landmarks` are rows of it."""
+        self.landmarks = landmarks
+        self.kernel, self.targets = kernel, _targets(labels, int(labels.max()) + 1)
+        self.centre, self.mapper = kernel.mean(axis=0, dtype=np.float64), mapper
+        self.normal, self.moments = self._sums(np.arange(len(labels)))
+        self.normal[1:, 1:] += _ridge(C) * among
+        self.normal[np.diag_indices_from(self.normal)] += 1e-4  # landmarks may repeat
+
+    def fit(self, without: Bools | None = None) -> tuple[Floats, Floats]:
+        """Coefficients (classes, landmarks) and intercepts."""
+        normal, moments, kept = self.normal, self.moments, np.ones(len(self.normal), bool)
+        if without is not None:
+            less_normal, less_moments = self._sums(np.flatnonzero(without))
+            # Their landmarks go too. No new image is a landmark, and all of a small class's images are.
+            kept[1:] = ~without[self.landmarks]
+            normal, moments = (normal - less_normal)[np.ix_(kept, kept)], (moments - less_moments)[kept]
+        beta = np.zeros_like(self.moments)
+        beta[kept] = scipy.linalg.cho_solve(scipy.linalg.cho_factor(normal, check_finite=False), moments)
+        return beta[1:].T.copy(), beta[0] - self.centre @ beta[1:]
+
+    def held_out(self, out: Bools) -> Floats:
+        coefficients, intercepts = self.fit(without=out)
+        return np.concatenate(
+            [self.kernel[rows] @ coefficients.T + intercepts for rows in _strips(np.flatnonzero(out))]
+        )
+
+    def _sums(self, rows: Ints) -> tuple[Floats, Floats]:
+        def products(strip: Ints) -> tuple[Floats, Floats]:
+            design = np.ones((len(strip), 1 + len(self.centre)))
+            np.subtract(self.kernel[strip], self.centre, out=design[:, 1:])
+            return design.T @ design, design.T @ self.targets[strip]
+
+        size, strips = 1 + len(self.centre), _strips(rows)
+        normal, moments = np.zeros((size, size)), np.zeros((size, self.targets.shape[1]))
+        for start in range(0, len(strips), AT_ONCE):
+            for square, cross in self.mapper(products, strips[start : start + AT_ONCE]):
+                normal += square
+                moments += cross
+        return normal, moments
+
+
+def _strips(rows: Ints) -> list[Ints]:
+    return [rows[start : start + STRIP] for start in range(0, len(rows), STRIP)]

@@ -1,0 +1,113 @@
+"""Choosing the kernel by cross-validation on training images.
+
+Candidates are judged by a least-squares SVM, whose leave-one-group-out scores have a closed form: each
+costs one Cholesky factorisation, where the hinge loss would cost a fit for every class and fold.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from kscm_dask.compute.arrays import Floats, Ints
+from kscm_dask.learn.calibration import balancing_weights, calibrate, log_softmax
+from kscm_dask.learn.least_squares import Mapper, fit_least_squares
+from kscm_dask.learn.radial import kernel_width, make_definite, radial
+
+STARTING_GAMMA = 0.5
+BOUND_GAMMA = 2.0  # a wider kernel of the bound is far from definite, and the shift then swamps it
+STARTING_C = 100.0
+STANDARD_ERRORS = 2.0  # a gain must exceed this many of its own, paired by image
+LEAST_GAIN = 0.01  # nats of log loss an image
+CLEAR_HARM = 0.02  # balanced accuracy that a safeguard must cost before it goes,
+CLEAR_SHARE = 0.3  # and share of the errors
+
+
+@dataclass(frozen=True)
+class Choice:
+    weights: tuple[float, ...]
+    gamma: float = STARTING_GAMMA
+    C: float = STARTING_C
+
+
+@dataclass(frozen=True)
+class Trial:
+    """For each held-out image, weighted so that classes count equally."""
+
+    losses: Floats
+    errors: Floats
+
+    def beats(self, other: "Trial") -> bool:
+        return _above_noise(other.losses - self.losses, LEAST_GAIN)
+
+    def clearly_beats(self, other: "Trial") -> bool:
+        """The test for giving up a safeguard: wider margins on clean images are not enough."""
+        return _above_noise(
+            other.errors - self.errors, max(CLEAR_HARM, CLEAR_SHARE * float(other.errors.mean()))
+        )
+
+
+def _above_noise(gains: Floats, least: float) -> bool:
+    return bool(gains.mean() > max(least, STANDARD_ERRORS * gains.std() / np.sqrt(len(gains))))
+
+
+@dataclass(frozen=True)
+class CrossValidator:
+    labels: Ints
+    groups: Ints
+    indefinite: bool
+
+    def __call__(self, terms: Sequence[Floats], choice: Choice) -> Trial:
+        """`terms` holds a square matrix of divergences for each weight."""
+        divergences = np.zeros_like(terms[0])
+        for weight, term in zip(choice.weights, terms, strict=True):
+            divergences += np.float32(weight) * term
+        kernel = radial(divergences, kernel_width(divergences, choice.gamma))
+        if self.indefinite:
+            make_definite(kernel)
+        scores = fit_least_squares(kernel, self.labels, self.groups, choice.C)[2]
+        logs = log_softmax(calibrate(scores, self.labels).logits(scores))
+        weights = balancing_weights(self.labels)
+        losses = -logs[np.arange(len(logs)), self.labels]
+        return Trial(weights * losses, weights * (logs.argmax(axis=1) != self.labels))
+
+
+@dataclass(frozen=True)
+class Freedom:
+    """What the user left open."""
+
+    weights: tuple[int, ...]  # indices of terms
+    gamma: bool
+    C: bool
+
+
+def _moves(choice: Choice, free: Freedom) -> list[Callable[[Choice], Choice]]:
+    def weight(term: int, factor: float) -> Callable[[Choice], Choice]:
+        return lambda c: replace(c, weights=tuple(w * factor ** (t == term) for t, w in enumerate(c.weights)))
+
+    def gamma(factor: float) -> Callable[[Choice], Choice]:
+        return lambda c: replace(c, gamma=c.gamma * factor)
+
+    moves = [weight(term, factor) for term in free.weights for factor in (3.0, 1 / 3) if choice.weights[term]]
+    if free.gamma:
+        moves += [gamma(2.0), gamma(0.5)]
+    if free.C:
+        moves.append(lambda c: replace(c, C=c.C / 20))
+    return moves
+
+
+def search(
+    judge: Callable[[Choice], Trial], start: Choice, free: Freedom, mapper: Mapper
+) -> tuple[Choice, Trial]:
+    """Try every step from the start, then follow those that gained, for as long as they gain."""
+    moves = _moves(start, free)
+    best, *trials = mapper(judge, [start, *(move(start) for move in moves)])
+    choice = start
+    for _ in range(8):
+        gaining = [(trial, move) for trial, move in zip(trials, moves, strict=True) if trial.beats(best)]
+        if not gaining:
+            break
+        best, move = min(gaining, key=lambda pair: pair[0].losses.mean())
+        choice, moves = move(choice), [move for _, move in gaining]
+        trials = list(mapper(judge, [move(choice) for move in moves]))
+    return choice, best
