@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import threading
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -14,6 +15,7 @@ from numba.extending import register_jitable
 from threadpoolctl import threadpool_info
 
 from kscm_dask.compute.arrays import Floats
+from kscm_dask.compute.cache import code_folder
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -24,72 +26,83 @@ _OPTIONS: dict[str, Any] = {
     "no_cfunc_wrapper": True,  # less to compile
 }
 
+_sources: dict[object, frozenset[str]] = {}  # for each kernel, the files whose code it may hold
+_configuring = threading.Lock()
 
-class _FirstUse(event.Listener):
-    """Says why the first run is slow. numba raises this event only when its cache has no answer."""
+
+class _CompileNotice(event.Listener):
+    """Says why a run is slow. numba raises this event only when its cache has no answer."""
 
     said = False
 
-    def on_start(self, _: object) -> None:
-        if not self.said:
-            self.said = True
-            logging.getLogger("kscm").info("compiling for this processor, which only the first run has to do")
+    def on_start(self, started: Any) -> None:
+        kernel = started.data["dispatcher"]
+        if self.said or kernel not in _sources:
+            return
+        self.said = True
+        logging.getLogger("kscm").info(
+            "compiling for this processor, which only the first run has to do"
+            if kernel.stats.cache_path
+            else "compiling for this processor; to do so only once, set NUMBA_CACHE_DIR to a writable folder"
+        )
 
     def on_end(self, _: object) -> None:
         pass
 
 
-event.register("numba:compile", _FirstUse())
-
-
-_sources: dict[object, frozenset[str]] = {}  # for each kernel, the files whose code it may hold
+event.register("numba:compile", _CompileNotice())
 
 
 def _files_of(function: Callable[..., Any]) -> frozenset[str]:
+    """Return the function's file, this one, and those behind every kernel that its module imports."""
     imported = (_sources.get(each, ()) for each in function.__globals__.values() if callable(each))
-    return frozenset({function.__code__.co_filename}).union(*imported)
+    return frozenset({function.__code__.co_filename, __file__}).union(*imported)
 
 
 @cache
-def _digest(file: str) -> bytes:
-    return hashlib.sha256(Path(file).read_bytes()).digest()
+def _folder_for(files: frozenset[str]) -> Path | None:
+    """Name a cache folder after the files' contents: numba itself watches only a kernel's own file."""
+    digest = hashlib.sha256(b"".join(sorted(Path(file).read_bytes() for file in files)))
+    return code_folder(digest.hexdigest()[:16], numba.config.CACHE_DIR)
 
 
 def _compile(function: Function, nogil: bool) -> Function:
     files = _files_of(function)
-    try:
-        kernel: Any = numba.njit(cache=True, nogil=nogil, **_OPTIONS)(function)
-        # numba would watch only the kernel's own file, and keep old copies of those that it imports.
-        index = kernel._cache._cache_file
-        index._source_stamp = index._source_stamp, sorted(map(_digest, files))
-    except (RuntimeError, AttributeError):  # nowhere to write a cache, or no way to keep it fresh
-        kernel = numba.njit(nogil=nogil, **_OPTIONS)(function)
+    # numba reads its cache's place when it decorates, so the caller's own setting is back at once.
+    with _configuring:
+        folder, callers = _folder_for(files), numba.config.CACHE_DIR
+        numba.config.CACHE_DIR = str(folder or callers)
+        try:
+            kernel = numba.njit(cache=folder is not None, nogil=nogil, **_OPTIONS)(function)
+        finally:
+            numba.config.CACHE_DIR = callers
     _sources[kernel] = files
     return cast(Function, kernel)
 
 
 def inner(function: Function) -> Function:
-    """For a kernel that only others call, which then compiles faster. From Python it runs uncompiled."""
+    """Mark a kernel that only other kernels call, which compiles faster. From Python it runs uncompiled."""
     _sources[function] = _files_of(function)
     return register_jitable(**_OPTIONS)(function)
 
 
 def compiled(function: Function) -> Function:
-    """Compile with numba. A kernel must import by name those of other files that it calls.
+    """Compile a kernel with numba on its first call, and keep the code in the user's cache.
 
+    A kernel must import by name those of other files that it calls, so that a change to them is noticed.
     Every call hands the GIL over, and may have to wait to get it back. So an image should take few calls.
     """
     return _compile(function, nogil=True)
 
 
 def brief(function: Function) -> Function:
-    """For a kernel of microseconds. It keeps the GIL, which would take longer than that to get back."""
+    """Compile a kernel of microseconds. It keeps the GIL, which would take longer than that to get back."""
     return _compile(function, nogil=False)
 
 
 @inner
 def aligned(size: int) -> Floats:
-    """Starting on a cache line: loads and stores that straddle two take twice as long."""
+    """Allocate floats that start on a cache line: loads and stores that straddle two take twice as long."""
     room = np.empty(size + 16, np.float32)
     start = np.int64((64 - np.int64(room.ctypes.data) % 64) % 64 // 4)
     return room[start : start + size]
@@ -97,6 +110,6 @@ def aligned(size: int) -> Floats:
 
 @cache
 def small_products_are_fast() -> bool:
-    """With AVX-512, OpenBLAS multiplies small matrices without copying them first. Else they are slower."""
+    """Tell whether BLAS multiplies small matrices without copying them, as OpenBLAS does with AVX-512."""
     kernels = {library.get("architecture") for library in threadpool_info()}
     return bool(kernels & {"SkylakeX", "Cooperlake", "SapphireRapids"})
