@@ -35,15 +35,15 @@ class Outside:
 
     @property
     def key(self) -> object:
-        return self.names, self.backbone and (self.backbone.weights, self.device)
+        return self.names, self.backbone and (self.backbone.key, self.device)
 
     def describe(self, pictures: Sequence[Pixels]) -> list[dict[str, Floats]]:
         """For each picture, float32 (rows, columns, dims) by cue."""
         described = [{cue.name: _checked(cue, as_rgb(pixels)) for cue in self.own} for pixels in pictures]
         if self.backbone is not None and pictures:
             outputs = load_network(self.backbone, self.device)([as_rgb(pixels) for pixels in pictures])
-            for grids, *cues in zip(described, *outputs, strict=True):
-                grids.update(zip(NETWORK_CUES, cues, strict=True))
+            for index, grids in enumerate(described):
+                grids.update({cue: batch[index] for cue, batch in outputs.items()})
         return described
 
 

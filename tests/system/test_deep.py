@@ -46,7 +46,7 @@ def test_our_tokens_are_those_of_the_network_in_float32():
     expected = (
         AutoModel.from_pretrained(DINO)(pixels.permute(2, 0, 1)[None]).last_hidden_state[0].detach().numpy()
     )
-    (patches,), (summary,) = load_network(identify(DINO), "cpu")([image])
+    patches, summary = load_network(identify(DINO), "cpu")([image]).values()
     assert np.corrcoef(patches.ravel(), expected[1:].ravel())[0, 1] > 0.99
     assert np.corrcoef(summary.ravel(), np.r_[expected[0], expected[1:].mean(axis=0)])[0, 1] > 0.99
 
@@ -121,11 +121,11 @@ def test_a_missing_extra_or_hub_gets_one_line(data, tmp_path):
     arguments = "train", data / "train", "-o", tmp_path / "m", "--preset", "deep"
     offline = kscm(*arguments, status=1, env={"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path)}).stderr
     assert offline.count("\n") == 1
-    assert "pass its folder as --backbone" in offline
+    assert "pass their folder as" in offline
     without_torch = "import sys; sys.modules['torch'] = None; from kscm_cli.app import main; main()"
     done = subprocess.run([KSCM[0], "-c", without_torch, *arguments], capture_output=True, text=True)
     assert (done.returncode, done.stderr.count("\n")) == (1, 1)
-    assert "[deep]" in done.stderr
+    assert "pip install torch" in done.stderr
 
 
 def test_the_default_preset_never_imports_torch(data):

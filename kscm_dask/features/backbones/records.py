@@ -1,0 +1,37 @@
+"""What a model file stores about a pretrained network, and what a loaded network offers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from kscm_dask.compute.arrays import Floats, Pixels
+
+
+@dataclass(frozen=True)
+class Backbone:
+    """A pretrained network's identity, and how images are prepared for it. It holds no weights."""
+
+    name: str  # a name on the hub, or the absolute path of a folder or an ONNX file
+    weights: str  # SHA-256 of the files that hold the weights
+    # The network gets (pixel - mean) / deviation for red, green and blue from 0 to 255.
+    # Only model files of format 2 lack these, and the values in the network's folder then apply.
+    mean: tuple[float, ...] | None = None
+    deviation: tuple[float, ...] | None = None
+    side: int | None = None  # of the network's square input, in pixels; None is the network's own default
+    cues: tuple[str, ...] = ("patches", "summary")
+
+    @property
+    def key(self) -> object:
+        """Everything that decides the network's outputs. Where its files are does not."""
+        return self.weights, self.mean, self.deviation, self.side
+
+
+class Network(Protocol):
+    """A loaded backbone. Any number of threads may call it at once."""
+
+    @property
+    def cues(self) -> tuple[str, ...]:
+        """The names of its outputs."""
+
+    def __call__(self, images: Sequence[Pixels], /) -> dict[str, Floats]:
+        """Describe RGB images of any size, as float32 (images, rows, columns, dims) for each cue."""
