@@ -1,0 +1,127 @@
+"""Finding re-saved, resized, mirrored and turned copies by a perceptual hash, cheaply enough for every run.
+
+Pictures that a false match would join are left out: those with too little detail of their own, and those
+among many look-alikes, such as the shots of a fixed camera. Cropped copies are left to `copies`.
+"""
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import minimum_spanning_tree
+
+from kscm_dask.compute.arrays import Ints, Pixels
+from kscm_dask.diagnostics.fingerprint import CELLS, FINGERPRINT, Fingerprints, measure
+from kscm_dask.diagnostics.fingerprint_search import Index
+
+HASH_BYTES: int = FINGERPRINT.itemsize
+LEAST_SIDE = 12  # pixels
+LEAST_VARIETY = 3.5  # below it are gradients, stripes and checks
+
+Hashes = NDArray[np.uint8]  # (images, HASH_BYTES)
+
+
+def copy_hash(pixels: Pixels) -> NDArray[np.uint8]:
+    """Compute a picture's perceptual hash.
+
+    Parameters
+    ----------
+    pixels : (height, width) or (height, width, 3)
+        Grey or RGB, of at most 8 megapixels.
+
+    Returns
+    -------
+    (HASH_BYTES,)
+        All zeros, which match nothing, if the picture is tiny, smooth, periodic or a flat shape.
+    """
+    blank = np.zeros(HASH_BYTES, np.uint8)
+    if min(pixels.shape[:2]) < LEAST_SIDE:
+        return blank
+    grey = pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
+    record = np.zeros(1, FINGERPRINT)
+    # One layout, so that the kernel compiles once.
+    figure, shaded = measure(np.require(grey, requirements="CW"), record)
+    if record["variety"][0] < LEAST_VARIETY:
+        return blank
+    if shaded < 0.01 + 0.1 * figure:
+        # Flat shapes on a plain ground are equal by chance. Noise on the ground is not.
+        if figure > 0.25 or np.bitwise_count(record["grain_signs"]).sum() < 0.3 * CELLS:
+            return blank
+        record["variety"] = 0  # leaves only the digest to match
+    return record.view(np.uint8)
+
+
+def _distinct(hashes: Hashes) -> tuple[Fingerprints, Ints]:
+    """The distinct fingerprints in sorted order, and the first row of each. Blank ones are left out."""
+    records = np.ascontiguousarray(hashes).view(f"V{HASH_BYTES}").ravel()
+    distinct, rows = np.unique(records, return_index=True)
+    prints = distinct.view(FINGERPRINT)
+    blank = len(prints) > 0 and not any(prints[0].tobytes())
+    return prints[int(blank) :], rows[int(blank) :]
+
+
+def _exact_originals(queries: Hashes, stored: Hashes) -> Ints:
+    """For each query, the first stored row with the same pixels in any orientation, or -1."""
+    wanted, held = (
+        np.ascontiguousarray(each).view(FINGERPRINT)["digest"].ravel() for each in (queries, stored)
+    )
+    digests, rows = np.unique(held, return_index=True)
+    places = np.searchsorted(digests, wanted).clip(max=len(digests) - 1)
+    return np.where((digests[places] == wanted) & (wanted != 0), rows[places], -1)
+
+
+def find_copies(hashes: Hashes) -> Ints:
+    """Find the sets of copies among pictures.
+
+    Parameters
+    ----------
+    hashes : (images, HASH_BYTES)
+        From `copy_hash`.
+
+    Returns
+    -------
+    (pairs, 2)
+        Rows of copies, the lesser first: n - 1 pairs that join each set of n. The sets do not depend on the
+        order of the rows.
+    """
+    prints, rows = _distinct(hashes)
+    if not len(prints):
+        return np.empty((0, 2), np.intp)
+    near, distances, crowded = Index(prints).match(prints)
+    sure = ~crowded[near[:, 1]] & (near[:, 0] != near[:, 1])
+    originals = _exact_originals(hashes, hashes)
+    repeats = np.flatnonzero((originals >= 0) & (originals != np.arange(len(hashes))))
+    pairs = np.vstack([rows[near[sure]], np.column_stack([originals[repeats], repeats])])
+    weights = 1 + np.concatenate([distances[sure], np.zeros(len(repeats))])  # 0 would mean no edge
+    forest = minimum_spanning_tree(coo_array((weights, pairs.T.astype(np.int32)), shape=(len(hashes),) * 2))
+    return np.sort(np.column_stack(forest.nonzero()).astype(np.intp), axis=1)
+
+
+def find_originals(queries: Hashes, stored: Hashes) -> Ints:
+    """Look pictures up among stored ones. Every call indexes `stored`, so pass many queries at a time.
+
+    Parameters
+    ----------
+    queries, stored : (images, HASH_BYTES)
+        From `copy_hash`.
+
+    Returns
+    -------
+    (queries,)
+        The row of the closest stored picture of which the query is a copy, or -1. No query affects another.
+    """
+    prints, rows = _distinct(stored)
+    if not len(queries) or not len(prints):
+        return np.full(len(queries), -1, np.intp)
+    index = Index(prints)
+    near, distances, _ = index.match(np.require(queries, requirements="CW").view(FINGERPRINT).ravel())
+    originals = np.full(len(queries), -1, np.intp)
+    if len(near):
+        matched, which = np.unique(near[:, 1], return_inverse=True)
+        _, _, crowded = index.match(prints[matched])
+        order = np.argsort(distances, kind="stable")
+        near = near[order[~crowded[which[order]]]]
+        found, closest = np.unique(near[:, 0], return_index=True)
+        originals[found] = rows[near[closest, 1]]
+    exact = _exact_originals(queries, stored)
+    return np.where(exact >= 0, exact, originals)
