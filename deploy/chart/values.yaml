@@ -22,7 +22,7 @@ scheduler:
   listen: 0.0.0.0
 
 workers:
-  cpu: 4 # and as many threads; beyond 4, more workers do better than larger ones
+  cpu: 4 # a thread for each whole core; beyond 4, more workers do better than larger ones
   memory: 4Gi
   count: 4 # of a job
   minimum: 0 # of a standing cluster

@@ -1,5 +1,6 @@
 """Which names are images, and which are the litter of operating systems and tools."""
 
+import posixpath
 import re
 import unicodedata
 from collections.abc import Collection
@@ -41,6 +42,7 @@ _LITTER = frozenset(
 
 
 def is_litter(name: str) -> bool:
+    """Whether a file or folder is hidden, or was left by a system or a tool."""
     return name.startswith(".") or name.lower() in _LITTER
 
 
@@ -50,11 +52,18 @@ def is_our_output(names: Collection[str]) -> bool:
 
 
 def is_list(name: str) -> bool:
-    return name.lower().endswith((".csv", ".tsv"))
+    """Whether a file is named like a list of images."""
+    return name.lower().endswith((".csv", ".tsv", ".jsonl"))
+
+
+def image_stem(name: str) -> str | None:
+    """The name without its suffix, or None if the suffix is not an image's."""
+    stem, dot, suffix = name.rpartition(".")
+    return stem if dot and suffix.lower() in _IMAGE_SUFFIXES else None
 
 
 def is_image(name: str, url: str) -> bool:
-    """By the suffix, or by the first bytes where it says nothing: `IM0001`, `scan.017`, `a.jpg_large`."""
+    """Whether a file is an image. Its first bytes decide for names such as `IM0001` and `a.jpg_large`."""
     _, dot, suffix = name.lower().removesuffix(".gz").rpartition(".")
     if dot and (suffix in _IMAGE_SUFFIXES or suffix.isalpha()):
         return suffix in _IMAGE_SUFFIXES
@@ -70,5 +79,12 @@ def printable(name: str) -> str:
 
 
 def as_label(text: str) -> str:
-    """macOS stores `é` in a folder's name as two characters, and a spreadsheet as one."""
+    """Trim text and compose its accents: macOS stores `é` as two characters, and a spreadsheet as one."""
     return unicodedata.normalize("NFC", printable(text)).strip()
+
+
+def mirrored(path: str) -> str:
+    """Make a path safe below an output folder: drop its scheme or drive, and write `..` as `__`."""
+    parts = posixpath.normpath(printable(path)).split("/")
+    kept = ["__" if part == ".." else part for part in parts if part not in ("", ".")]
+    return "/".join(kept[1:] if len(kept) > 1 and kept[0].endswith(":") else kept) or "_"

@@ -1,39 +1,48 @@
-"""Local paths and fsspec URLs behind the same few operations.
+"""The same few operations on local paths, fsspec URLs and the members of archives.
 
-Local names never pass through fsspec, which gives `[1]`, `*` and `::` meanings of its own.
+An archive's members are named as if it were a folder: `photos.zip/beach/001.jpg`.
 """
 
-import errno
+import io
 import os
-import posixpath
-import re
 import stat
-from collections.abc import Callable, Hashable
+import threading
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import BinaryIO, NamedTuple
 
+from cachetools import LRUCache, TTLCache, cached
+
+from kscm_storage import archives, remote
 from kscm_storage.errors import KSCMError
-from kscm_storage.faults import patiently
+from kscm_storage.faults import DENIED, blaming_the_file, lasting_cause
+from kscm_storage.remote import open_filesystem, remotely, storage_options
+from kscm_storage.urls import decoded, file_name, is_url, is_web, join, locate, resolve, split
 
-T = TypeVar("T")
+__all__ = [
+    "Entry",
+    "entries",
+    "file_name",
+    "holds_files",
+    "identity",
+    "is_folder",
+    "is_url",
+    "is_web",
+    "join",
+    "locate",
+    "open_binary",
+    "open_filesystem",
+    "read_bytes",
+    "remotely",
+    "resolve",
+    "split",
+    "storage_options",
+]
 
-_URL = re.compile(r"(?:[a-zA-Z][\w+.-]+::)*[a-zA-Z][\w+.-]+://")
-_PASSWORD = re.compile(r"://[^/@]*:[^/]*@")
-_SIGNATURE = re.compile(r"[?&](?:[\w-]*(?:signature|token|credential|secret|key)|sig)=", re.IGNORECASE)
-# Faults that another try will not mend. Any other error is the network's or the disk's, and propagates.
-_CAUSES: dict[type[OSError], str] = {
-    FileNotFoundError: "no such file or folder",
-    NotADirectoryError: "no such file or folder",
-    IsADirectoryError: "a folder, not a file",
-    PermissionError: "permission denied",
-}
-_LOCAL_CAUSES = {
-    errno.ELOOP: "a loop of symbolic links",
-    errno.ENAMETOOLONG: "the name is too long",
-    errno.ENXIO: "not a regular file",
-}
 # Opening a named pipe would otherwise wait for a writer.
 _READ_FLAGS = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
+_opening = threading.Lock()  # so that threads which want the same archive index it once
 
 
 class Entry(NamedTuple):
@@ -41,133 +50,88 @@ class Entry(NamedTuple):
     is_folder: bool
 
 
-def is_url(location: str) -> bool:
-    return _URL.match(location) is not None
-
-
-def locate(typed: str) -> str:
-    """The absolute path or full URL that a worker can open."""
-    if typed.startswith("file://"):
-        typed = typed.removeprefix("file://")
-    if not is_url(typed):
-        path = Path(os.path.expanduser(typed)).absolute()  # noqa: PTH111 (Path's raises on `~lock.jpg`)
-        return str(path.parent.resolve() / path.name if ".." in path.parts[:-1] else path)
-    if _PASSWORD.search(typed) or _SIGNATURE.search(typed):
-        raise KSCMError(
-            f"a {typed.partition(':')[0]} URL holds a password or token, which would be written to models "
-            "and reports; set it in the environment or in fsspec's configuration"
-        )
-    return typed
-
-
-def join(location: str, below: str) -> str:
-    """In a chain such as `zip://cats::s3://bucket/all.zip`, the path is that of the first link."""
-    head, chain, rest = location.partition("::") if _is_chain(location) else (location, "", "")
-    return f"{head}{'' if head.endswith('/') else '/'}{below}{chain}{rest}"
-
-
-def split(location: str) -> tuple[str, str]:
-    """The parent folder and the name."""
-    if not is_url(location):
-        return os.path.split(location)
-    head, chain, rest = location.partition("::") if _is_chain(location) else (location, "", "")
-    scheme, _, path = head.partition("://")
-    parent, name = posixpath.split(path.rstrip("/"))
-    return f"{scheme}://{parent}{chain}{rest}", name
-
-
-def resolve(folder: str, path: str) -> str:
-    """Where a path written in a list leads, if the list lies in `folder`."""
-    if is_url(path) or not is_url(folder):
-        return locate(path if is_url(path) or path.startswith("~/") else str(Path(folder, path)))
-    if path.startswith("/"):
-        return path
-    for part in posixpath.normpath(path).split("/"):  # object stores take `..` for a name
-        folder = split(folder)[0] if part == ".." else join(folder, part)
-    return folder
-
-
 def is_folder(location: str) -> bool | None:
-    """None if nothing is there, or it lies in a local folder that we may not enter."""
+    """Whether a location is a folder. None if nothing is there, or a local folder above it is closed."""
     try:
+        if inside := _in_archive(location):
+            return inside[0].is_folder(inside[1])
         if not is_url(location):
-            return stat.S_ISDIR(Path(location).stat().st_mode)
-        if location.startswith(("http://", "https://")):  # HTTP has no way to ask
+            return None if "\0" in location else stat.S_ISDIR(os.stat(location).st_mode)  # noqa: PTH116
+        if is_web(location):  # HTTP has no way to ask
             return location.endswith("/")
-        return remotely(location, _is_remote_folder)
-    except OSError as error:
-        if isinstance(error, PermissionError) and is_url(location):
+        return bool(remote.info(location)["type"] == "directory")
+    except Exception as error:
+        if (cause := lasting_cause(error)) is None:
+            raise
+        if cause == DENIED and is_url(location):
             raise KSCMError(f"{location}: permission denied; check the credentials") from None
-        _cause(error)
         return None
 
 
+def holds_files(location: str) -> bool:
+    """Whether a location is a folder or an archive, so that `entries` can list it."""
+    found = is_folder(location)
+    return found is not None and (found or archives.SUFFIX.search(file_name(location)) is not None)
+
+
 def entries(folder: str) -> list[Entry]:
-    """In sorted order. Links count as what they lead to, and a broken one as a file."""
-    try:
-        if not is_url(folder):
-            with os.scandir(folder) as found:
-                return sorted(Entry(entry.name, _leads_to_folder(entry)) for entry in found)
-        return remotely(folder, _remote_entries)
-    except OSError as error:
-        raise KSCMError(f"{folder}: {_cause(error)}") from error
+    """List a folder or an archive, sorted. Links count as what they lead to, and a broken one as a file."""
+    with blaming_the_file(f"{folder}: "):
+        if inside := _in_archive(join(folder, "")):
+            found = inside[0].entries(inside[1])
+        elif is_url(folder):
+            found = remote.entries(folder)
+        else:
+            with os.scandir(folder) as listed:
+                found = {entry.name: _leads_to_folder(entry) for entry in listed}
+    return sorted(map(Entry._make, found.items()))
 
 
 def identity(folder: str) -> Hashable:
-    """Equal for two routes to one folder."""
+    """Give a value that is equal for two routes to one folder."""
     return folder.rstrip("/") if is_url(folder) else os.path.realpath(folder)
 
 
 def read_bytes(url: str, limit: int = -1) -> bytes:
-    """The file's content, or its first `limit` bytes. A KSCMError gives the cause without the name."""
-    try:
+    """Read a file, or its first `limit` bytes. A KSCMError gives the cause without the file's name."""
+    with blaming_the_file():
+        if inside := _in_archive(url):
+            return inside[0].read(inside[1], limit)
         if is_url(url):
-            return remotely(url, lambda filesystem, path: _remote_bytes(filesystem, path, limit))
-        if "\0" in url:
-            raise FileNotFoundError
-        with open(url, "rb", buffering=0, opener=lambda path, _: os.open(path, _READ_FLAGS)) as file:
-            if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
-                raise KSCMError("not a regular file")
+            return remote.read(url) if limit < 0 else remote.read(url, 0, limit)[:limit]
+        with _open_local(url) as file:
             return file.read(limit)
-    except OSError as error:
-        raise KSCMError(_cause(error)) from error
-    except Exception as error:
-        if getattr(error, "status", None) in (401, 403):  # as fsspec's HTTP client reports it
-            raise KSCMError(_CAUSES[PermissionError]) from error
-        raise
 
 
-def remotely(url: str, operation: Callable[[Any, str], T]) -> T:
-    """`operation(filesystem, path)`, again and again during an outage."""
-    return patiently(url, lambda: operation(*open_filesystem(url)))
+@contextmanager
+def open_binary(url: str) -> Iterator[BinaryIO]:
+    """Open a file for reading and seeking, with the errors of `read_bytes`.
+
+    A large remote file is fetched in ranges as it is read. An archive's member is held in memory.
+    """
+
+    def read_range(start: int, end: int) -> bytes:
+        with blaming_the_file():
+            return remote.read(url, start, end)
+
+    file: BinaryIO
+    with blaming_the_file():
+        if inside := _in_archive(url):
+            file = io.BytesIO(inside[0].read(inside[1]))
+        else:
+            file = remote.open_seekable(url, read_range) if is_url(url) else _open_local(url)
+    with file:
+        yield file
 
 
-def _is_remote_folder(filesystem: Any, path: str) -> bool:
-    filesystem.invalidate_cache(path)  # other processes write there too
-    return bool(filesystem.info(path)["type"] == "directory")
-
-
-def _remote_entries(filesystem: Any, path: str) -> list[Entry]:
-    filesystem.invalidate_cache(path)
-    listed = {item["name"].rstrip("/"): item["type"] for item in filesystem.ls(path, detail=True)}
-    listed.pop(path.rstrip("/"), None)  # the empty object that marks a folder in S3
-    return sorted(Entry(posixpath.basename(name), kind == "directory") for name, kind in listed.items())
-
-
-def _remote_bytes(filesystem: Any, path: str, limit: int) -> bytes:
-    try:
-        return bytes(filesystem.cat_file(path, **({} if limit < 0 else {"start": 0, "end": limit})))
-    except OSError as error:
-        if error.errno == errno.EINVAL and not filesystem.size(path):  # S3 gives no range of an empty file
-            return b""
-        raise
-
-
-def _cause(error: OSError) -> str:
-    """Raises the error again if it may pass."""
-    if cause := _CAUSES.get(type(error)) or _LOCAL_CAUSES.get(error.errno or 0):
-        return cause
-    raise error
+def _open_local(path: str) -> BinaryIO:
+    if "\0" in path:
+        raise FileNotFoundError
+    file = open(path, "rb", opener=lambda name, _: os.open(name, _READ_FLAGS))  # noqa: SIM115
+    if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+        file.close()
+        raise KSCMError("not a regular file")
+    return file
 
 
 def _leads_to_folder(entry: os.DirEntry[str]) -> bool:
@@ -177,19 +141,47 @@ def _leads_to_folder(entry: os.DirEntry[str]) -> bool:
         return False
 
 
-def _is_chain(location: str) -> bool:
-    head, chain, rest = location.partition("::")
-    return bool(chain) and is_url(head) and (is_url(rest) or head.startswith(("zip://", "tar://")))
+def _in_archive(location: str) -> tuple[archives.Archive, str] | None:
+    """Find the archive that a location lies in, if any, and the member's name."""
+    for suffix in archives.SUFFIX.finditer(location):
+        url, member = location[: suffix.end()], location[suffix.end() :]
+        if member and (version := _remote_version(url) if is_url(url) else _local_version(url)):
+            with _opening:
+                archive = _open_archive(url, version, os.getpid())
+            if isinstance(archive, str):
+                raise KSCMError(f"{url}: {archive}")
+            return archive, decoded(url, member.strip("/"))
+    return None
 
 
-def open_filesystem(url: str) -> tuple[Any, str]:
-    import fsspec
-
-    head, colons, tail = url.partition("::")
-    if _is_chain(url) or "://" not in head:  # otherwise the colons are part of a name
-        head, colons, tail = url, "", ""
+def _local_version(path: str) -> Hashable:
+    """Give a value that changes with a file's content, or None if this is no file."""
     try:
-        filesystem, path = fsspec.url_to_fs(head)
-    except (ImportError, ValueError) as error:
-        raise KSCMError(f"cannot open {url.partition(':')[0]} URLs: {error}") from error
-    return filesystem, path + colons + tail
+        about = os.stat(path)  # noqa: PTH116
+    except (OSError, ValueError):
+        return None
+    return (about.st_ino, about.st_size, about.st_mtime_ns) if stat.S_ISREG(about.st_mode) else None
+
+
+@cached(TTLCache(64, ttl=5), lock=threading.Lock())
+def _remote_version(url: str) -> Hashable:
+    """Do as `_local_version`, without a request for every member."""
+    try:
+        about = remote.info(url)
+    except Exception as error:
+        if lasting_cause(error) is None:
+            raise
+        return None
+    if about["type"] != "file" or about.get("mimetype") == "text/html":
+        return None
+    return tuple(str(about.get(key)) for key in ("size", "ETag", "etag", "mtime", "Last-Modified", "created"))
+
+
+@cached(LRUCache(64))
+def _open_archive(url: str, version: Hashable, process: int) -> archives.Archive | str:
+    """Open an archive once for each version and process, or say why it cannot be read."""
+    with remote.downloaded(url) if is_url(url) else nullcontext(Path(url)) as path:
+        try:
+            return archives.Archive(path)
+        except KSCMError as error:
+            return str(error)  # kept too, or each member would decompress the archive again

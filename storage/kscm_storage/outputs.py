@@ -5,13 +5,14 @@ import shutil
 import tempfile
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
+from itertools import chain, takewhile
 from pathlib import Path
 from typing import Any
 
-from kscm_storage import locations
+from kscm_storage import locations, remote
 from kscm_storage.errors import KSCMError
-from kscm_storage.faults import minding_space
+from kscm_storage.faults import lasting_cause, minding_space
 
 HEAD_BYTES = 1024
 SCRAP = ".partial"  # ends the name of every short-lived file, ours or zarr's
@@ -34,7 +35,7 @@ def check_writable(typed: str, what: str, is_ours: Callable[[bytes], bool]) -> N
 
 
 def check_reach(typed: str, folder: str) -> None:
-    """We may write in the folder, or make it."""
+    """Refuse a folder that we can neither write in nor make."""
     if locations.is_url(folder):
         remove_mark(leave_mark(folder))
         return
@@ -44,12 +45,13 @@ def check_reach(typed: str, folder: str) -> None:
 
 
 def leave_mark(folder: str) -> str:
-    """An empty file under a new name, which shows that we can write there, and to others, where."""
+    """Write an empty file under a new name, to prove that we can write there and that workers see it."""
     write_bytes(mark := locations.join(folder, _scrap_name()), b"")
     return mark
 
 
 def remove_mark(mark: str) -> None:
+    """Delete what `leave_mark` wrote, if that is possible."""
     with suppress(Exception):  # an empty file is no reason to fail, or to wait for a store
         if locations.is_url(mark):
             filesystem, path = locations.open_filesystem(mark)
@@ -60,7 +62,7 @@ def remove_mark(mark: str) -> None:
 
 @contextmanager
 def replacing(typed: str) -> Iterator[Path]:
-    """A local file to fill. It becomes the target once the block ends without an error."""
+    """Give a local file to fill, which becomes the target once the block ends without an error."""
     url = locations.locate(typed)
     if locations.is_url(url):
         with minding_space(tempfile.gettempdir()), tempfile.TemporaryDirectory() as folder:
@@ -70,7 +72,7 @@ def replacing(typed: str) -> Iterator[Path]:
     target = Path(url).resolve()
     draft = target.with_name(_scrap_name())
     with minding_space(typed):
-        target.parent.mkdir(parents=True, exist_ok=True)
+        _make_folder(target.parent)
         try:
             yield draft
             with suppress(FileNotFoundError):
@@ -81,8 +83,9 @@ def replacing(typed: str) -> Iterator[Path]:
 
 
 def write_bytes(typed: str, data: bytes | bytearray) -> None:
+    """Write a local or remote file, whole or not at all."""
     if locations.is_url(url := locations.locate(typed)):
-        _upload(url, lambda filesystem, path: filesystem.pipe_file(path, data))
+        _upload(url, lambda filesystem, path: filesystem.pipe_file(path, bytes(data)))  # for Azure
     else:
         with replacing(typed) as draft:
             draft.write_bytes(data)
@@ -90,14 +93,16 @@ def write_bytes(typed: str, data: bytes | bytearray) -> None:
 
 @contextmanager
 def local_copy(url: str) -> Iterator[Path]:
-    if not locations.is_url(url):
-        yield Path(url)
-        return
-    with tempfile.TemporaryDirectory() as folder:
-        copy = Path(folder, "copy")
-        with minding_space(folder):
-            locations.remotely(url, lambda filesystem, path: filesystem.get_file(path, str(copy)))
-        yield copy
+    """Give the file itself if it is on disk, and otherwise a temporary copy."""
+    with remote.downloaded(url) if locations.is_url(url) else nullcontext(Path(url)) as path:
+        yield path
+
+
+def _make_folder(folder: Path) -> None:
+    """Make a folder and its parents. `mkdir(parents=True)` recurses, and so fails 1,000 levels down."""
+    missing = takewhile(lambda path: not path.is_dir(), chain([folder], folder.parents))
+    for path in reversed(list(missing)):
+        path.mkdir(exist_ok=True)
 
 
 def _scrap_name() -> str:
@@ -112,6 +117,8 @@ def _upload(url: str, put: Callable[[Any, str], object]) -> None:
 
     try:
         locations.remotely(url, upload)
-    except (FileNotFoundError, PermissionError, NotImplementedError) as error:
+    except Exception as error:
+        if not (isinstance(error, NotImplementedError) or lasting_cause(error)):
+            raise
         cause = str(error) or "such URLs can only be read"
         raise KSCMError(f"cannot write to {locations.split(url)[0]}: {cause}") from None

@@ -13,7 +13,7 @@ import pytest
 from tests.runs import OPTIONS, predictions
 from tests.system.containers import ContainerImage
 from tests.system.kube import kubernetes
-from tests.system.parts import SECRET, certificates, fetch
+from tests.system.parts import SECRET, call, certificates, fetch
 
 CHART = Path(__file__).parents[2] / "deploy/chart"
 ROLE = "dask.org/component"
@@ -129,3 +129,27 @@ def test_a_standing_cluster_has_an_autoscaler(kube, tmp_path):
         "it was adopted",
     )
     assert [(owner["kind"], owner["name"]) for owner in owners] == [("DaskCluster", "run")]
+
+
+@pytest.mark.parametrize(
+    ("cpu", "threads"),
+    [
+        (4, 4),
+        (2.5, 2),
+        ("6", 6),
+        ("3.5", 3),
+        ("3500m", 3),
+        ("3000m", 3),
+        ("250m", 1),
+        ("+35e-1", 3),
+        ("0.002k", 2),
+    ],
+)
+def test_workers_get_a_thread_for_each_whole_core(cpu, threads):
+    values = json.dumps({"image": "kscm:test", "workers": {"cpu": cpu}})
+    assert f'"--nthreads","{threads}"' in call("helm", "template", CHART, "-f", "-", input=values)
+
+
+def test_a_cpu_that_is_no_quantity_is_refused():
+    with pytest.raises(AssertionError, match=r'workers\.cpu is "4 cores"'):
+        call("helm", "template", CHART, "--set", "image=kscm:test,workers.cpu=4 cores")

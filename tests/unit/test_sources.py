@@ -52,7 +52,7 @@ def test_unsupported_formats_and_images_without_a_suffix_are_listed():
 @pytest.mark.parametrize(
     ("files", "message"),
     [
-        (["d/Train/a/1.jpg", "d/TEST/a/1.jpg"], "pass d/Train, and to evaluate add --test d/TEST"),
+        (["d/Train/a/1.jpg", "d/TEST/a/1.jpg"], "pass d/Train, and to evaluate add `test` d/TEST"),
         (["d/training_set/1.jpg", "d/val/1.jpg", "d/extra/1.jpg"], "pass d/training_set"),
         (["d/train/a/1.jpg"], "pass d/train"),
         (["d/train/a/1.jpg", "d/train/b/1.jpg", "d/unlabelled/1.jpg"], "pass d/train"),
@@ -137,16 +137,15 @@ def test_csv_as_people_save_it(text, tmp_path):
     ("content", "message"),
     [
         (b"", "empty"),
-        (b"file,class\n1.jpg,a\n", "column named 'path'.*file,class"),
-        (b"title\npath,class\n1.jpg,a\n", "line 2: no column is named 'label'"),
+        (b"a,b\n1,2\n", "column named 'path'.*a,b.*`path_column`"),
+        (b"title\npath,note\n1.jpg,a\n", "line 2: no column is named 'label'.*`label_column`"),
         (b"path,label,Label\n", "two columns"),
         (b"path,label\n", "lists no images"),
-        (b"path,label\n\n1.jpg,\n", "line 3: 1.jpg has no label"),
+        (b"path,label\n\n1.jpg,\n", "no row has a label"),
         (b"path,label\n,a\n", "line 2: the path is empty"),
         (b"path,label\n1,2.jpg,a\n", "line 2: more cells"),
         (b'path,label\n1.jpg,"a\n2.jpg,b\n', "line 2: .*quote"),
-        (b"path,label\n1.jpg,\xe9\n", "line 2: the text is not UTF-8"),
-        ("path,label\n".encode("utf-16-le"), "not UTF-8"),
+        ("path,label\n".encode("utf-16-le"), "not plain text"),
         (b"path,label,group\n1.jpg,a,g\n1.jpg,a,h\n", "two groups"),
     ],
 )

@@ -9,6 +9,18 @@ readinessProbe:
   timeoutSeconds: 30
 {{- end }}
 
+{{/* The whole cores in a Kubernetes quantity such as 4, 3.5, 3500m or 35e-1, and at least one. */}}
+{{- define "kscm.threads" -}}
+{{- $quantity := toString . | trim -}}
+{{- $number := regexFind `^\+?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?` $quantity -}}
+{{- $units := dict "" 1 "n" 1e-9 "u" 1e-6 "m" 1e-3 "k" 1e3 "Ki" 1024 -}}
+{{- $suffix := trimPrefix $number $quantity -}}
+{{- if not (and $number (hasKey $units $suffix)) -}}
+{{- fail (printf "workers.cpu is %q; give a number of cores, such as 4, 3.5 or 3500m" $quantity) -}}
+{{- end -}}
+{{- mulf (float64 $number) (get $units $suffix) | floor | int | max 1 -}}
+{{- end }}
+
 {{/* The spec of a DaskCluster. */}}
 {{- define "kscm.cluster" -}}
 {{- $workers := .Values.workers -}}
@@ -23,7 +35,7 @@ readinessProbe:
 {{- $env := dict "DASK_DISTRIBUTED__SCHEDULER__HTTP__ROUTES" (toJson $routes) -}}
 {{- $container := include "kscm.scheduler-container" . | fromYaml -}}
 {{- /* Kubernetes restarts a worker, and results live in the store, so pausing one could free no memory. */ -}}
-{{- $worker := list "dask" "worker" "--name" "$(DASK_WORKER_NAME)" "--nthreads" (int $workers.cpu | max 1) -}}
+{{- $worker := list "dask" "worker" "--name" "$(DASK_WORKER_NAME)" "--nthreads" (include "kscm.threads" $workers.cpu) -}}
 {{- $worker = concat $worker (list "--no-nanny" "--memory-limit" 0 "--no-dashboard" "--dashboard-address" "127.0.0.1:0") -}}
 scheduler:
   spec:
