@@ -1,1 +1,1 @@
-"""Array types, numba's options, and the arithmetic that kernels share."""
+"""Array types, numba's options and cache, and the arithmetic that kernels share."""

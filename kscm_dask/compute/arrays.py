@@ -1,4 +1,4 @@
-"""Array types, and helpers that any layer may need."""
+"""Names for the types of arrays, and normalisation to a sum of 1."""
 
 from typing import Any
 

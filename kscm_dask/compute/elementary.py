@@ -1,4 +1,4 @@
-"""exp and log for kernels. Those of the C library would keep a loop from vectorising."""
+"""Fast exp and log for kernels. Those of the C library would keep a loop from vectorising."""
 
 import numpy as np
 
@@ -9,7 +9,7 @@ LEAST_EXPONENT = -30.0  # products of such terms stay clear of denormal numbers,
 
 @inner
 def exp(x: np.float32) -> np.float32:
-    """For x ≤ 0, to 4e-6. Of x / log 2, the whole part goes into the exponent bits."""
+    """Approximate eˣ for x ≤ 0, to 4e-6. The whole part of x / log 2 goes into the exponent bits."""
     x = (x if x > np.float32(LEAST_EXPONENT) else np.float32(LEAST_EXPONENT)) * np.float32(1.44269504)
     whole = np.floor(x)
     f = x - whole
@@ -21,7 +21,7 @@ def exp(x: np.float32) -> np.float32:
 
 @inner
 def log(x: np.float32) -> np.float32:
-    """To 1e-7: x = m·2ᵉ with m near 1, and log m = 2·artanh((m − 1)/(m + 1))."""
+    """Approximate log x to 1e-7: x = m·2ᵉ with m near 1, and log m = 2·artanh((m − 1)/(m + 1))."""
     bits = np.float32(x).view(np.int32)
     exponent = np.int32(bits - 0x3F3504F3) >> 23  # the constant is √½
     m = np.int32(bits - (exponent << 23)).view(np.float32)

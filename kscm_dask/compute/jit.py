@@ -1,7 +1,12 @@
-"""The one place that sets how numba compiles."""
+"""The one place that sets how numba compiles.
+
+A kernel is optimised again inside each kernel that calls it, so deep nesting makes the first run slow.
+Kernels are best called from Python, with at most a level of small `inner` helpers below them.
+"""
 
 import hashlib
 import logging
+import os
 import threading
 from collections.abc import Callable
 from functools import cache
@@ -61,8 +66,10 @@ def _files_of(function: Callable[..., Any]) -> frozenset[str]:
 
 @cache
 def _folder_for(files: frozenset[str]) -> Path | None:
-    """Name a cache folder after the files' contents: numba itself watches only a kernel's own file."""
-    digest = hashlib.sha256(b"".join(sorted(Path(file).read_bytes() for file in files)))
+    """Name a cache folder after the files' paths and contents: numba watches only a kernel's own file."""
+    digest = hashlib.sha256()
+    for file in sorted(files):
+        digest.update(os.fsencode(file) + Path(file).read_bytes())
     return code_folder(digest.hexdigest()[:16], numba.config.CACHE_DIR)
 
 

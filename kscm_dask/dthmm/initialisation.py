@@ -11,7 +11,10 @@ LLOYD_STEPS = 8
 
 
 def k_means(points: Floats, count: int, rng: np.random.Generator) -> tuple[Floats, Ints]:
-    """Centres and assignments. Flat images repeat one point, so empty clusters must be harmless."""
+    """Cluster points by Lloyd's algorithm, and return the centres and each point's cluster.
+
+    Flat images repeat one point, so an empty cluster simply keeps its centre.
+    """
     centres = points[rng.choice(len(points), count, replace=len(points) < count)]
     for _ in range(LLOYD_STEPS):
         nearest = np.argmax(points @ centres.T - 0.5 * np.sum(centres**2, axis=1), axis=1)
@@ -24,7 +27,10 @@ def k_means(points: Floats, count: int, rng: np.random.Generator) -> tuple[Float
 def initial_model(
     blocks: Sequence[Floats], states: int, sizes: Sequence[int], rng: np.random.Generator
 ) -> HMM:
-    """`blocks` holds (count, dims) for each cue, and `sizes` its Gaussians a state."""
+    """Make the model that EM starts from.
+
+    `blocks` holds (count, dims) for each cue, and `sizes` each cue's number of Gaussians a state.
+    """
     _, state_of = k_means(np.concatenate(blocks, axis=1), states, rng)
     mixtures = []
     for cue, gaussians in zip(blocks, sizes, strict=True):

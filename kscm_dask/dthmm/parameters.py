@@ -18,7 +18,7 @@ class Mixture:
 
 @dataclass(frozen=True)
 class Layout:
-    """The hidden chain."""
+    """The hidden Markov chain: how likely each state is, alone and beside each other state."""
 
     initial: Floats  # (states,)
     horizontal: Floats  # (states, states), from the left neighbour
@@ -28,9 +28,11 @@ class Layout:
 
 @dataclass(frozen=True)
 class HMM:
+    """A dependency-tree HMM: one hidden chain, which all cues share, and each cue's emissions."""
+
     layout: Layout
     mixtures: tuple[Mixture, ...]  # one a cue
 
     def arrays(self) -> tuple[MixtureArrays, ...]:
-        """Each cue's weights, means and variances, as a kernel takes them."""
+        """Return each cue's weights, means and variances, as a kernel takes them."""
         return tuple([(each.weights, each.means, each.variances) for each in self.mixtures])

@@ -1,4 +1,4 @@
-"""What an E-step learns from some blocks. Those of separate images add."""
+"""The sufficient statistics that pass from an E-step to an M-step."""
 
 from dataclasses import dataclass
 
@@ -7,6 +7,8 @@ from kscm_dask.compute.arrays import Floats
 
 @dataclass(frozen=True)
 class Statistics:
+    """What an E-step learns from some blocks. Those of separate images add."""
+
     # For each cue (states, gaussians, 2·dims + 1): Σγx, then Σγx², then Σγ.
     moments: tuple[Floats, ...]
     initial: Floats  # (states,)
@@ -27,6 +29,6 @@ class Statistics:
 
 
 def split_moments(moments: Floats) -> tuple[Floats, Floats, Floats]:
-    """Views of the sums, the squares and the counts; the counts keep a last axis of length 1."""
+    """Split moments into views of the sums, squares and counts; the counts keep a last axis of length 1."""
     dims = moments.shape[-1] // 2
     return moments[..., :dims], moments[..., dims:-1], moments[..., -1:]

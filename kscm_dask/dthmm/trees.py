@@ -112,7 +112,7 @@ def _comb(
     return float(log_likelihood + np.log(product))
 
 
-@inner
+@compiled
 def both_combs(
     grid: Floats,
     flipped: bool,
@@ -154,13 +154,12 @@ def both_combs(
     return of_columns, of_rows
 
 
-_prior = compiled(both_combs)
-
-
 def expected_visits(layout: Layout, rows: int, columns: int) -> tuple[Floats, Floats, Floats]:
-    """Under the chain alone, averaged over both combs, for each state: the expected numbers of blocks
-    in it, of horizontal edges that leave it and of vertical ones."""
+    """Count, for each state, its expected blocks and the horizontal and vertical edges that leave it.
+
+    The expectation is under the hidden chain alone, averaged over both combs.
+    """
     states = np.ones((len(layout.initial), rows, columns), np.float32)
     edges = np.zeros((2, *layout.horizontal.shape), np.float32)
-    _prior(states, False, (True, True), layout.initial, layout.horizontal, layout.vertical, edges)
+    both_combs(states, False, (True, True), layout.initial, layout.horizontal, layout.vertical, edges)
     return states.sum(axis=(1, 2)), edges[0].sum(axis=1), edges[1].sum(axis=1)

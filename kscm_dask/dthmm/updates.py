@@ -3,8 +3,8 @@
 import numpy as np
 
 from kscm_dask.compute.arrays import Floats
-from kscm_dask.compute.jit import brief, compiled, inner
-from kscm_dask.dthmm.parameters import HMM, Layout, Mixture, MixtureArrays
+from kscm_dask.compute.jit import brief
+from kscm_dask.dthmm.parameters import HMM, Layout, Mixture
 from kscm_dask.dthmm.statistics import Statistics, split_moments
 
 LEAST_PROBABILITY = 1e-6  # every logarithm, and so every divergence, stays finite
@@ -15,9 +15,9 @@ PAPER_ALPHA = 0.7
 UNSEEN = 1e-3  # the weight, in blocks, of the old value: it decides only where nothing was seen
 
 
-@inner
+@brief
 def _normalised(counts: Floats, prior: Floats, strength: float) -> Floats:
-    """Rows that sum to 1, as if `strength` more draws had followed the prior."""
+    """Turn counts into rows of probabilities, as if `strength` more draws had followed the prior."""
     rows, width = prior.shape
     chances = np.empty((rows, width), np.float32)
     for i in range(rows):
@@ -32,33 +32,28 @@ def _normalised(counts: Floats, prior: Floats, strength: float) -> Floats:
     return chances
 
 
-@brief
-def _chain(
-    counts: tuple[Floats, ...], priors: tuple[Floats, ...], moments: Floats, strength: float
-) -> list[Floats]:
-    """The `priors` are the fields of a layout as matrices. The counts for the last come from the moments."""
-    states, gaussians, _ = moments.shape
-    usage = np.zeros((1, states), np.float32)
-    for q in range(states):
-        for g in range(gaussians):
-            usage[0, q] += moments[q, g, -1]
-    return [_normalised(counts[k] if k < 3 else usage, priors[k], strength) for k in range(4)]
-
-
 def _layout(prior: Layout, seen: Statistics, strength: float) -> Layout:
-    counts = seen.initial[None], seen.horizontal, seen.vertical
-    priors = prior.initial[None], prior.horizontal, prior.vertical, prior.usage[None]
-    initial, horizontal, vertical, usage = _chain(counts, priors, seen.moments[0], float(strength))
-    return Layout(initial[0], horizontal, vertical, usage[0])
+    """Estimate the hidden chain. The blocks in each state are counted from the first cue's moments."""
+    usage = seen.moments[0][None, :, :, -1].sum(axis=2)
+    return Layout(
+        _normalised(seen.initial[None], prior.initial[None], float(strength))[0],
+        _normalised(seen.horizontal, prior.horizontal, float(strength)),
+        _normalised(seen.vertical, prior.vertical, float(strength)),
+        _normalised(usage, prior.usage[None], float(strength))[0],
+    )
 
 
-@inner
-def _gaussians(moments: Floats, prior: MixtureArrays, relevance: float, floor: float) -> MixtureArrays:
-    """μ = (Σγx + r·μ₀)/(n + r), the same for the second moment, and σ² at least floor·σ₀²."""
-    weights, means, variances = prior
+@brief
+def _gaussians(
+    moments: Floats, means: Floats, variances: Floats, relevance: float, floor: float
+) -> tuple[Floats, Floats, Floats]:
+    """Return each Gaussian's count n, and its mean and variance under a prior worth r = `relevance` blocks.
+
+    μ = (Σγx + r·μ₀)/(n + r), the same for the second moment, and σ² is at least floor·σ₀².
+    """
     states, gaussians, dims = means.shape
     new_means, new_variances = np.empty(means.shape, np.float32), np.empty(means.shape, np.float32)
-    r, counts = np.float32(relevance), np.empty(weights.shape, np.float32)
+    r, counts = np.float32(relevance), np.empty((states, gaussians), np.float32)
     for q in range(states):
         for g in range(gaussians):
             sums, squares, mean, variance = moments[q, g], moments[q, g, dims:], means[q, g], variances[q, g]
@@ -70,25 +65,20 @@ def _gaussians(moments: Floats, prior: MixtureArrays, relevance: float, floor: f
                 least = np.float32(floor) * variance[k]
                 new_means[q, g, k] = first
                 new_variances[q, g, k] = spread if spread > least else least
-    return _normalised(counts, weights, relevance), new_means, new_variances
-
-
-@compiled
-def _all_cues(
-    moments: tuple[Floats, ...],
-    priors: tuple[MixtureArrays, ...],
-    relevance: float,
-    floor: float,
-) -> list[MixtureArrays]:
-    return [_gaussians(moments[c], priors[c], relevance, floor) for c in range(len(priors))]
+    return counts, new_means, new_variances
 
 
 def _mixtures(prior: HMM, seen: Statistics, strength: float, floor: float) -> tuple[Mixture, ...]:
-    return tuple([Mixture(*each) for each in _all_cues(seen.moments, prior.arrays(), float(strength), floor)])
+    """Estimate each cue's mixtures, as if `strength` more blocks had followed the prior."""
+    mixtures = []
+    for old, moments in zip(prior.mixtures, seen.moments, strict=True):
+        counts, means, variances = _gaussians(moments, old.means, old.variances, float(strength), floor)
+        mixtures.append(Mixture(_normalised(counts, old.weights, float(strength)), means, variances))
+    return tuple(mixtures)
 
 
 def maximise(previous: HMM, seen: Statistics) -> HMM:
-    """The M-step of the reference model."""
+    """Re-estimate the reference model by maximum likelihood, with a floor under its variances."""
     mixtures = []
     for new, moments in zip(_mixtures(previous, seen, UNSEEN, 0.0), seen.moments, strict=True):
         sums, squares, count = split_moments(moments.sum(axis=(0, 1), dtype=np.float64))
@@ -100,13 +90,13 @@ def maximise(previous: HMM, seen: Statistics) -> HMM:
 
 
 def adapt_by_relevance(reference: HMM, seen: Statistics, relevance: float) -> HMM:
-    """MAP estimate: a Gaussian that saw no blocks stays at the reference."""
+    """Adapt the reference to one image by MAP estimation. A Gaussian that saw no blocks stays as it is."""
     mixtures = _mixtures(reference, seen, relevance, MAP_VARIANCE_FLOOR)
     return HMM(_layout(reference.layout, seen, relevance), mixtures)
 
 
 def adapt_by_interpolation(reference: HMM, previous: HMM, seen: Statistics) -> HMM:
-    """One step of Qi et al.: the means follow equation 24, and all else the EM update.
+    """Adapt by one step of Qi et al.: the means follow equation 24, and all else the EM update.
 
     One block's worth of the reference stands in for states and Gaussians that the image never visits.
     """

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from kscm_dask.compute.arrays import Floats, Pixels
-from kscm_dask.compute.jit import compiled, inner
+from kscm_dask.compute.jit import compiled
 from kscm_dask.features.grid import CELL, gather, mirrored_window
 
 MIRROR = mirrored_window(2, list(range(6)))
@@ -25,15 +25,15 @@ def _lightness_of_grey() -> Pixels:
 
 
 def to_luv(pixels: Pixels) -> Pixels:
-    """(height, width, 3) in OpenCV's 8-bit ranges, or L alone, (height, width, 1), for a grey image."""
+    """Convert to Luv in OpenCV's 8-bit ranges: (height, width, 3), or (height, width, 1) of L if grey."""
     if pixels.ndim == 2:
         return cast(Pixels, cv2.LUT(pixels, _lightness_of_grey())[..., None])
     return cast(Pixels, cv2.cvtColor(pixels, cv2.COLOR_RGB2Luv))
 
 
-@inner
+@compiled
 def _mean_and_spread(luv: Pixels) -> Floats:
-    """(height / 4, width / 4, 6): each band's mean and twice its deviation; zero for an absent band."""
+    """Return each cell's mean and twice its deviation in each band, or zeros if the band is absent."""
     height, width, bands = luv.shape
     lines = luv.reshape(height, width * bands)
     cells = np.zeros((height // CELL, width // CELL, 6), np.float32)
@@ -63,15 +63,17 @@ def _mean_and_spread(luv: Pixels) -> Floats:
     return cells
 
 
-@compiled
 def colour_cells(luv: Pixels) -> Floats:
-    """The 2 × 2 cells of the block itself. Wider windows blur the colours of small things together."""
-    return gather(_mean_and_spread(luv), 2, 2, 0, 1)
+    """Describe each block by the mean and spread of the colours in its own 2 × 2 cells.
+
+    Wider windows would blur the colours of small things together.
+    """
+    return gather(_mean_and_spread(luv), stride=2, size=2)
 
 
 @compiled
 def chroma(luv: Pixels) -> Floats:
-    """u and v as (2, height, width), or no planes for a grey image."""
+    """Return u and v as (2, height, width), or no planes for a grey image."""
     height, width, bands = luv.shape
     planes, source = np.empty((bands - 1, height, width), np.float32), luv.reshape(-1)
     if bands == 3:
@@ -83,7 +85,7 @@ def chroma(luv: Pixels) -> Floats:
 
 @compiled
 def _power_means(luv: Pixels) -> Floats:
-    """(3, height / 4, width / 4, 3): each cell's mean of x, x² and x³ for each band, less its neutral."""
+    """Average x, x² and x³ in each cell, for each band less its neutral: (3, height / 4, width / 4, 3)."""
     height, width, bands = luv.shape
     means = np.zeros((3, height // CELL, width // CELL, 3), np.float64)
     for y in range(height):
@@ -97,7 +99,10 @@ def _power_means(luv: Pixels) -> Floats:
 
 
 def colour_moments(luv: Pixels) -> Floats:
-    """The 9 moments of Qi et al. on 16 × 16 pixels: mean, deviation and cube root of the third moment."""
+    """Compute the 9 colour moments of Qi et al. on 16 × 16 pixels.
+
+    They are each band's mean, its deviation and the cube root of its third moment.
+    """
     mean, square, cube = (
         np.asarray(cv2.blur(cells, (4, 4), anchor=(1, 1), borderType=cv2.BORDER_REPLICATE), np.float64)[
             ::2, ::2

@@ -18,7 +18,7 @@ _NOISE = 0.002  # half a grey level: added before a logarithm, so that a flat bl
 
 
 def block_features(pixels: Pixels, block_sizes: Sequence[int] = BLOCK_SIZES) -> list[Floats]:
-    """One float32 (rows, columns, dims) grid for each block size.
+    """Describe an image's blocks, as one float32 (rows, columns, dims) grid for each block size.
 
     The 27 dims: 3 means, 3 log deviations and 3 skews of Luv, 4 octaves × 4 log energies, 2 of position.
     """
@@ -40,21 +40,21 @@ def block_features(pixels: Pixels, block_sizes: Sequence[int] = BLOCK_SIZES) -> 
 
 
 def _to_paper_size(pixels: Pixels) -> Floats:
-    """Luv / 255, at the paper's area and the image's own aspect."""
+    """Convert to Luv / 255, at the paper's area and the image's own aspect."""
     scaled = to_working_size(pixels, SPATIAL_SIDE)
     rgb = cv2.cvtColor(scaled, cv2.COLOR_GRAY2RGB) if scaled.ndim == 2 else scaled
     return np.divide(cv2.cvtColor(rgb, cv2.COLOR_RGB2Luv), 255, dtype=np.float32)
 
 
 def _positions(rows: int, columns: int) -> Floats:
-    """(2, rows, columns): how far down a block is, and how far from the middle, left and right alike."""
+    """Return how far down each block is, and how far to either side of the middle: (2, rows, columns)."""
     row, column = np.indices((rows, columns)) + 0.5
     return np.array([row / rows, np.abs(column / columns - 0.5)])
 
 
 @cache
 def _gabor_filters() -> list[tuple[Floats, Floats]]:
-    """Even and odd 7×7 filters with a wavelength of 4 pixels, blind to a constant."""
+    """Make even and odd 7 × 7 filters with a wavelength of 4 pixels, which are blind to a constant."""
     y, x = np.mgrid[-3:4, -3:4]
     window = np.exp(-(x * x + y * y) / (2 * 1.6**2))
     window /= window.sum()
@@ -67,7 +67,7 @@ def _gabor_filters() -> list[tuple[Floats, Floats]]:
 
 
 def _gabor_magnitudes(lightness: Floats) -> list[Floats]:
-    """(orientations, height, width) for each level of a Gaussian pyramid."""
+    """Filter each level of a Gaussian pyramid, giving magnitudes (orientations, height, width) for each."""
     octaves: list[Floats] = []
     for _ in range(_OCTAVES):
         responses = [[cv2.filter2D(lightness, -1, part) for part in pair] for pair in _gabor_filters()]
@@ -77,7 +77,7 @@ def _gabor_magnitudes(lightness: Floats) -> list[Floats]:
 
 
 def _block_spans(length: int, size: int) -> Floats:
-    """(blocks, 2): where each block starts and ends, as shares of a side. They reach both borders."""
+    """Return where each block starts and ends, as shares of a side: (blocks, 2). They reach both borders."""
     blocks = max(1, round((length - size) / min(size, _LONGEST_STEP)) + 1)
     extent = size / length if blocks > 1 else 1.0
     starts = np.linspace(0, 1 - extent, blocks)
@@ -85,13 +85,13 @@ def _block_spans(length: int, size: int) -> Floats:
 
 
 def _block_means(planes: Floats, down: Floats, across: Floats) -> Floats:
-    """(planes, height, width) -> (planes, rows, columns)."""
+    """Average planes over blocks: (planes, height, width) -> (planes, rows, columns)."""
     _, height, width = planes.shape
     return _shares(down, height).astype(planes.dtype) @ planes @ _shares(across, width).T.astype(planes.dtype)
 
 
 def _shares(spans: Floats, pixels: int) -> Floats:
-    """(blocks, pixels): each pixel's share of each block along one side."""
+    """Return each pixel's share of each block along one side: (blocks, pixels)."""
     before = np.clip(spans[:, :, None] * pixels - np.arange(pixels), 0, 1)
     covered = before[:, 1] - before[:, 0]
     shares: Floats = covered / covered.sum(axis=1, keepdims=True)

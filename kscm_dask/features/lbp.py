@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from kscm_dask.compute.arrays import Floats
-from kscm_dask.compute.jit import compiled, inner
+from kscm_dask.compute.jit import compiled
 from kscm_dask.features.grid import gather, mirrored_window
 from kscm_dask.images.resize import BLOCK
 
@@ -18,9 +18,12 @@ _FLIPPED = [sum((code >> bit & 1) << (-bit % 8) for bit in range(8)) for code in
 MIRROR = mirrored_window(2, [*_BIN_OF[_FLIPPED].tolist(), BINS - 1])
 
 
-@inner
+@compiled
 def _root_shares(padded: Floats, radius: int, slant: int, threshold: float) -> Floats:
-    """Histograms of cells of 8 pixels, centred on the corners of blocks; those at the border are cut."""
+    """Count the codes in cells of 8 pixels, and return the square root of each code's share.
+
+    The cells are centred on the corners of blocks, so those at the border are cut.
+    """
     height, width = padded.shape[0] - 2 * radius, padded.shape[1] - 2 * radius
     rows, columns = height // BLOCK + 1, width // BLOCK + 1
     cells = np.zeros((rows, columns, BINS), np.float32)
@@ -61,21 +64,13 @@ def _root_shares(padded: Floats, radius: int, slant: int, threshold: float) -> F
     return cells
 
 
-@compiled
-def _descriptors(smooth: Floats, radius: int, slant: int, threshold: float) -> Floats:
-    height, width = smooth.shape
-    padded = np.empty((height + 2 * radius, width + 2 * radius), np.float32)
-    for y in range(len(padded)):  # border pixels repeat
-        source, inside = smooth[min(max(y - radius, 0), height - 1)], padded[y, radius:]
-        for x in range(width):
-            inside[x] = source[x]
-        for x in range(radius):
-            padded[y, x], inside[width + x] = source[0], source[-1]
-    return gather(_root_shares(padded, radius, slant, threshold), 1, 2, 0, 1)
-
-
 def local_binary_patterns(grey: Floats, radius: int, sigma: float, levels: float) -> Floats:
-    """After a blur of `sigma`, a bit is set where a neighbour is brighter by `levels` of 255."""
+    """Describe each block by the histograms of the codes in 2 × 2 cells.
+
+    After a blur of `sigma`, a bit is set where a neighbour at `radius` is brighter by `levels` of 255.
+    """
     taps = 2 * radius + 1
-    smooth = np.asarray(cv2.GaussianBlur(grey, (taps, taps), sigma), np.float32)
-    return _descriptors(smooth, radius, round(radius * 0.5**0.5), levels / 255)
+    smooth = cv2.GaussianBlur(grey, (taps, taps), sigma)
+    padded = cv2.copyMakeBorder(smooth, radius, radius, radius, radius, cv2.BORDER_REPLICATE)
+    cells = _root_shares(np.asarray(padded, np.float32), radius, round(radius * 0.5**0.5), levels / 255)
+    return gather(cells, stride=1, size=2)

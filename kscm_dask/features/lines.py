@@ -6,14 +6,15 @@ import numpy as np
 from kscm_dask.compute.arrays import Floats
 from kscm_dask.compute.jit import compiled
 from kscm_dask.features.grid import CELL, gather, mirrored_window
-from kscm_dask.features.sift import CONTRAST_FLOOR, coarser, normalise
+from kscm_dask.features.sift import CONTRAST_FLOOR, coarser
 
 BINS = 12
 MIRROR = mirrored_window(2, [-k % BINS for k in range(BINS)])
 
 
 @compiled
-def _descriptors(magnitudes: Floats, angles: Floats) -> Floats:
+def _direction_cells(magnitudes: Floats, angles: Floats) -> Floats:
+    """Share each pixel's magnitude between its two nearest directions: (height / 4, width / 4, BINS)."""
     height, width = magnitudes.shape
     cells = np.zeros((height // CELL, width // CELL, BINS), np.float32)
     for y in range(height):
@@ -24,11 +25,15 @@ def _descriptors(magnitudes: Floats, angles: Floats) -> Floats:
             upper = whole * max(place - np.float32(lower), np.float32(0))
             row[x // CELL, lower % BINS] += whole - upper
             row[x // CELL, (lower + 1) % BINS] += upper
-    return normalise(gather(np.sqrt(coarser(cells)), 1, 2, 0, 1), CONTRAST_FLOOR / 2)
+    return cells
 
 
 def line_directions(grey: Floats) -> Floats:
-    """2 × 2 cells of 8 pixels. Scharr's gradient keeps angles truer than central differences do."""
+    """Describe each block by the histograms of line directions in 2 × 2 cells of 8 pixels.
+
+    Scharr's gradient keeps angles truer than central differences do.
+    """
     across, down = (cv2.Scharr(grey, cv2.CV_32F, dx, 1 - dx, scale=1 / 32) for dx in (1, 0))
     magnitudes, angles = cv2.cartToPolar(across, down)
-    return _descriptors(np.asarray(magnitudes, np.float32), np.asarray(angles, np.float32))
+    cells = _direction_cells(np.asarray(magnitudes, np.float32), np.asarray(angles, np.float32))
+    return gather(coarser(cells), stride=1, size=2, root=True, floor=CONTRAST_FLOOR / 2)

@@ -11,7 +11,7 @@ from functools import lru_cache
 import numpy as np
 
 from kscm_dask.compute.arrays import Floats
-from kscm_dask.compute.jit import aligned, compiled, inner, small_products_are_fast
+from kscm_dask.compute.jit import aligned, compiled, small_products_are_fast
 
 NEGLIGIBLE = 1e-6  # of the total variance: the colour of a grey set, for instance
 RUN, SMALL_RUN = 256, 64  # blocks at a time
@@ -27,6 +27,7 @@ class Scatter:
 
     @staticmethod
     def of(descriptors: Floats) -> "Scatter":
+        """Measure the moments of descriptors (count, dims)."""
         # The product runs in float32, so it is taken about the mean.
         mean = descriptors.mean(axis=0, dtype=np.float64)
         centred = descriptors - mean.astype(np.float32)
@@ -39,6 +40,8 @@ class Scatter:
 
 @dataclass(frozen=True)
 class Reduction:
+    """A cue's projection onto its principal components, with each block's position beside them."""
+
     basis: Floats  # (components, dims), the odd ones first
     offset: Floats  # (components,)
     odd_components: int
@@ -46,14 +49,14 @@ class Reduction:
 
     @property
     def odd(self) -> int:
-        """How many leading rows of `reduce` change sign under a flip."""
+        """The number of leading rows of `reduce` that change sign under a flip."""
         return self.odd_components + (self.coordinates > 0)
 
 
 def fit_reduction(
     scatter: Scatter, most: int, mirror: tuple[int, ...] | None, coordinates: float
 ) -> Reduction:
-    """Keep at most `most` components, not whitened, scaled to a total variance of 1."""
+    """Fit PCA, keeping at most `most` components, not whitened, scaled to a total variance of 1."""
     identity = np.eye(len(scatter.total))
     flip = identity if mirror is None else identity[list(mirror)]
     mean = (identity + flip) @ scatter.total / (2 * scatter.count)
@@ -74,62 +77,55 @@ def fit_reduction(
 
 @lru_cache(maxsize=64)
 def _positions(rows: int, columns: int, span: float) -> Floats:
-    """(2, blocks): the column and the row of each block's centre."""
+    """Return the column and the row of each block's centre, within ± `span`: (2, blocks)."""
     down, across = np.mgrid[:rows, :columns] + 0.5
     return np.asarray(span * (2 * np.stack([across / columns, down / rows]) - 1), np.float32).reshape(2, -1)
 
 
-@inner
-def _project(
-    blocks: Floats, basis: Floats, offset: Floats, positions: Floats, placed: int, most: int
-) -> Floats:
-    features = np.empty((len(basis) + 2 * placed, len(blocks)), np.float32)
-    columns, part = (
-        aligned(basis.size).reshape(basis.shape[1], len(basis)),
-        aligned(most * len(basis)).reshape(most, -1),
-    )
-    for k in range(len(basis)):
-        for d in range(len(columns)):
-            columns[d, k] = basis[k, d]
-    for start in range(0, len(blocks), most):
-        run = blocks[start : start + most]
-        np.dot(run, columns, part[: len(run)])
-        for k in range(len(basis)):
-            row, shift = features[placed + k, start:], offset[k]
-            for n in range(len(run)):
-                row[n] = part[n, k] + shift
-    for n in range(len(blocks) * placed):
-        features[0, n], features[-1, n] = positions[0, n], positions[1, n]
-    return features
-
-
 @compiled
-def _project_all(
+def _project(
     grids: tuple[Floats, ...],
     maps: tuple[tuple[Floats, Floats], ...],
     positions: Floats,
-    placed: int,
     most: int,
-) -> list[Floats]:
-    rows, columns, _ = grids[0].shape
-    return [
-        _project(
-            grids[c].reshape(rows * columns, -1), maps[c][0], maps[c][1], positions, placed, most
-        ).reshape(-1, rows, columns)
-        for c in range(len(grids))
-    ]
+    results: tuple[Floats, ...],
+) -> None:
+    """Fill each cue's (features, blocks) from its (blocks, dims), `most` blocks at a time."""
+    for cue in range(len(grids)):
+        blocks, (basis, offset), features = grids[cue], maps[cue], results[cue]
+        placed = (len(features) - len(basis)) // 2  # 1 if the first and the last feature are positions
+        columns = aligned(basis.size).reshape(basis.shape[1], len(basis))
+        part = aligned(most * len(basis)).reshape(most, len(basis))
+        for k in range(len(basis)):
+            for d in range(len(columns)):
+                columns[d, k] = basis[k, d]
+        for start in range(0, len(blocks), most):
+            run = blocks[start : start + most]
+            np.dot(run, columns, part[: len(run)])
+            for k in range(len(basis)):
+                row, shift = features[placed + k, start:], offset[k]
+                for n in range(len(run)):
+                    row[n] = part[n, k] + shift
+        for n in range(len(blocks) * placed):
+            features[0, n], features[-1, n] = positions[0, n], positions[1, n]
 
 
 def reduce_all(grids: Sequence[Floats], reductions: Sequence[Reduction]) -> list[Floats]:
-    """(rows, columns, dims) -> (features, rows, columns): column, odd components, even ones, row.
+    """Project several cues, which share their grid and their coordinates, onto their components.
 
-    The cues share their grid and their coordinates.
+    Each (rows, columns, dims) becomes (features, rows, columns): column, odd components, even ones, row.
     """
     span, maps = reductions[0].coordinates, tuple([(each.basis, each.offset) for each in reductions])
-    blocks = tuple([np.ascontiguousarray(grid, np.float32) for grid in grids])
+    rows, columns, _ = grids[0].shape
+    blocks = tuple([np.ascontiguousarray(grid, np.float32).reshape(rows * columns, -1) for grid in grids])
+    results = tuple(
+        [np.empty((len(basis) + 2 * (span > 0), rows * columns), np.float32) for basis, _ in maps]
+    )
     most = SMALL_RUN if small_products_are_fast() else RUN
-    return _project_all(blocks, maps, _positions(*grids[0].shape[:2], span), int(span > 0), most)
+    _project(blocks, maps, _positions(rows, columns, span), most, results)
+    return [features.reshape(-1, rows, columns) for features in results]
 
 
 def reduce(grid: Floats, reduction: Reduction) -> Floats:
+    """Project one cue onto its components, as `reduce_all` does."""
     return reduce_all([grid], [reduction])[0]

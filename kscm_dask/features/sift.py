@@ -42,7 +42,7 @@ def _share_magnitudes(above: Floats, line: Floats, below: Floats, planes: Floats
 
 @compiled
 def orientation_cells(grey: Floats) -> Floats:
-    """(height / 4, width / 4, 8): mean magnitudes under triangular windows of half-width 4."""
+    """Pool gradients into (height / 4, width / 4, 8) histograms, under triangular windows of half-width 4."""
     height, width = grey.shape
     rows, columns = height // CELL, width // CELL
     planes = np.empty((12, width), np.float32)
@@ -79,9 +79,9 @@ def orientation_cells(grey: Floats) -> Floats:
     return cells
 
 
-@inner
+@brief
 def _smoothed(cells: Floats, stride: int, margin: int) -> Floats:
-    """Cells of twice the size: weights 1, 3, 3, 1 along each axis, from `margin` cells outside the grid."""
+    """Blur cells to twice their size, by weights 1, 3, 3, 1 on each axis, from `margin` cells outside."""
     rows, columns, channels = cells.shape
     flat = cells.reshape(rows, columns * channels)
     line = np.empty(columns * channels, np.float32)
@@ -103,64 +103,41 @@ def _smoothed(cells: Floats, stride: int, margin: int) -> Floats:
     return wide
 
 
-@brief
 def coarser(cells: Floats) -> Floats:
-    """Cells of 8 pixels, centred on the corners of blocks."""
+    """Pool cells of 4 pixels into cells of 8, which are centred on the corners of blocks."""
     return _smoothed(cells, 2, 2)
 
 
-@inner
-def normalise(blocks: Floats, floor: float) -> Floats:
-    """Divide each descriptor by √(‖d‖² + floor), in place."""
-    flat = blocks.reshape(-1, blocks.shape[2])
-    for block in range(len(flat)):
-        descriptor = flat[block]
-        energy = np.float32(floor)
-        for k in range(len(descriptor)):
-            energy += descriptor[k] * descriptor[k]
-        scale = np.float32(1) / np.sqrt(energy)
-        for k in range(len(descriptor)):
-            descriptor[k] *= scale
-    return blocks
-
-
-@inner
-def _root_windows(cells: Floats, stride: int, margin: int, step: int) -> Floats:
-    """√(h / (Σh + floor)) over 4 × 4 cells. The roots are taken on the cells, which are fewer."""
-    return normalise(gather(np.sqrt(cells), stride, 4, margin, step), CONTRAST_FLOOR)
-
-
-@compiled
 def root_sift(cells: Floats, stride: int) -> Floats:
-    return _root_windows(cells, stride, 1, 1)
+    """Compute RootSIFT, √(h / (Σh + floor)), on windows of 4 × 4 cells that are `stride` cells apart."""
+    return gather(cells, stride, size=4, margin=1, root=True, floor=CONTRAST_FLOOR)
 
 
-@compiled
 def wide_sift(coarse: Floats) -> Floats:
-    """On 64 × 64 pixels, from the cells of `coarser`."""
-    return _root_windows(_smoothed(coarse, 1, 1), 1, 3, 2)
+    """Compute RootSIFT on 64 × 64 pixels, from the cells of `coarser`."""
+    return gather(
+        _smoothed(coarse, 1, 1), stride=1, size=4, margin=3, step=2, root=True, floor=CONTRAST_FLOOR
+    )
 
 
-@compiled
-def _opponent(planes: tuple[Floats, ...]) -> Floats:
-    cells = np.zeros((planes[0].shape[0], planes[0].shape[1], 24), np.float32)
-    flat = cells.reshape(-1, 24)
-    for plane in range(len(planes)):
-        source = planes[plane].reshape(-1, 8)
-        for cell in range(len(source)):
-            own, roots = source[cell], flat[cell, 8 * plane :]
-            for k in range(8):
-                roots[k] = np.sqrt(own[k])
-    return normalise(gather(cells, 1, 2, 0, 1), CONTRAST_FLOOR / 2)
+@brief
+def _copy_plane(source: Floats, cells: Floats, plane: int) -> None:
+    """Copy (cells, 8) into one plane's place in (cells, 24), faster than NumPy moves such short rows."""
+    for cell in range(len(source)):
+        own, target = source[cell], cells[cell, 8 * plane :]
+        for k in range(8):
+            target[k] = own[k]
 
 
 def opponent_sift(coarse: Floats, chroma: Floats) -> Floats:
-    """2 × 2 cells of 8 pixels, of grey and of the planes of `chroma`, normalised together."""
-    return _opponent((coarse, *[coarser(orientation_cells(plane)) for plane in chroma]))
+    """Compute RootSIFT on 2 × 2 cells of 8 pixels, of grey and the `chroma` planes, normalised together."""
+    cells = np.zeros((*coarse.shape[:2], 24), np.float32)
+    for plane, own in enumerate([coarse, *(coarser(orientation_cells(plane)) for plane in chroma)]):
+        _copy_plane(own.reshape(-1, 8), cells.reshape(-1, 24), plane)
+    return gather(cells, stride=1, size=2, root=True, floor=CONTRAST_FLOOR / 2)
 
 
-@compiled
 def plain_sift(cells: Floats) -> Floats:
-    """Lowe's descriptor on 16 × 16 pixels: unit length, clipped at 0.2, unit length again."""
-    unit = normalise(gather(cells, 2, 4, 1, 1), 1e-8)
-    return normalise(np.minimum(unit, np.float32(0.2)), 1e-8)
+    """Compute Lowe's descriptor on 16 × 16 pixels: unit length, clipped at 0.2, unit length again."""
+    clipped = np.minimum(gather(cells, stride=2, size=4, margin=1, floor=1e-8), np.float32(0.2))
+    return gather(clipped, stride=1, size=1, floor=1e-8)
