@@ -16,13 +16,16 @@ _MAGNITUDES = 0.625  # the share of components whose absolute values are pooled 
 
 
 def block_shape(height: int, width: int) -> tuple[int, int]:
-    """The rows and columns of keyword blocks that tile an image."""
+    """Return the rows and columns of the keyword blocks that tile an image."""
     rows, columns = working_shape(height, width, BLOCK * _BLOCKS_A_SIDE)
     return rows // BLOCK, columns // BLOCK
 
 
 def in_context(grids: Sequence[Floats], reductions: Sequence[Reduction], shape: tuple[int, int]) -> Floats:
-    """(blocks, inputs) float32, from descriptor grids of any resolutions that each cover the whole image."""
+    """Build the network's float32 inputs, (blocks, inputs), from descriptor grids.
+
+    The grids may have any resolutions, but each covers the whole image.
+    """
     planes = []
     for grid, reduction in zip(grids, reductions, strict=True):
         components = reduce(grid, reduction)
@@ -44,7 +47,7 @@ def _pool(planes: Floats, shape: tuple[int, int], sigma: float) -> Floats:
 
 @lru_cache(maxsize=256)
 def _weights(cells: int, blocks: int, sigma: float) -> Floats:
-    """(blocks, cells): Gaussian weights along one side, wide enough to interpolate and to skip no cell."""
+    """Return Gaussian weights (blocks, cells) along one side, wide enough to interpolate and skip no cell."""
     sigma = max(sigma, 0.4 / cells, 0.25 / blocks)
     distances = (np.arange(blocks)[:, None] + 0.5) / blocks - (np.arange(cells) + 0.5) / cells
     weights = np.exp(-0.5 * (distances / sigma) ** 2)

@@ -47,7 +47,7 @@ def fit_annotator(
     components: int | Sequence[int] = COMPONENTS,
     seed: int = 0,
 ) -> Annotator:
-    """Fit to masked images: `load(i)` gives the pixels and mask of the image whose class is `labels[i]`.
+    """Fit an annotator to masks: `load(i)` gives the pixels and mask of the image of class `labels[i]`.
 
     `describe` turns pixels of any size into descriptor grids, and `components` says how many principal
     components to keep of each. Turn `mirror` off where left and right are different keywords.
@@ -74,7 +74,7 @@ def fit_annotator(
 
 
 def block_shares(mask: Mask, shape: tuple[int, int]) -> tuple[Ints, Floats]:
-    """The keywords in a mask, and their shares of each block's pixels: (rows, columns, present)."""
+    """Return the keywords in a mask, and their shares of each block's pixels: (rows, columns, present)."""
     rows, columns = shape
     height, width = max(mask.shape[0], rows), max(mask.shape[1], columns)  # no block may be empty
     values = cv2.resize(mask, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
@@ -87,7 +87,7 @@ def block_shares(mask: Mask, shape: tuple[int, int]) -> tuple[Ints, Floats]:
 
 
 def _choose(labels: Ints, most: int, random: np.random.Generator) -> list[int]:
-    """Some images at random, as evenly over the classes as they allow."""
+    """Choose some images at random, as evenly over the classes as they allow."""
     order = random.permutation(len(labels))
     return [int(index) for index in order[balanced_prefix(labels[order], np.zeros_like(order), most)]]
 

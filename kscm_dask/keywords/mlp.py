@@ -20,7 +20,7 @@ _HINTED = _BATCH // 4
 
 @dataclass(frozen=True)
 class Network:
-    """logits = max(0, x · hidden + hidden_bias) · output + output_bias."""
+    """The weights of a network whose logits are max(0, x · hidden + hidden_bias) · output + output_bias."""
 
     hidden: Floats  # (inputs, units)
     hidden_bias: Floats  # (units,)
@@ -29,14 +29,14 @@ class Network:
 
 
 def logits(network: Network, inputs: Floats) -> Floats:
-    """(blocks, inputs) -> (blocks, keywords)."""
+    """Run the network: (blocks, inputs) -> (blocks, keywords)."""
     return _units(network, inputs) @ network.output + network.output_bias
 
 
 def fit_network(
     inputs: Floats, targets: Floats, classes: Ints, hints: Floats, random: np.random.Generator
 ) -> Network:
-    """Minimise cross-entropy by AdamW. A row of `targets` holds each keyword's share of a block's pixels.
+    """Train a network by AdamW on cross-entropy. A row of `targets` is each keyword's share of a block.
 
     A quarter of each batch has its class's row of `hints` added to the logits, so that the network
     spends more on the keywords that the class cannot tell apart.
@@ -70,7 +70,10 @@ def fit_network(
 def gradients(
     network: Network, inputs: Floats, targets: Floats, offsets: Floats, kept: Floats
 ) -> list[Floats]:
-    """Of the cross-entropy per labelled pixel, by each field. `kept` multiplies the hidden units."""
+    """Return the gradient of the cross-entropy per labelled pixel, for each field of the network.
+
+    `kept` multiplies the hidden units, for dropout.
+    """
     units = _units(network, inputs) * kept
     scores = units @ network.output + network.output_bias + offsets
     odds = np.exp(np.maximum(scores - scores.max(axis=1, keepdims=True), -30))
@@ -85,7 +88,10 @@ def _units(network: Network, inputs: Floats) -> Floats:
 
 
 def _scaling(inputs: Floats) -> tuple[Floats, Floats]:
-    """Halfway to whitening, at a mean variance of 1: minor components count, but less than major ones."""
+    """Return the inputs' mean, and scales that take them halfway to whitening at a mean variance of 1.
+
+    Minor components then count, but less than major ones.
+    """
     sample = inputs[:: max(1, len(inputs) // 10_000)]
     deviation = sample.std(axis=0) + 1e-3
     return sample.mean(axis=0), 1 / np.sqrt(deviation * deviation.mean())

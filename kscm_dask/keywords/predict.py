@@ -28,7 +28,7 @@ _CHAIN_WEIGHT = 0.5
 
 @dataclass(frozen=True)
 class Annotator:
-    """One SHMM for each class. They share their emissions, which a network gives."""
+    """A model of block keywords: one SHMM for each class, all with the emissions of one network."""
 
     keywords: Ints  # (states,): the keyword of each state; those in no mask have none
     reductions: tuple[Reduction, ...]  # one for each descriptor grid
@@ -41,7 +41,7 @@ class Annotator:
 def annotate(
     annotator: Annotator, grids: Sequence[Floats], class_probabilities: Floats, size: tuple[int, int]
 ) -> Mask:
-    """The keyword of each pixel of an image whose (height, width) is `size`."""
+    """Predict the keyword of each pixel of an image whose (height, width) is `size`."""
     posteriors = block_posteriors(annotator, grids, class_probabilities, block_shape(*size))
     return paint(posteriors, annotator.keywords, size)
 
@@ -49,7 +49,7 @@ def annotate(
 def block_posteriors(
     annotator: Annotator, grids: Sequence[Floats], class_probabilities: Floats, shape: tuple[int, int]
 ) -> Floats:
-    """(rows, columns, states): the smoothed posteriors of the likeliest classes' SHMMs, mixed."""
+    """Mix the smoothed posteriors of the likeliest classes' SHMMs into (rows, columns, states)."""
     scores = logits(annotator.network, in_context(grids, annotator.reductions, shape)).reshape(*shape, -1)
     scaled_likelihoods = scores - np.log(annotator.shares)  # P(x | q) ∝ P(q | x) / P(q)
     mixed = np.zeros(scores.shape)
@@ -77,7 +77,7 @@ def paint(posteriors: Floats, keywords: Ints, size: tuple[int, int]) -> Mask:
 
 
 def _plausible(log_odds: Floats) -> Ints:
-    """The states that come close to winning some block on its own evidence."""
+    """Return the states that come close to winning some block on its own evidence."""
     closest = (log_odds - log_odds.max(axis=2, keepdims=True)).max(axis=(0, 1))
     wins = np.bincount(log_odds.argmax(axis=2).ravel(), minlength=len(closest))
     states = np.argsort(-(wins + closest), kind="stable")[:_MOST_STATES]

@@ -17,7 +17,7 @@ _MOST_BLOCKS = 50_000  # bounds the time and memory of one class
 
 @dataclass(frozen=True)
 class SHMM:
-    """λ = (H, V, B, π)."""
+    """A spatial HMM, the paper's λ = (H, V, B, π)."""
 
     transitions: Transitions
     emissions: Gaussians
@@ -26,7 +26,7 @@ class SHMM:
 def fit_class(
     grids: Sequence[Floats], pooled: Pooled, seed: int = 0, states: int = STATES, steps: int = 2
 ) -> SHMM:
-    """k-means, then `steps` of EM, on one class's (rows, columns, dims) grids of one block size."""
+    """Fit an SHMM to one class's (rows, columns, dims) grids of one block size, by k-means and then EM."""
     random = np.random.default_rng(seed)
     grids = _subsample(grids, random)
     blocks = flatten(grids).astype(np.float64)
@@ -48,13 +48,13 @@ def fit_class(
 
 
 def score_classes(models: Sequence[SHMM], grid: Floats) -> Floats:
-    """(classes,): the log-likelihood per block of one image's grid under each class's model."""
+    """Return the log-likelihood per block of one image's grid under each class's model."""
     totals = [log_likelihood(model.transitions, log_densities(model.emissions, grid)) for model in models]
     return np.asarray(np.divide(totals, grid.shape[0] * grid.shape[1]))
 
 
 def regions(model: SHMM, grid: Floats) -> Floats:
-    """(rows, columns, states): 1 for the decoded state of each block."""
+    """Decode a grid into (rows, columns, states), which is 1 for the state of each block."""
     states = decode(model.transitions, log_densities(model.emissions, grid))
     return np.eye(len(model.transitions.initial), dtype=np.float32)[states]
 

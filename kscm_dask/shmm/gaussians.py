@@ -22,14 +22,14 @@ class Pooled:
 
 @dataclass(frozen=True)
 class Gaussians:
-    """log density = log_peak − ½‖whitening · [x, 1]‖²."""
+    """A Gaussian for each state, whose log density is log_peak − ½‖whitening · [x, 1]‖²."""
 
     whitening: Floats  # (states, dims, dims + 1), float32
     log_peak: Floats  # (states,)
 
 
 def flatten(grids: Sequence[Floats]) -> Floats:
-    """The blocks of some (rows, columns, dims) grids, as (blocks, dims)."""
+    """Join the blocks of some (rows, columns, dims) grids into (blocks, dims)."""
     return np.concatenate([grid.reshape(-1, grid.shape[2]) for grid in grids])
 
 
@@ -41,7 +41,10 @@ def pool_blocks(grids: Sequence[Floats]) -> Pooled:
 
 
 def fit_gaussians(blocks: Floats, posteriors: Floats, pooled: Pooled) -> Gaussians:
-    """The M-step, from (blocks, dims) and (blocks, states). A state that saw nothing is the pooled one."""
+    """Fit each state's Gaussian to blocks (blocks, dims), weighted by posteriors (blocks, states).
+
+    A state that saw nothing gets the pooled Gaussian.
+    """
     ridge = _RIDGE * np.diag(np.diag(pooled.covariance))
     whitening, log_peak = [], []
     for weights in posteriors.T:
@@ -57,7 +60,7 @@ def fit_gaussians(blocks: Floats, posteriors: Floats, pooled: Pooled) -> Gaussia
 
 
 def log_densities(gaussians: Gaussians, grid: Floats) -> Floats:
-    """(rows, columns, dims) -> (rows, columns, states)."""
+    """Return each block's log density in each state: (rows, columns, dims) -> (rows, columns, states)."""
     rows, columns, dims = grid.shape
     blocks = np.ones((rows * columns, dims + 1), np.float32)
     blocks[:, :dims] = grid.reshape(-1, dims)

@@ -27,13 +27,13 @@ class Smoothed:
 
 
 def log_likelihood(transitions: Transitions, log_emissions: Floats) -> float:
-    """log P(grid), from each block's log-likelihood in each state, (rows, columns, states)."""
+    """Return log P(grid), from each block's log-likelihood in each state, (rows, columns, states)."""
     emissions, log_scale = _rescale(log_emissions)
     return _forward(_by_state(transitions), emissions)[1] + log_scale
 
 
 def smooth(transitions: Transitions, log_emissions: Floats) -> Smoothed:
-    """Each block's posterior given the whole grid, and the expected counts that EM needs."""
+    """Compute each block's posterior given the whole grid, and the expected counts that EM needs."""
     emissions, log_scale = _rescale(log_emissions)
     table = _by_state(transitions)
     filtered, log_evidence = _forward(table, emissions)
@@ -43,7 +43,7 @@ def smooth(transitions: Transitions, log_emissions: Floats) -> Smoothed:
 
 
 def decode(transitions: Transitions, log_emissions: Floats) -> Ints:
-    """Each block's most probable state: the choice with the fewest wrong blocks on average."""
+    """Return each block's most probable state, which gives the fewest wrong blocks on average."""
     states: Ints = smooth(transitions, log_emissions).posteriors.argmax(axis=2)
     return states
 
@@ -55,7 +55,7 @@ def _rescale(log_emissions: Floats) -> tuple[Floats, float]:
 
 
 def _by_state(transitions: Transitions) -> Floats:
-    """(states, pairs of neighbours): the long axis comes last, so that the inner loops vectorise."""
+    """Arrange the table as (states, pairs of neighbours). With the long axis last, inner loops vectorise."""
     return np.ascontiguousarray(transitions.table().reshape(-1, len(transitions.initial)).T)
 
 
@@ -93,7 +93,10 @@ def _forward(table: Floats, emissions: Floats) -> tuple[Floats, float]:
 
 @compiled
 def _backward(table: Floats, emissions: Floats, filtered: Floats) -> tuple[Floats, Floats]:
-    """In reverse order, each block tells its two neighbours how well their states explain what follows."""
+    """Smooth in reverse raster order, and return the posteriors and the expected counts.
+
+    Each block tells its two neighbours how well their states explain what follows.
+    """
     rows, columns, states = emissions.shape
     size = states + 1
     future = np.ones(filtered.shape)  # the product of the messages from the right and from below

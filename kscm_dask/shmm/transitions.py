@@ -13,14 +13,17 @@ from kscm_dask.compute.arrays import Floats, Ints, normalise
 
 @dataclass(frozen=True)
 class Transitions:
-    """P(q | left = l, up = u) ∝ H[l, q]·V[u, q]; H alone in the first row, V alone in the first column."""
+    """The probabilities of a block's state, given those of its left and upper neighbours.
+
+    P(q | left = l, up = u) ∝ H[l, q]·V[u, q]; H alone in the first row, V alone in the first column.
+    """
 
     horizontal: Floats  # (states, states), positive, rows sum to 1
     vertical: Floats  # (states, states), likewise
     initial: Floats  # (states,)
 
     def table(self) -> Floats:
-        """P(state | left, up), as (states + 1, states + 1, states)."""
+        """Return P(state | left, up), as (states + 1, states + 1, states)."""
         product = _with_border(self.horizontal)[:, None] * _with_border(self.vertical)[None]
         product[-1, -1] = self.initial
         return normalise(product)
@@ -40,9 +43,9 @@ def count_transitions(labels: Ints, states: int) -> Floats:
 
 
 def fit_transitions(counts: Floats, pseudocount: float = 0.5, steps: int = 30) -> Transitions:
-    """Start from the counted pairs, then raise Σ counts·log P(state | left, up) at each step.
+    """Fit H, V and π to counted triples, raising Σ counts·log P(state | left, up) at each step.
 
-    Counted pairs alone are biased: the product of H and V uses what both neighbours share twice.
+    It starts from the counted pairs, which are biased: H·V uses what both neighbours share twice.
     """
     counts = counts.copy()
     counts[-1] += pseudocount  # on the border H, V and π act alone, so this is a Dirichlet prior on each
@@ -56,7 +59,7 @@ def fit_transitions(counts: Floats, pseudocount: float = 0.5, steps: int = 30) -
 
 
 def _refit(own: Floats, other: Floats, counts: Floats) -> Floats:
-    """One minorise-maximise step on one matrix; counts are [own neighbour, other neighbour, state]."""
+    """Take one minorise-maximise step on one matrix; counts are [own neighbour, other neighbour, state]."""
     other = _with_border(other)
     exposure = (counts.sum(axis=2) / (own @ other.T)) @ other
     return normalise(counts.sum(axis=1) / exposure)

@@ -81,6 +81,22 @@ def adapt_by_relevance(mixture, seen, relevance):
     return means, np.maximum(second - means**2, 0.05 * mixture.variances)
 
 
+def smoothed_shares(counts, prior, strength):
+    """Each row's shares after `strength` more draws from the prior, none of them below 1e-6."""
+    drawn = np.asarray(counts, float) + strength * prior
+    shares = np.maximum(drawn / drawn.sum(axis=-1, keepdims=True), 1e-6)
+    return shares / shares.sum(axis=-1, keepdims=True)
+
+
+def adapt_layout(prior, model, features, strength):
+    """The M-step of the hidden chain, from the posteriors of all assignments under both trees."""
+    _, posteriors, edges = zip(*(enumerate_states(model, features, tree) for tree in TREES), strict=True)
+    posterior = np.mean(posteriors, axis=0)
+    counts = {name: np.mean([each[name] for each in edges], axis=0) for name in ("horizontal", "vertical")}
+    counts |= {"initial": posterior[:, 0, 0], "usage": posterior.sum(axis=(1, 2))}
+    return Layout(**{name: smoothed_shares(counts[name], getattr(prior, name), strength) for name in counts})
+
+
 def discrete_kl(p, q):
     return np.sum(p * np.log(p.astype(float) / q), axis=-1)
 

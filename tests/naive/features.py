@@ -140,3 +140,27 @@ def coherence_and_contrast(grey, cell):
     cells -= cells.mean()
     products = np.r_[np.ravel(cells[:, 1:] * cells[:, :-1]), np.ravel(cells[1:] * cells[:-1])]
     return products.mean() / np.mean(cells**2), grey.std()
+
+
+def sift(pixels):
+    """Lowe's descriptor: unit length, clipped at 0.2, unit length again."""
+    cells, offsets = orientation_cells(grey_of(pixels)), np.arange(-1, 3)
+
+    def descriptor(i, j):
+        histograms = window(cells, 2 * i + offsets, 2 * j + offsets)
+        clipped = np.minimum(histograms / np.linalg.norm(histograms), 0.2)
+        return clipped / np.linalg.norm(clipped)
+
+    return per_block(blocks_in(pixels), descriptor)
+
+
+def reduce(grid, reduction):
+    """Each block's components, between its column and its row if the reduction has coordinates."""
+    rows, columns, _ = grid.shape
+
+    def features(i, j):
+        components = reduction.basis.astype(float) @ grid[i, j] + reduction.offset
+        across, down = reduction.coordinates * (2 * (np.array([j, i]) + 0.5) / [columns, rows] - 1)
+        return [across, *components, down] if reduction.coordinates else components
+
+    return np.moveaxis(per_block((rows, columns), features), 2, 0)

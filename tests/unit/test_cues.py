@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from kscm_dask.config import GRID_CUES
 from kscm_dask.features.cues import BUILT_IN, describe
-from kscm_dask.features.pca import Scatter, fit_reduction, reduce
+from kscm_dask.features.pca import Scatter, fit_reduction, reduce, reduce_all
 from kscm_dask.features.typicality import measure_typicality
 from kscm_dask.images.resize import to_working_size, working_shape
 from tests.naive import features as naive
@@ -20,9 +20,7 @@ def picture(seed, rows=3, columns=5):
 pictures = st.builds(picture, st.integers(0, 999), st.integers(2, 4), st.integers(2, 5))
 
 
-@pytest.mark.parametrize(
-    "cue", ["sift16", "sift32", "sift64", "opponent", "lbp", "lbp3", "lines", "colour", "moments"]
-)
+@pytest.mark.parametrize("cue", GRID_CUES)
 @pytest.mark.parametrize("shape", [(2, 2), (3, 9)])
 def test_each_cue_equals_its_slow_twin(cue, shape):
     pixels = picture(0, *shape)
@@ -45,6 +43,19 @@ def test_a_flip_negates_the_odd_features(pixels, cue):
     expected = reduce(own, reduction)[..., ::-1].copy()
     expected[: reduction.odd] *= -1
     np.testing.assert_allclose(reduce(flipped, reduction), expected, atol=0.02)
+
+
+@pytest.mark.parametrize("coordinates", [0, 0.5])
+@pytest.mark.parametrize("shape", [(1, 1), (3, 5), (17, 19)])
+def test_reduction_equals_its_slow_twin(shape, coordinates):
+    rng = np.random.default_rng(0)
+    grids = [rng.normal(1, 1, (*shape, dims)).astype(np.float32) for dims in (9, 4)]
+    reductions = [
+        fit_reduction(Scatter.of(rng.normal(1, 1, (50, grid.shape[2]))), 6, None, coordinates)
+        for grid in grids
+    ]
+    for ours, grid, reduction in zip(reduce_all(grids, reductions), grids, reductions, strict=True):
+        np.testing.assert_allclose(ours, naive.reduce(grid, reduction), atol=1e-5)
 
 
 @pytest.mark.parametrize("rows, columns, cell", [(3, 5, 1), (12, 20, 4)])

@@ -1,6 +1,7 @@
 import operator
 from dataclasses import replace
 from functools import reduce
+from itertools import combinations
 
 import numpy as np
 import pytest
@@ -8,8 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kscm_dask.dthmm import updates
+from kscm_dask.dthmm.emissions import work_arrays
 from kscm_dask.dthmm.inference import EStep
 from kscm_dask.dthmm.initialisation import initial_model
+from kscm_dask.dthmm.trees import expected_visits
 from tests.naive import dthmm as naive
 
 rngs = st.builds(np.random.default_rng, st.integers(0, 9999))
@@ -81,6 +84,13 @@ def test_runs_and_groups_leave_the_moments_as_they_are(small, rng, shape, gaussi
     np.testing.assert_allclose(view.responsibilities[0].sum(axis=1), expected[..., -1].ravel(), atol=0.01)
 
 
+def test_an_images_work_arrays_are_separate_aligned_parts_of_one_allocation():
+    cues = work_arrays([np.empty((6, 5)), np.empty((9, 3))], views=2, states=3, blocks=301, small=True)
+    arrays = [array for cue in cues for array in cue]
+    assert all(array.base is arrays[0].base is not None and array.ctypes.data % 64 == 0 for array in arrays)
+    assert not any(np.shares_memory(*pair) for pair in combinations(arrays, 2))
+
+
 def test_blocks_far_from_every_gaussian_give_finite_statistics():
     rng = np.random.default_rng(0)
     model = naive.random_model(rng, states=4)
@@ -117,6 +127,43 @@ def test_relevance_adaptation_follows_its_formula(rng, relevance):
         means, variances = naive.adapt_by_relevance(prior, moments.astype(float), relevance)
         np.testing.assert_allclose(ours.means, means, atol=1e-5)
         np.testing.assert_allclose(ours.variances, variances, atol=1e-4)
+        weights = naive.smoothed_shares(moments[..., -1], prior.weights, relevance)
+        np.testing.assert_allclose(ours.weights, weights, atol=1e-5)
+
+
+@given(rngs, st.floats(0.5, 64))
+def test_every_m_step_of_the_layout_equals_its_slow_twin(rng, relevance):
+    reference, previous = naive.random_model(rng), naive.random_model(rng)
+    features = naive.sample(previous, (2, 3), rng)
+    seen = EStep(previous)(features)
+    for ours, prior, strength in (
+        (updates.maximise(previous, seen), previous, updates.UNSEEN),
+        (updates.adapt_by_relevance(reference, seen, relevance), reference, relevance),
+        (updates.adapt_by_interpolation(reference, previous, seen), reference, 1),
+    ):
+        for name, expected in vars(naive.adapt_layout(prior.layout, previous, features, strength)).items():
+            np.testing.assert_allclose(getattr(ours.layout, name), expected, atol=5e-4)
+
+
+def test_a_transition_that_was_never_seen_stays_possible():
+    rng = np.random.default_rng(0)
+    model = naive.random_model(rng)
+    seen = replace(
+        EStep(model)(naive.sample(model, (2, 2), rng)), horizontal=1e6 * np.eye(2, dtype=np.float32)
+    )
+    expected = naive.smoothed_shares(seen.horizontal, model.layout.horizontal, updates.UNSEEN)
+    np.testing.assert_allclose(updates.maximise(model, seen).layout.horizontal, expected, rtol=1e-5)
+
+
+def test_expected_visits_are_the_posteriors_of_blocks_that_say_nothing():
+    model = naive.random_model(np.random.default_rng(0))
+    features = naive.sample(model, (2, 3), np.random.default_rng(1))
+    each = [naive.enumerate_states(model, features, tree, temper=0) for tree in naive.TREES]
+    counts = [
+        [posterior.sum(axis=(1, 2)), edges["horizontal"].sum(axis=1), edges["vertical"].sum(axis=1)]
+        for _, posterior, edges in each
+    ]
+    np.testing.assert_allclose(expected_visits(model.layout, 2, 3), np.mean(counts, axis=0), atol=1e-5)
 
 
 def test_equation_24_moves_the_means_three_tenths_of_the_way():
