@@ -1,0 +1,120 @@
+"""Masks that are drawn from annotation files."""
+
+import posixpath
+from collections.abc import Collection, Mapping, Sequence
+from functools import partial
+
+from kscm_dask.errors import KSCMError
+from kscm_dask.images.annotations import OWN_IMAGE, UnknownFormatError, read_annotations
+from kscm_dask.images.mask_legend import Vocabulary
+from kscm_dask.images.masks import UNLABELLED
+from kscm_dask.images.shapes import Drawing
+from kscm_dask.pipeline.mask_sets import MaskRef, faults_error, read_each, some_of
+from kscm_storage.file_names import as_label
+from kscm_storage.locations import read_bytes
+from kscm_storage.mask_names import suffix
+from kscm_storage.masks import MOST_KEYWORDS, match_files, means_unlabelled
+from kscm_storage.sources import Source
+
+BACKGROUND = "background"
+
+Drawn = dict[int, tuple[str, Drawing]]  # by an image's place in the list: a name for messages, and its shapes
+
+
+def find_drawings(files: Sequence[Source], images: Mapping[int, Source], must_be_known: bool) -> Drawn:
+    """Give images their shapes, from files named after them or, failing that, from COCO files.
+
+    Unless `must_be_known`, files in other formats are passed over.
+    """
+    named = [each[0] for each in match_files(files, images.values()).values()]
+    lists = [file for file in files if suffix(file.relative) == ".json" or must_be_known]
+    contents = _read_all(named, must_be_known) or _read_all(lists, must_be_known)
+    drawings: dict[str, tuple[str, Drawing]] = {}
+    entries = []
+    for file, content in contents:
+        # The files in train/ and valid/ may each list a 1.jpg.
+        folder = posixpath.dirname(file.relative) if len(contents) > 1 else ""
+        for path, drawing in content.items():
+            entry = file
+            if path != OWN_IMAGE:
+                relative = posixpath.join(folder, path.replace("\\", "/"))
+                entry = Source(f"{file.url}#{path}", f"{file.name} ({path})", relative)
+            drawings[entry.url] = entry.name, drawing
+            entries.append(entry)
+    matched = match_files(entries, images.values())
+    if must_be_known and len(images) == 1 and files[0].url in drawings:  # its name then does not matter
+        return dict.fromkeys(images, drawings[files[0].url])
+    return {at: drawings[matched[image.url][0].url] for at, image in images.items() if image.url in matched}
+
+
+def own_drawings(files: Mapping[int, Source]) -> Drawn:
+    """Read the one annotation file that was given for each image."""
+    contents = _read_all(list(files.values()), must_be_known=True)
+    if several := {
+        file.name: "pass a file of many images as `masks` itself" for file, c in contents if len(c) != 1
+    }:
+        raise faults_error(several, "annotation files")
+    return {at: (file.name, *content.values()) for at, (file, content) in zip(files, contents, strict=True)}
+
+
+def drawing_masks(
+    drawn: Drawn, words: Vocabulary | None, unlabelled: Collection[str], known: Sequence[str]
+) -> tuple[tuple[str, ...], dict[int, MaskRef]]:
+    """Number the shapes' labels. Returns the keywords, and a mask for each of `drawn`.
+
+    `words` are the keywords that were given, `unlabelled` what the user names so, and `known` a model's
+    keywords. The pixels outside all shapes have the keyword BACKGROUND.
+    """
+    examples = {shape.label: name for name, drawing in reversed(drawn.values()) for shape in drawing.shapes}
+    names = list(words.names if words else known)
+    background = next(filter(_is_background, [*names, *map(as_label, examples)]), BACKGROUND)
+    ignored = {*unlabelled, *([background] if {BACKGROUND, "0"} & {*unlabelled} else [])}
+    if unused := ignored - {background, BACKGROUND, "0", str(UNLABELLED), *names, *map(as_label, examples)}:
+        raise KSCMError(f"`unlabelled` names {some_of(sorted(unused))}, which is not the label of any shape")
+    if known and background not in names:  # the model was taught on the shapes alone
+        ignored.add(background)
+    labels = {as_label(label) for label in examples if not means_unlabelled(label)} - ignored
+    new = sorted(labels - {*names, background})
+    if words and new:
+        where = {as_label(label): name for label, name in examples.items()}
+        raise KSCMError(
+            f"`keywords` lacks {some_of([f'{label} (in {where[label]})' for label in new])}; "
+            "add each label, name it with `unlabelled`, or leave `keywords` out"
+        )
+    names += [background] * (background not in {*names, *ignored}) + new
+    if len(names) > MOST_KEYWORDS:
+        raise KSCMError(f"the shapes have {len(names)} labels; there may be at most {MOST_KEYWORDS}")
+    taught = labels | {background} - ignored
+    if len(taught) < 2 and not known:
+        raise KSCMError(
+            f"the annotations would teach only the keyword {min(taught)}; at least two are needed"
+            if taught
+            else "the annotations label no pixel"
+        )
+
+    def index(label: str) -> int:
+        return names.index(as_label(label)) if as_label(label) in taught else UNLABELLED
+
+    masks = {}
+    for place, (name, drawing) in drawn.items():
+        index_of = {shape.label: index(shape.label) for shape in drawing.shapes}
+        masks[place] = MaskRef(name, partial(drawing.paint, index_of, index(background)))
+    return tuple(names), masks
+
+
+def _is_background(name: str) -> bool:
+    return name.lower().strip("_") == BACKGROUND
+
+
+def _read_all(files: Sequence[Source], must_be_known: bool) -> list[tuple[Source, dict[str, Drawing]]]:
+    """Parse annotation files. Unless `must_be_known`, those in other formats are passed over."""
+    found = list(
+        zip(files, read_each(lambda file: read_annotations(read_bytes(file.url)), files), strict=True)
+    )
+    if faults := {
+        file.name: each
+        for file, each in found
+        if isinstance(each, KSCMError) and (must_be_known or not isinstance(each, UnknownFormatError))
+    }:
+        raise faults_error(faults, "annotation files")
+    return [(file, each) for file, each in found if not isinstance(each, KSCMError)]

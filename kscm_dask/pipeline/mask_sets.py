@@ -1,0 +1,75 @@
+"""What `find_masks` returns, and what its two kinds of input share."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import TypeVar
+
+from kscm_dask.compute.arrays import Pixels
+from kscm_dask.errors import KSCMError
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_THREADS = 4  # they mostly wait for a disk or a store
+_EXAMPLES = 3
+
+
+class MaskRef:
+    """One image's mask, which a worker can read. `name` is for messages."""
+
+    def __init__(self, name: str, load: Callable[[tuple[int, int]], Pixels]) -> None:
+        self.name, self._load = name, load
+
+    def read(self, size: tuple[int, int]) -> Pixels:
+        """Read the mask as keyword indices, with 255 for unlabelled pixels.
+
+        `size` is the upright image's (height, width). Raises a KSCMError that names the mask.
+        """
+        try:
+            return self._load(size)
+        except KSCMError as error:
+            raise KSCMError(f"{self.name}: {error}") from error
+
+
+@dataclass(frozen=True)
+class Masks:
+    """The masks of a list of images."""
+
+    keywords: tuple[str, ...]  # by index; "" where an index has none
+    of_image: tuple[MaskRef | None, ...]  # in the images' order
+    mask_urls: frozenset[str] = frozenset()  # of masks and their previews, which are not training images
+
+
+def read_each(read: Callable[[T], R], files: Sequence[T]) -> list[R | KSCMError]:
+    """Read some files side by side. One that cannot be read gives its error."""
+
+    def attempt(file: T) -> R | KSCMError:
+        try:
+            return read(file)
+        except KSCMError as error:
+            return error
+
+    with ThreadPoolExecutor(_THREADS) as pool:
+        return list(pool.map(attempt, files))
+
+
+def faults_error(faults: Mapping[str, object], things: str) -> KSCMError:
+    """Make one error of the causes in many files, by name, with a few examples and the count of each."""
+    files: dict[str, list[str]] = defaultdict(list)
+    for name, cause in faults.items():
+        files[str(cause)].append(name)
+    commonest = sorted(files.items(), key=lambda item: -len(item[1]))[:_EXAMPLES]
+    lines = [f"{some_of(names)}: {cause}" for cause, names in commonest]
+    if len(faults) == 1:
+        return KSCMError(lines[0])
+    if rest := len(faults) - sum(len(names) for _, names in commonest):
+        lines.append(f"and {rest} more")
+    return KSCMError("\n  ".join([f"cannot use {len(faults)} {things}:", *lines]))
+
+
+def some_of(names: Sequence[str]) -> str:
+    """List the first few names, and count the others."""
+    rest = len(names) - _EXAMPLES
+    return ", ".join(names[:_EXAMPLES]) + (f" and {rest} more" if rest > 0 else "")
