@@ -121,7 +121,7 @@ def test_a_missing_extra_or_hub_gets_one_line(data, tmp_path):
     arguments = "train", data / "train", "-o", tmp_path / "m", "--preset", "deep"
     offline = kscm(*arguments, status=1, env={"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path)}).stderr
     assert offline.count("\n") == 1
-    assert "pass their folder as" in offline
+    assert "pass the folder as" in offline
     without_torch = "import sys; sys.modules['torch'] = None; from kscm_cli.app import main; main()"
     done = subprocess.run([KSCM[0], "-c", without_torch, *arguments], capture_output=True, text=True)
     assert (done.returncode, done.stderr.count("\n")) == (1, 1)

@@ -18,7 +18,9 @@ def require_packages(name: str, packages: Sequence[str]) -> None:
         )
 
 
-def find_folder(name: str, needed: Sequence[str], patterns: Sequence[str]) -> Path:
+def find_folder(
+    name: str, needed: Sequence[str], patterns: Sequence[str], revision: str | None = None
+) -> Path:
     """Return the folder of that name, or else the hub's copy of the repository of that name.
 
     The hub is not asked if its cache has every `needed` file. Otherwise it is asked for all files
@@ -26,18 +28,20 @@ def find_folder(name: str, needed: Sequence[str], patterns: Sequence[str]) -> Pa
     """
     if Path(name).is_dir():
         return Path(name)
-    from huggingface_hub import snapshot_download, try_to_load_from_cache
+    from huggingface_hub import model_info, snapshot_download, try_to_load_from_cache
 
     try:
-        cached = [try_to_load_from_cache(name, each) for each in needed]
+        cached = [try_to_load_from_cache(name, each, revision=revision) for each in needed]
         if all(isinstance(path, str) for path in cached):
             return Path(str(cached[0])).parent
-        return Path(snapshot_download(name, allow_patterns=list(patterns)))
+        if revision:  # fails at once without a network, where a pinned download would retry aloud for 20 s
+            model_info(name, revision=revision)
+        return Path(snapshot_download(name, revision=revision, allow_patterns=list(patterns)))
     except Exception as error:  # the hub's client raises many kinds
         raise KSCMError(
             f"the backbone {name} is no folder, and the Hugging Face hub did not serve it "
             f"({type(error).__name__}); check the name and the network, or download "
-            f"{', '.join(needed)} elsewhere and pass their folder as `backbone`"
+            f"{', '.join(needed)} elsewhere and pass the folder as `backbone`"
         ) from None
 
 

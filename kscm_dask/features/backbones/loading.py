@@ -4,73 +4,117 @@ import dataclasses
 import threading
 from functools import lru_cache
 from pathlib import Path
+from typing import Protocol
 
 from kscm_dask.errors import KSCMError
-from kscm_dask.features.backbones.files import find_folder, read_json, require_packages, sha256
-from kscm_dask.features.backbones.normalisation import PREPROCESSOR, PROCESSOR, read_normalisation
+from kscm_dask.features.backbones import mobilenet, onnx_file, transformers_folder
+from kscm_dask.features.backbones.files import read_json
 from kscm_dask.features.backbones.records import Backbone, Network
 
-_NETWORK_FILES = ["config.json", "model.safetensors"]
-_PATTERNS = ["config.json", PREPROCESSOR, PROCESSOR, "model*.safetensors", "model.safetensors.index.json"]
 _loading = threading.Lock()
 
 
+class _Kind(Protocol):
+    """What the module for each kind of backbone offers."""
+
+    def identify(self, name: str, side: int | None) -> Backbone: ...
+    def hash_weights(self, name: str) -> str: ...
+    def load(self, backbone: Backbone, device: str) -> Network: ...
+
+
 def identify(name: str, side: int | None = None) -> Backbone:
-    """Fetch a backbone if it is not here yet, and describe it for a model file. This imports no torch."""
-    folder = _folder(name, [*_NETWORK_FILES, PREPROCESSOR])
-    weights = _weights(name, folder)
-    if (normalisation := read_normalisation(folder)) is None:
-        raise KSCMError(
-            f"the backbone {name} has no {PREPROCESSOR}, so how it scales pixels is unknown; "
-            "put that file in a folder with its other files, and pass the folder as `backbone`"
-        )
-    return Backbone(_absolute(name), weights, *normalisation, side)
+    """Fetch a backbone if it is not here yet, and describe it for a model file. This imports no torch.
+
+    Parameters
+    ----------
+    name : str
+        A name on the Hugging Face hub, a folder with such a repository's files, or a file that ends in
+        ``.onnx``.
+    side : int, optional
+        Images are resized to this many pixels square for the network. The default is the network's own.
+        A vision transformer rounds it to whole patches, and an ONNX file of a fixed size keeps that size.
+
+    Returns
+    -------
+    Backbone
+        The network's name, the hash of its weights, its pixel scaling and its cues.
+    """
+    name = _absolute(name)
+    return _kind(name).identify(name, side)
 
 
 def require(backbone: Backbone, name: str | None = None) -> Backbone:
-    """Find the same weights under the recorded name or another."""
-    name = name or backbone.name
-    if backbone.mean is None:
-        found = identify(name)
-        backbone = dataclasses.replace(backbone, mean=found.mean, deviation=found.deviation)
-        weights = found.weights
-    else:
-        weights = _weights(name, _folder(name, _NETWORK_FILES))
-    if weights != backbone.weights:
+    """Find the weights that a model was trained with, and refuse any others.
+
+    Parameters
+    ----------
+    backbone : Backbone
+        As the model stores it.
+    name : str, optional
+        Where the weights are now, if not under the stored name.
+
+    Returns
+    -------
+    Backbone
+        The same record with that name. The stored pixel scaling and side stay.
+    """
+    name = _absolute(name or backbone.name)
+    if (weights := _kind(name).hash_weights(name)) != backbone.weights:
         raise KSCMError(
             f"the model was trained with the weights {backbone.weights[:12]} of {backbone.name}, but "
             f"{name} has {weights[:12]}; pass a copy of the former as `backbone`, or train again"
         )
-    return dataclasses.replace(backbone, name=_absolute(name))
+    if backbone.mean is None:  # a model file of format 2
+        return identify(name)
+    return dataclasses.replace(backbone, name=name)
 
 
 def load_network(backbone: Backbone, device: str) -> Network:
-    """Load a backbone once a process, however many threads ask."""
+    """Load a backbone once a process, however many threads ask.
+
+    Parameters
+    ----------
+    backbone : Backbone
+        From `identify` or `require`.
+    device : str
+        ``"cpu"``, ``"cuda"``, or a GPU by number such as ``"cuda:1"``.
+
+    Returns
+    -------
+    Network
+        Call it with RGB images for their feature maps. On a CPU it uses only the calling thread, and an
+        image's features do not depend on the others in the call.
+    """
     with _loading:
         return _load(backbone, device)
 
 
 @lru_cache(maxsize=1)
 def _load(backbone: Backbone, device: str) -> Network:
-    backbone = require(backbone)
-    from kscm_dask.features.backbones.torch_network import TorchNetwork
-
-    return TorchNetwork(backbone, _folder(backbone.name, _NETWORK_FILES), device)
+    found = require(backbone)
+    network = _kind(found.name).load(found, device)
+    if network.cues != backbone.cues:
+        raise KSCMError(f"the model expects the cues {backbone.cues}, but {found.name} has {network.cues}")
+    return network
 
 
 def _absolute(name: str) -> str:
-    return str(Path(name).resolve()) if Path(name).is_dir() else name
+    """Make a path absolute, and leave a name on the hub as it is."""
+    path = Path(name)
+    if path.is_dir():
+        return str(path.resolve())
+    # A link to a file is not followed, as its target may have another suffix and other neighbours.
+    return str(path.parent.resolve() / path.name) if path.suffix.lower() == ".onnx" else name
 
 
-def _folder(name: str, needed: list[str]) -> Path:
-    require_packages(name, ["torch", "transformers"])
-    folder = find_folder(name, needed, _PATTERNS)
-    if "pretrained_cfg" in read_json(folder / "config.json"):
-        raise KSCMError(f"the backbone {name} is a timm network, which is not supported")
-    return folder
-
-
-def _weights(name: str, folder: Path) -> str:
-    if not (files := sorted(folder.glob("model*.safetensors"))):
-        raise KSCMError(f"the backbone {name} has no model.safetensors; other formats can run code")
-    return sha256(files)
+def _kind(name: str) -> _Kind:
+    path = Path(name)
+    if path.is_dir():
+        # Only transformers names a model type. MobileNet's weights need no configuration at all.
+        if "model_type" not in read_json(path / "config.json") and (path / mobilenet.FILE).exists():
+            return mobilenet
+    elif path.suffix.lower() == ".onnx":
+        return onnx_file
+    elif name.startswith("timm/"):
+        return mobilenet
+    return transformers_folder

@@ -24,6 +24,10 @@ class Normalisation(NamedTuple):
     deviation: tuple[float, ...]
 
 
+IMAGENET = Normalisation(mean=(123.675, 116.28, 103.53), deviation=(58.395, 57.12, 57.375))
+UNSCALED = Normalisation(mean=(0.0, 0.0, 0.0), deviation=(1.0, 1.0, 1.0))
+
+
 class _Preprocessor(msgspec.Struct):
     """The entries that change a pixel's value. A default here is the same in all of transformers."""
 

@@ -1,10 +1,15 @@
 """What a model file stores about a pretrained network, and what a loaded network offers."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 from kscm_dask.compute.arrays import Floats, Pixels
+from kscm_dask.errors import SettingsError
+
+DEFAULT_SIDE = 224  # for a network that takes any size and names none
+_SIDES = range(16, 2049)
 
 
 @dataclass(frozen=True)
@@ -19,6 +24,17 @@ class Backbone:
     deviation: tuple[float, ...] | None = None
     side: int | None = None  # of the network's square input, in pixels; None is the network's own default
     cues: tuple[str, ...] = ("patches", "summary")
+
+    def __post_init__(self) -> None:
+        if self.side is not None and self.side not in _SIDES:
+            raise SettingsError(f"a backbone's `side` must be from {_SIDES[0]} to {_SIDES[-1]}")
+        if self.mean is None and self.deviation is None:
+            return
+        mean, deviation = self.mean or (), self.deviation or ()
+        if not (len(mean) == len(deviation) == 3 and all(map(math.isfinite, mean + deviation))):
+            raise SettingsError("a backbone's mean and deviation must be three finite numbers each")
+        if min(deviation) <= 0:
+            raise SettingsError("a backbone's deviation must be positive")
 
     @property
     def key(self) -> object:

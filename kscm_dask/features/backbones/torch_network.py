@@ -14,22 +14,23 @@ from kscm_dask.compute.arrays import Floats, Pixels
 from kscm_dask.errors import KSCMError
 from kscm_dask.features.backbones.files import first_line
 from kscm_dask.features.backbones.normalisation import normalised
-from kscm_dask.features.backbones.records import Backbone
+from kscm_dask.features.backbones.records import DEFAULT_SIDE, Backbone
 from kscm_dask.features.backbones.tokens import split_tokens
 from kscm_dask.features.backbones.torch_state import one_thread, quiet_loading
-
-DEFAULT_SIDE = 224
+from kscm_dask.features.backbones.trial import is_repeatable
 
 
 class TorchNetwork:
     """Runs a vision transformer or a convolutional network in torch."""
+
+    cues = ("patches", "summary")
 
     def __init__(self, backbone: Backbone, folder: Path, device: str) -> None:
         if device != "cpu" and not torch.cuda.is_available():
             raise KSCMError(
                 f"`device` {device} needs a GPU and a CUDA build of torch, and this machine lacks one"
             )
-        self.backbone, self.cues, self.device = backbone, backbone.cues, device
+        self.backbone, self.device = backbone, device
         self.dtype = torch.bfloat16 if device == "cpu" and _cpu_has_bfloat16() else torch.float32
         try:
             with quiet_loading():
@@ -65,13 +66,11 @@ class TorchNetwork:
         return self.model(pixel_values=pixels, **options).last_hidden_state
 
     def _check_outputs(self, missing: Sequence[str]) -> None:
-        """Run one image twice, to refuse a network that cannot give repeatable features."""
-        image = np.random.default_rng(0).integers(0, 256, (self.side, self.side, 3), np.uint8)
-        first, second = (self([image])["patches"] for _ in range(2))
-        if not np.isfinite(first).all():
-            raise ValueError(f"its files lack {missing[0]}" if missing else "its outputs are not finite")
-        if not np.allclose(first, second, rtol=1e-3, atol=1e-4 * np.abs(first).max()):
+        if is_repeatable(self):
+            return
+        if np.isfinite(self([np.zeros((self.side, self.side, 3), np.uint8)])["patches"]).all():
             raise ValueError("it gives other features each time for the same image")
+        raise ValueError(f"its files lack {missing[0]}" if missing else "its outputs are not finite")
 
 
 def _cpu_has_bfloat16() -> bool:

@@ -1,0 +1,140 @@
+"""MobileNetV3-large (Howard et al., 2019) as an ONNX graph, built from weights in timm's naming."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from onnx import NodeProto, TensorProto, helper, numpy_helper
+
+from kscm_dask.compute.arrays import Floats
+from kscm_dask.features.backbones.normalisation import IMAGENET
+
+Activation = Literal["Relu", "HardSwish"]
+_EPSILON = 1e-5  # of batch normalisation
+
+
+class _Stage(NamedTuple):
+    blocks: int
+    stride: int  # of its first block; the others have a stride of 1 and a skip connection
+    activation: Activation
+    cue: str | None = None
+
+
+# The stages of inverted residual blocks, by timm's index. Widths and kernel sizes follow from the weights.
+_STAGES = {
+    1: _Stage(2, 2, "Relu"),
+    2: _Stage(3, 2, "Relu"),
+    3: _Stage(4, 2, "HardSwish"),
+    4: _Stage(2, 1, "HardSwish", "patches"),
+    5: _Stage(3, 2, "HardSwish", "regions"),
+}
+
+
+def build_graph(weights: Mapping[str, Floats]) -> bytes:
+    """Build the network without its classifier, and serialise it.
+
+    Its input is RGB bytes, (images, height, width, 3). Its outputs are (images, rows, columns, dims):
+    `patches` has 112 values for each 16 pixels, `regions` 160 for each 32, and `summary` 1,280 in all.
+    """
+    stem = weights["conv_stem.weight"] / _by_channel(IMAGENET.deviation)
+    graph = _Builder({**weights, "conv_stem.weight": stem})
+    x = graph.node("Cast", graph.node("Transpose", "pixels", perm=[0, 3, 1, 2]), to=TensorProto.FLOAT)
+    # The deviation is folded into the stem. The mean cannot be, as the stem pads with zeros.
+    x = graph.node("Sub", x, graph.constant(_by_channel(IMAGENET.mean)))
+    x = graph.convolve(x, "conv_stem", "bn1", "HardSwish", stride=2)
+
+    y = graph.convolve(x, "blocks.0.0.conv_dw", "blocks.0.0.bn1", "Relu")
+    x = graph.node("Add", graph.convolve(y, "blocks.0.0.conv_pw", "blocks.0.0.bn2"), x)
+    for index, stage in _STAGES.items():
+        x = _inverted_residual(graph, x, f"blocks.{index}.0", stage.activation, stage.stride)
+        for block in range(1, stage.blocks):
+            x = graph.node(
+                "Add", _inverted_residual(graph, x, f"blocks.{index}.{block}", stage.activation), x
+            )
+        if stage.cue:
+            graph.output(x, stage.cue)
+
+    x = graph.convolve(x, "blocks.6.0.conv", "blocks.6.0.bn1", "HardSwish")
+    graph.output(
+        graph.convolve(graph.node("GlobalAveragePool", x), "conv_head", None, "HardSwish"), "summary"
+    )
+    return graph.serialise()
+
+
+def _inverted_residual(graph: "_Builder", x: str, block: str, activation: Activation, stride: int = 1) -> str:
+    """Expand, filter each channel, weigh the channels if the block has squeeze-excitation, and project."""
+    x = graph.convolve(x, f"{block}.conv_pw", f"{block}.bn1", activation)
+    x = graph.convolve(x, f"{block}.conv_dw", f"{block}.bn2", activation, stride)
+    if f"{block}.se.conv_reduce.weight" in graph.weights:
+        gate = graph.convolve(graph.node("GlobalAveragePool", x), f"{block}.se.conv_reduce", None, "Relu")
+        gate = graph.convolve(gate, f"{block}.se.conv_expand")
+        x = graph.node("Mul", x, graph.node("HardSigmoid", gate, alpha=1 / 6, beta=0.5))
+    return graph.convolve(x, f"{block}.conv_pwl", f"{block}.bn3")
+
+
+def _by_channel(values: tuple[float, ...]) -> Floats:
+    return np.array(values, np.float32)[:, None, None]
+
+
+class _Builder:
+    """Collects a graph's nodes. A method takes the names of its inputs, and returns that of its result."""
+
+    def __init__(self, weights: Mapping[str, Floats]) -> None:
+        self.weights = weights
+        self._nodes: list[NodeProto] = []
+        self._constants: list[TensorProto] = []
+        self._outputs: list[str] = []
+
+    def constant(self, values: Floats) -> str:
+        name = f"constant{len(self._constants)}"
+        self._constants.append(numpy_helper.from_array(values, name))
+        return name
+
+    def node(self, operator: str, *inputs: str, **attributes: Any) -> str:
+        name = f"{operator}{len(self._nodes)}"
+        self._nodes.append(helper.make_node(operator, inputs, [name], **attributes))
+        return name
+
+    def convolve(
+        self,
+        x: str,
+        layer: str,
+        norm: str | None = None,
+        activation: Activation | None = None,
+        stride: int = 1,
+    ) -> str:
+        """Add a convolution, with the batch normalisation `norm` folded into its kernel and bias."""
+        weights = self.weights
+        kernel = weights[f"{layer}.weight"]  # (outputs, inputs, size, size)
+        if norm is None:
+            bias = weights[f"{layer}.bias"]
+        else:
+            gain = weights[f"{norm}.weight"] / np.sqrt(weights[f"{norm}.running_var"] + _EPSILON)
+            kernel = kernel * gain[:, None, None, None]
+            bias = weights[f"{norm}.bias"] - gain * weights[f"{norm}.running_mean"]
+        outputs, inputs, size, _ = kernel.shape
+        x = self.node(
+            "Conv",
+            x,
+            self.constant(kernel),
+            self.constant(bias),
+            kernel_shape=[size, size],
+            strides=[stride, stride],
+            pads=[size // 2] * 4,
+            group=outputs if inputs == 1 else 1,  # depthwise, or full
+        )
+        return self.node(activation, x) if activation else x
+
+    def output(self, x: str, name: str) -> None:
+        self._nodes.append(helper.make_node("Transpose", [x], [name], perm=[0, 2, 3, 1]))
+        self._outputs.append(name)
+
+    def serialise(self) -> bytes:
+        pixels = helper.make_tensor_value_info("pixels", TensorProto.UINT8, ["images", "height", "width", 3])
+        outputs = [
+            helper.make_tensor_value_info(name, TensorProto.FLOAT, [None] * 4) for name in self._outputs
+        ]
+        graph = helper.make_graph(self._nodes, "mobilenetv3_large_100", [pixels], outputs, self._constants)
+        # Fixed versions, as the newest that onnx writes can be too new for ONNX Runtime.
+        model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
+        return bytes(model.SerializeToString())
