@@ -32,6 +32,7 @@ _OPTIONS: dict[str, Any] = {
 }
 
 _sources: dict[object, frozenset[str]] = {}  # for each kernel, the files whose code it may hold
+_config: Any = numba.config  # its attributes are made at run time
 _configuring = threading.Lock()
 
 
@@ -70,19 +71,19 @@ def _folder_for(files: frozenset[str]) -> Path | None:
     digest = hashlib.sha256()
     for file in sorted(files):
         digest.update(os.fsencode(file) + Path(file).read_bytes())
-    return code_folder(digest.hexdigest()[:16], numba.config.CACHE_DIR)
+    return code_folder(digest.hexdigest()[:16], _config.CACHE_DIR)
 
 
 def _compile(function: Function, nogil: bool) -> Function:
     files = _files_of(function)
     # numba reads its cache's place when it decorates, so the caller's own setting is back at once.
     with _configuring:
-        folder, callers = _folder_for(files), numba.config.CACHE_DIR
-        numba.config.CACHE_DIR = str(folder or callers)
+        folder, callers = _folder_for(files), _config.CACHE_DIR
+        _config.CACHE_DIR = str(folder or callers)
         try:
             kernel = numba.njit(cache=folder is not None, nogil=nogil, **_OPTIONS)(function)
         finally:
-            numba.config.CACHE_DIR = callers
+            _config.CACHE_DIR = callers
     _sources[kernel] = files
     return cast(Function, kernel)
 
