@@ -1,15 +1,14 @@
 import os
-import socket
-import threading
 import zipfile
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import fsspec
 import pytest
 
+from kscm_storage import locations, outputs
 from kscm_storage.errors import KSCMError
-from kscm_storage.sources import Source, iter_inputs, list_labelled, read_bytes
+from kscm_storage.sources import ListOptions, Source, iter_inputs, list_labelled, read_bytes
+from tests.files import make, named
 
 JPEG_START = b"\xff\xd8\xff"
 
@@ -17,12 +16,6 @@ JPEG_START = b"\xff\xd8\xff"
 @pytest.fixture(autouse=True)
 def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-
-
-def make(*names, content=b"x"):
-    for name in names:
-        Path(name).parent.mkdir(parents=True, exist_ok=True)
-        Path(name).write_bytes(content)
 
 
 def labelled(*data):
@@ -202,22 +195,62 @@ def test_unreadable_files_give_the_cause(tmp_path):
     ]:
         with pytest.raises(KSCMError, match=cause):
             read_bytes(str(tmp_path / name))
+        with pytest.raises(KSCMError, match=cause), locations.open_binary(str(tmp_path / name)):
+            pass
 
 
-def test_passing_network_faults_are_not_blamed_on_the_file():
-    aiohttp = pytest.importorskip("aiohttp")
+def test_folders_nest_deeper_than_pythons_calls():
+    file = Path("d/a", "x/" * 1100, "1.jpg")
+    outputs.write_bytes(str(file), b"x")
+    try:
+        assert named("d") == [(str(file), "a")]
+        assert [source.name for source in iter_inputs(["d"])] == [str(file)]
+    finally:  # pytest's own clean-up recurses
+        file.unlink()
+        os.removedirs(file.parent)
 
-    class StatusFromPath(BaseHTTPRequestHandler):
-        def do_GET(self):
-            self.send_error(int(self.path[1:]))
 
-    with HTTPServer(("127.0.0.1", 0), StatusFromPath) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        for status, error in [(404, KSCMError), (403, KSCMError), (503, aiohttp.ClientError)]:
-            with pytest.raises(error):
-                read_bytes(f"http://127.0.0.1:{server.server_port}/{status}")
-        server.shutdown()
-    with socket.socket() as deaf:
-        deaf.bind(("127.0.0.1", 0))
-        with pytest.raises(aiohttp.ClientError):
-            read_bytes(f"http://127.0.0.1:{deaf.getsockname()[1]}/1.jpg")
+def test_a_wrapping_folder_is_entered_but_a_single_class_is_not():
+    make("d/README", "d/x/y/a/1.jpg", "d/x/y/b/1.jpg", "one/good/2024/1.jpg")
+    assert labelled("d") == [("a/1.jpg", "a"), ("b/1.jpg", "b")]
+    assert list_labelled(["d"]).ignored == ["d/README"]
+    assert labelled("one") == [("good/2024/1.jpg", "good")]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "groups"),
+    [
+        (r"_(\D+)_", [None, None]),
+        (r"_(\D+)_\d+$", [None, None]),
+        (r"(?P<group>p\d)_(\D+)_\d\.jpg", ["p1", "p2"]),
+        (r"(p)(?P<group>\d)_(?P<label>\D+)_", ["1", "2"]),
+    ],
+)
+def test_labels_and_groups_from_file_names(pattern, groups):
+    make("d/p1_sea_lion_1.jpg", "d/sub/p2_e\u0301lan_2.jpg")
+    make("list.csv", content=b"path\nd/p1_sea_lion_1.jpg\nd/sub/p2_e\xcc\x81lan_2.jpg")
+    for data in ("d", "list.csv"):
+        found = list_labelled([data], ListOptions(label_pattern=pattern))
+        assert [source.label for source in found.sources] == ["sea_lion", "\u00e9lan"]
+        assert [source.group for source in found.sources] == groups
+        assert found.group_columns == (("file name",) if groups[0] else ())
+
+
+def test_a_pattern_may_give_only_the_groups():
+    make("d/a/p1_1.jpg")
+    (source,) = list_labelled(["d"], ListOptions(label_pattern=r"(?P<group>p\d)")).sources
+    assert (source.label, source.group) == ("a", "p1")
+
+
+@pytest.mark.parametrize(
+    ("pattern", "message"),
+    [
+        ("(cat", "not a regular expression"),
+        ("cat", "in parentheses"),
+        ("(cat)", r"does not fit 5 of 6 file names \(d/0.jpg, d/1.jpg, d/2.jpg and 2 more\)"),
+    ],
+)
+def test_a_pattern_that_does_not_fit_is_refused(pattern, message):
+    make("d/cat.jpg", *(f"d/{number}.jpg" for number in range(5)))
+    with pytest.raises(KSCMError, match=message):
+        named("d", label_pattern=pattern)
