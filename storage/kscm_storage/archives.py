@@ -12,12 +12,13 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, cast
 
 from kscm_storage.errors import KSCMError
 from kscm_storage.faults import MISSING, NOT_A_FILE, minding_space
 
-SUFFIX = re.compile(r"\.(?:zip|tar|tgz|tbz2|txz|tar\.(?:gz|bz2|xz))(?=/|$)", re.IGNORECASE)
+# A download link may add a query to the name.
+SUFFIX = re.compile(r"\.(?:zip|tar|tgz|tbz2|txz|tar\.(?:gz|bz2|xz))(?:\?[^/]*)?(?=/|$)", re.IGNORECASE)
 LARGEST_MEMBER = 2**30  # bytes; a member is read into memory, and a small archive can declare any size
 
 _ENCRYPTED, _UTF8_NAME = 0x1, 0x800  # zip's flags
@@ -80,7 +81,7 @@ class Archive:
                 weakref.finalize(self, file.close)
                 tar.fileobj.seek(0)
                 with minding_space(tempfile.gettempdir()):
-                    shutil.copyfileobj(tar.fileobj, file, 2**20)
+                    shutil.copyfileobj(cast(IO[bytes], tar.fileobj), file, 2**20)
         file.seek(0)
         return file
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from kscm_storage.errors import KSCMError
 from kscm_storage.file_names import as_label, image_stem
@@ -32,8 +33,7 @@ _GROUPS = re.compile(
     "(id)?(group|patient|subject|subj|participant|slide|wsi|specimen|lesion|case|video)"
     "(s|id|ids|uid|uuid|identifier|no|nr|num|number|name|code|barcode|key|idx|index)?"
 )
-_TICKS = {"1": True, "1.0": True, "1,0": True, "true": True, "0": False, "0.0": False, "0,0": False}
-_TICKS |= {"false": False, "": False}
+_TICKS = {"": False, "false": False, "no": False, "true": True, "yes": True, "x": True}
 _NO_CLASS = ("unlabeled", "unlabelled")  # Roboflow's one-hot column for images without a label
 _ESCAPED = re.compile(r"^'(?=\s*[=+\-@])")  # how a label that starts like a formula is kept as text
 _COLUMNS_SHOWN = 12
@@ -74,7 +74,13 @@ class Columns:
 
     def label_of(self, cells: Cells) -> str | None:
         if self.label is None:
-            ticked = [name for at, name in self.one_hot.items() if _TICKS.get(cells[at].lower())]
+            for at, name in self.one_hot.items():
+                if _tick(cells[at]) is None:
+                    raise RowError(
+                        f"the column {name} holds '{cells[at]}'",
+                        "write 0 or 1 in the classes' columns, or name a single column with `label_column`",
+                    )
+            ticked = [name for at, name in self.one_hot.items() if _tick(cells[at])]
             if len(ticked) > 1:
                 raise RowError(
                     f"{cells[self.path]} is in several classes ({few(ticked)})",
@@ -143,7 +149,9 @@ class Header:
             ranks = {at: path_rank(name, self.options) for at, name in enumerate(self.names)}
             customary = sorted((at for at in ranks if ranks[at] is not None), key=lambda at: ranks[at] or 0)
             files = [at for at in ranks if self._holds_files(at) and "mask" not in plain(self.names[at])]
-            found = [at for at in customary if at in files] or (files if len(files) == 1 else customary)
+            telling = [at for at in customary if ranks[at] != len(_PATHS) - 1]  # more than `id` or `name`
+            found = [at for at in customary if at in files] or telling
+            found = found or (files if len(files) == 1 else customary)
         if not found:
             raise self.lacks(named or "path", "path_column")
         return found[0]
@@ -160,7 +168,7 @@ class Header:
         others = [at for at, name in enumerate(self.names) if at != path and name]
         found = [at for at in others if names_labels(self.names[at], self.options)]
         binary = [at for at in others if self._is_binary(at)]
-        ticks = (sum(_TICKS[row[at].lower()] for at in binary) for row in self.rows)
+        ticks = (sum(bool(_tick(row[at])) for at in binary) for row in self.rows)
         if len(binary) > 1 and (not found or (set(found) <= set(binary) and set(ticks) == {1})):
             return [], {at: as_label(self.names[at]) for at in binary}
         found = [at for at in found if self._is_filled(at)] or found[:1]
@@ -185,7 +193,9 @@ class Header:
         return any(row[at] for row in self.rows)
 
     def _is_binary(self, at: int) -> bool:
-        return all(row[at].lower() in _TICKS for row in self.rows) and self._is_filled(at)
+        """Whether nearly all cells are 0 or 1. A stray value must be reported, not make a class vanish."""
+        ticks = [_tick(row[at]) for row in self.rows if row[at]]
+        return 3 * ticks.count(None) < len(ticks)
 
     def _holds_files(self, at: int) -> bool:
         cells = [row[at] for row in self.rows[:100] if row[at]]
@@ -202,6 +212,15 @@ class Header:
         count = "two" if len(places) == 2 else len(places)
         names = few([self.names[at] for at in places], _COLUMNS_SHOWN)
         return f"{self.where}: {count} columns ({names}) could hold the {what}"
+
+
+@lru_cache(256)
+def _tick(cell: str) -> bool | None:
+    """Read a cell of a one-hot column, or give None if it is neither 0 nor 1."""
+    try:
+        return {0.0: False, 1.0: True}.get(float(cell.replace(",", ".")))
+    except ValueError:
+        return _TICKS.get(cell.lower())
 
 
 def _only(places: list[int]) -> int | None:

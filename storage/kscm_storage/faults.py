@@ -39,8 +39,8 @@ _WEB_CAUSES = {
     "ClientSSLError": "the server's certificate or encryption was not accepted",
     "ClientConnectorDNSError": "no such host",
 }
-_NETWORK_PACKAGES = ("aiobotocore", "aiohttp", "azure", "botocore", "gcsfs")
-_FINAL = ("Credential", "ParamValidation", "Profile", "Redirect", "InvalidU", "Certificate")
+_NETWORK_PACKAGES = ("aiobotocore", "aiohttp", "azure", "botocore", "gcsfs", "requests")
+_FINAL = ("Authentication", "Credential", "ParamValidation", "Profile", "Redirect", "InvalidU", "Certificate")
 _PHRASES = {status.value: status.phrase for status in HTTPStatus}
 _BUSY = (408, 425, 429)
 _UNSUPPORTED = (501, 505)
@@ -68,10 +68,10 @@ def http_status(error: BaseException | None) -> int | None:
         return http_status(error.__cause__)
     if isinstance(response := getattr(error, "response", None), dict):  # botocore
         status = response.get("ResponseMetadata", {}).get("HTTPStatusCode")
-    else:  # aiohttp, Azure, gcsfs
-        name = next((name for name in ("status", "status_code", "code") if hasattr(error, name)), "status")
-        status = getattr(error, name, None)
-    return int(status) or None if str(status).isdigit() else None
+    else:  # aiohttp, Azure, gcsfs, requests
+        name = next((name for name in ("status", "status_code", "code") if hasattr(error, name)), None)
+        status = getattr(error, name) if name else getattr(response, "status_code", None)
+    return int(str(status)) if str(status).isdigit() and status else None
 
 
 def may_pass(error: BaseException | None) -> bool:

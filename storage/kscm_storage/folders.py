@@ -44,7 +44,7 @@ class Place:
 
     def as_root(self) -> "Place":
         """The same folder, as if the user had passed it."""
-        return Place(self.url, self.typed)
+        return Place(self.url, self.typed, "", self.parent_identity)
 
     def as_source(self, label: str | None = None) -> Source:
         return Source(self.url, self.name, printable(self.relative), label)
@@ -54,7 +54,7 @@ class Place:
         """The folder's real path. Resolving one is slow, and only a link needs it."""
         if self.parent_identity is None or locations.is_url(self.url) or os.path.islink(self.url):  # noqa: PTH114
             return locations.identity(self.url)
-        return locations.join(str(self.parent_identity), posixpath.basename(self.relative))
+        return locations.join(str(self.parent_identity), locations.split(self.url)[1])
 
     @cached_property
     def entries(self) -> list[locations.Entry]:

@@ -62,7 +62,8 @@ class FileFinder:
             self.found += 1
             return Source(image.url, image.name, mirrored(image.relative))
         if self.is_named and locations.is_url(path):
-            path = _written_parts(path)[-1]
+            # Report it as missing under `images`, without the scheme, password or token.
+            path = "/".join(part for part in _written_parts(path) if ":" not in part)
         url = locations.resolve(self.folder.url, path)
         inside = locations.join(self.folder.url, "")
         if not locations.is_url(path) and not locations.is_web(url):
@@ -117,11 +118,11 @@ class FileFinder:
     def _names_in(self, folder: str) -> dict[str, list[str]]:
         """Index a folder's entries by the names that a list may give them. A folder's ends in a slash."""
         if folder not in self._names:
-            self._names[folder] = names = defaultdict(list)
+            names = self._names[folder] = {}
             with suppress(KSCMError, ValueError):
                 for name, is_folder in locations.entries(folder):
                     for key in [f"{name}/"] if is_folder else filter(None, (name, image_stem(name))):
-                        names[_composed(key)].append(name)
+                        names.setdefault(_composed(key), []).append(name)
         return self._names[folder]
 
     @cached_property

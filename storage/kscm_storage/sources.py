@@ -1,6 +1,7 @@
 """Finding the user's images in folders, archives and lists. docs/inputs.md describes the layouts."""
 
 import logging
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
@@ -188,10 +189,11 @@ def _warn_of_spellings(sources: list[Source]) -> None:
     """Name labels that may be one class typed in two ways. They stay apart, as `a` and `A` can be meant."""
     spellings = defaultdict(list)
     for label, count in Counter(source.label or "" for source in sources).most_common():
-        spellings["".join(label.casefold().split())].append(f"'{label}' ({count:,})")
+        letters = "".join(unicodedata.normalize("NFKC", label).casefold().split()).rstrip(".")
+        spellings[letters].append(f"'{label}' ({count:,})")
     if alike := [" / ".join(each) for each in spellings.values() if len(each) > 1]:
         log.warning(
-            "these labels differ only in letter case or spaces, and count as different classes: %s; "
-            "if they are one class, spell them alike",
+            "these labels differ only in letter case, spaces or a full stop, and count as different "
+            "classes: %s; if they are one class, spell them alike",
             few(alike),
         )

@@ -63,6 +63,7 @@ def test_cells_that_look_like_column_names_are_data():
         ("path,diagnosis,target\na.jpg,x,0\nb.jpg,y,0", r"\(diagnosis, target\).*`label_column`"),
         ("path,truth,label,probability\na.jpg,x,y,0.5", r"\(label, truth\).*`label_column`"),
         ("path,cat,dog\na.jpg,1,0\nb.jpg,1,1", r"line 3: b.jpg is in several classes \(cat, dog\)"),
+        ("path,cat,dog\na.jpg,n/a,0\nb.jpg,1,0\nc.jpg,0,1\nd.jpg,1,0", "line 2: the column cat holds 'n/a'"),
         ('image,choice\na.jpg,"{""choices"": [""x"", ""y""]}"', "a.jpg has several labels"),
         ("path,label,patient,slide_id\na.jpg,x,1,2", r"\(patient, slide_id\).*`group_column`"),
     ],
@@ -174,9 +175,11 @@ def test_foreign_paths_are_found_under_images(path, tmp_path):
     assert (source.url, source.relative) == (f"{tmp_path}/here/x/my e\u0301.jpg", "x/my e\u0301.jpg")
 
 
-@pytest.mark.parametrize(("prefix", "images"), [("", None), ("", "."), ("/far/away/", ".")])
+@pytest.mark.parametrize(
+    ("prefix", "images"), [("", None), ("", "."), ("/far/away/", "."), ("memory://far/", ".")]
+)
 def test_a_missing_file_is_not_replaced_by_its_namesake(prefix, images):
-    make("cats/2.jpg", "dogs/1.jpg")
+    make("1.jpg", "cats/2.jpg", "dogs/1.jpg")
     rows = "".join(f"{prefix}{path},x\n" for path in ("cats/1.jpg", "cats/2.jpg", "dogs/1.jpg"))
     found = listing(f"path,label\n{rows}", images=images).sources
     assert [Path(each.url).exists() for each in found] == [False, True, True]

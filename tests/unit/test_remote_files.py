@@ -95,7 +95,7 @@ def test_names_on_a_web_server_are_decoded(server):
     make("my set/list.csv", content="path,label\nforêt noire/a #1.jpg,listed")
     with zipfile.ZipFile("my set.zip", "w") as archive:
         archive.writestr("in a zip/é.jpg", "x")
-    data = [f"{server.url}/my%20set{rest}" for rest in ("/", "/list.csv?download=true", ".zip")]
+    data = [f"{server.url}/my%20set{rest}" for rest in ("/", "/list.csv?download=true", ".zip?download=true")]
     assert [(each.label, each.relative, read_bytes(each.url)) for each in list_labelled(data).sources] == [
         ("50%25", "50%25/b?.jpg", b"x"),
         ("forêt noire", "forêt noire/a #1.jpg", b"x"),
