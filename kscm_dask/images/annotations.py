@@ -16,6 +16,14 @@ from kscm_dask.images.shapes import Drawing, Patch, Polygon, RunLengths, Shape, 
 OWN_IMAGE = ""  # the key of a drawing in a file that is named after its image
 
 _LINE_WIDTH = 10  # as LabelMe draws lines and points in its own masks
+_BAD_CONTENT = (
+    ValueError,
+    LookupError,
+    OverflowError,
+    RecursionError,
+    msgspec.DecodeError,
+    ElementTree.ParseError,
+)
 
 
 class UnknownFormatError(ImageError):
@@ -82,7 +90,7 @@ def read_annotations(data: bytes) -> dict[str, Drawing]:
         if file.images is None or file.categories is None or file.annotations is None:
             raise UnknownFormatError
         return _from_coco(file.images, file.categories, file.annotations)
-    except (ValueError, LookupError, OverflowError, RecursionError, ElementTree.ParseError) as error:
+    except _BAD_CONTENT as error:
         raise ImageError(f"the annotations cannot be read ({error})") from error
 
 

@@ -5,12 +5,12 @@ unlabelled rest in a set of scribbles. docs/masks.md gives the rules.
 """
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import cv2
 import numpy as np
 
-from kscm_dask.compute.arrays import Ints, Pixels
+from kscm_dask.compute.arrays import Bools, Ints, Pixels
 from kscm_dask.errors import ImageError, KSCMError
 from kscm_dask.images.masks import (
     COLOUR,
@@ -48,6 +48,7 @@ class Legend:
     unlabelled: frozenset[int] = frozenset()  # codes, as stored or as shown
     through_palette: bool = False
     by_colour: bool = False
+    among_colours: Mapping[int, int] = field(default_factory=dict)  # for a mask of indices in a coloured set
     pair: tuple[int, ...] = ()  # the indices of False and True, if there are two keywords
     settled: bool = False  # more masks would not change this legend
     remark: str = ""  # for messages: how the set was read, if not by index or colour
@@ -55,7 +56,11 @@ class Legend:
     def indices(self, contents: Contents) -> Ints:
         """The index of each entry of `contents`: a keyword's, UNLABELLED or UNKNOWN."""
         codes = contents.codes(self.through_palette)
-        index_of = dict(enumerate(self.pair)) if contents.is_boolean and self.pair else self.index_of
+        index_of, held = self.index_of, set(codes.tolist()) - {HIDDEN, UNLABELLED}
+        if contents.is_boolean and self.pair:
+            index_of = dict(enumerate(self.pair))
+        elif held <= self.among_colours.keys() and held - {0, *index_of}:
+            index_of = {UNLABELLED: UNLABELLED, **self.among_colours}
         indices = np.array([index_of.get(code, UNKNOWN) for code in codes.tolist()])
         if self.by_colour and UNKNOWN in indices:
             indices = np.where(indices == UNKNOWN, self._of_unlisted_colours(codes), indices)
@@ -98,11 +103,21 @@ def decide_legend(masks: Mapping[str, Contents], words: Vocabulary) -> Legend:
     base = Legend(words.values, words.unlabelled, pair=tuple(order) if len(order) == 2 else ())
     shown = set[int]().union(*_held(masks, words, True).values())
     listed = {code for code in shown if code in words.colours}
+    by_colour = replace(
+        base,
+        index_of=words.colours,
+        among_colours=words.values,
+        through_palette=True,
+        by_colour=True,
+        settled=True,
+    )
     if any(code >= COLOUR for code in listed) or (shown and listed == shown != {0}):
-        return replace(base, index_of=words.colours, through_palette=True, by_colour=True, settled=True)
+        return by_colour
     base = replace(base, through_palette=_palettes_disagree(masks.values()))
     held = _held(masks, words, base.through_palette)
     if any(code >= COLOUR for codes in held.values() for code in codes):
+        if words.colours and any(_shows_keywords(contents, by_colour) for contents in masks.values()):
+            return by_colour  # compression has moved every colour a little
         return _by_customary_colours(held, words, order, replace(base, through_palette=True))
     if base.pair and _has_soft_edges(masks.values(), held):
         halves = {level: base.pair[level >= 128] for level in range(256)}
@@ -119,10 +134,10 @@ def _by_value(held: Mapping[str, set[int]], words: Vocabulary, base: Legend) -> 
     strays = seen - set(as_indices.index_of)
     indices = seen & set(named) - {0}  # 0 is as likely in any other reading
     if not strays and (indices or _WHITE not in seen):
-        is_sure = bool(indices) and not (base.pair and _WHITE not in named and _is_mixed(held, indices))
-        if indices and not is_sure:
+        if indices and base.pair and _WHITE not in named and _is_mixed(held, indices):
             raise KSCMError(_mixed_message(held, indices))
-        return replace(as_indices, settled=is_sure and (len(named) > 2 or len(seen) > 1))
+        # Until the lowest value shows, the masks may count from 1.
+        return replace(as_indices, settled=bool(indices) and (0 in seen or 0 not in named))
     levels = sorted(seen - {-1})
     if _WHITE in seen and 0 not in seen and len(levels) == len(named) + 1:
         levels.remove(_WHITE)
@@ -137,7 +152,7 @@ def _by_value(held: Mapping[str, set[int]], words: Vocabulary, base: Legend) -> 
     if strays and (len(astray) > len(held) / 2 or (_WHITE in seen and not indices)):
         raise KSCMError(
             f"the masks hold the values {_some(seen)}, and the {len(named)} keywords are for {_some(named)}, "
-            f"so it is unclear what {_some(strays)} means in {examples(astray, len(held))}. Give each "
+            f"so it is unclear what {_some(strays)} means in {_examples(astray, len(held))}. Give each "
             "keyword its value in `keywords`, as in '128 road', and name any other with `unlabelled`"
         )
     return as_indices  # reading names each mask with a stray value
@@ -154,9 +169,14 @@ def _mixed_message(held: Mapping[str, set[int]], indices: set[int]) -> str:
     other = next(name for name, codes in held.items() if codes & indices)
     return (
         f"{other} marks the second keyword with {_some(indices)}, yet there are only 0 and 255 in "
-        f"{examples(white, len(held))}. If 255 is that keyword too, list it under both values in `keywords`; "
-        "if not, set `unlabelled` to 255"
+        f"{_examples(white, len(held))}. If 255 is that keyword too, list it under both values in "
+        "`keywords`; if not, set `unlabelled` to 255"
     )
+
+
+def _shows_keywords(contents: Contents, legend: Legend) -> bool:
+    """Whether some colour of a mask, other than a grey, is a keyword's."""
+    return bool(set(legend.indices(contents)[contents.shown >= COLOUR].tolist()) - {UNKNOWN, UNLABELLED})
 
 
 def _by_customary_colours(
@@ -164,24 +184,17 @@ def _by_customary_colours(
 ) -> Legend:
     """Read colours that the keywords do not give: Pascal VOC's, or one colour on black."""
     seen = set[int]().union(*held.values())
-    if words.colours:
-        exact = replace(base, index_of=words.colours, by_colour=True, settled=True)
-        codes = np.array(sorted(seen))
-        near = exact.indices(Contents(codes, codes, np.ones_like(codes)))
-        if np.any((codes >= COLOUR) & (near != UNKNOWN) & (near != UNLABELLED)):
-            return exact
-    elif len(order) == 2 and len(seen) == 2 and 0 in seen:
+    voc = {_voc_colour(value): index for value, index in words.values.items() if 0 <= value < 255}
+    if not words.colours and len(order) == 2 and len(seen) == 2 and 0 in seen:
         return replace(base, index_of=dict(zip(sorted(seen), order, strict=True)))
-    else:
-        voc = {_voc_colour(value): index for value, index in words.values.items() if 0 <= value < 255}
-        if seen <= {*voc, _VOC_OUTLINE}:
-            return replace(base, index_of=voc | {_VOC_OUTLINE: UNLABELLED})
+    if not words.colours and seen <= {*voc, _VOC_OUTLINE}:
+        return replace(base, index_of=voc | {_VOC_OUTLINE: UNLABELLED})
     coloured = [name for name, codes in held.items() if max(codes, default=0) >= COLOUR]
     given = f"gives the colours {_some(words.colours)}" if words.colours else "gives no colours"
     raise KSCMError(
         f"there are the colours {_some(code for code in seen if code >= COLOUR)} in "
-        f"{examples(coloured, len(held))}, and `keywords` {given}. Write each keyword with its colour in the "
-        f"masks, as in '{spell(max(seen))} {words.names[order[-1]]}'"
+        f"{_examples(coloured, len(held))}, and `keywords` {given}. Write each keyword with its colour in "
+        f"the masks, as in '{spell(max(seen))} {words.names[order[-1]]}'"
     )
 
 
@@ -191,7 +204,7 @@ def _voc_colour(index: int) -> int:
     return colour_code(channels)
 
 
-def _ignored(contents: Contents, unlabelled: Collection[int]) -> Ints:
+def _ignored(contents: Contents, unlabelled: Collection[int]) -> Bools:
     """Which entries the user has named: by their value or, in a palette, by their colour."""
     codes = list(unlabelled)
     return np.isin(contents.stored, codes) | np.isin(contents.shown, codes)
@@ -226,7 +239,7 @@ def _has_soft_edges(masks: Collection[Contents], held: Mapping[str, set[int]]) -
     return bool(np.mean([contents.share_of_black_and_white() for contents in masks]) >= 0.85)
 
 
-def _is_solid(mask: MaskImage) -> Ints:
+def _is_solid(mask: MaskImage) -> Bools:
     """Which entries of a mask's contents fill a square of 3 x 3 pixels somewhere."""
     places = mask.paint(np.arange(len(mask.contents.stored), dtype=np.float32))
     square = np.ones((3, 3), np.uint8)
@@ -241,7 +254,7 @@ def _some(codes: Iterable[int]) -> str:
     return ", ".join(map(spell, ordered))
 
 
-def examples(names: Sequence[str], among: int) -> str:
+def _examples(names: Sequence[str], among: int) -> str:
     """Count the masks with some fault, and name the first few."""
     if len(names) == 1:
         return names[0]

@@ -23,6 +23,7 @@ Size = tuple[int, int]  # height, width
 
 _MOST_PIXELS = 250_000_000  # of a mask that is decoded before its image's size is known
 _GDAL_NODATA = 42113
+_PHOTOGRAPH_LEVELS = 64
 _SHADE = 24  # how far compression moves black and white
 
 
@@ -76,10 +77,13 @@ class MaskImage:
 
     def is_flat(self) -> bool:
         """Whether the picture consists of a few even areas, as masks do and photographs do not."""
-        distinct = len(self.contents.stored)
-        if distinct > 256:
-            return False
-        return distinct <= 8 or self.lengths.mean() >= 20 or self.contents.share_of_black_and_white() >= 0.9
+        shown, counts = self.contents.shown, self.contents.counts
+        if len(counts) <= 8 or len(counts) > 256:
+            return len(counts) <= 8
+        # A dark micrograph is mostly even too, but what shows in it is neither even nor white.
+        in_front = self.lengths[self.runs != counts.argmax()]
+        white = counts[(shown > 255 - _SHADE) & (shown <= 255)].sum() / counts.sum()
+        return bool(in_front.mean() >= 4 or 1 - self.contents.share_of_black_and_white() < min(0.1, white))
 
 
 def open_mask(data: bytes, size: Size | None = None) -> MaskImage:
@@ -110,7 +114,13 @@ def array_mask(
     changes[0] = True
     for band in pixels.T:
         changes[1:] |= band[1:] != band[:-1]
+    if pixels.dtype.kind == "f":  # NaN differs from itself
+        missing = np.isnan(pixels[:, 0])
+        changes[1:] &= ~(missing[1:] & missing[:-1])
     starts = np.flatnonzero(changes)
+    # Sorting the millions of runs in a photograph would take seconds.
+    if len(starts) > len(pixels) / 2 and len(np.unique(pixels[::97, 0])) > _PHOTOGRAPH_LEVELS:
+        raise ImageError("the mask looks like a photograph")
     lengths = np.diff(starts, append=len(pixels))
     stored, runs = np.unique(_codes(pixels[starts], nodata), return_inverse=True)
     shown = (

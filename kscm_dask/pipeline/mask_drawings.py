@@ -9,12 +9,13 @@ from kscm_dask.images.annotations import OWN_IMAGE, UnknownFormatError, read_ann
 from kscm_dask.images.mask_legend import Vocabulary
 from kscm_dask.images.masks import UNLABELLED
 from kscm_dask.images.shapes import Drawing
-from kscm_dask.pipeline.mask_sets import MaskRef, faults_error, read_each, some_of
+from kscm_dask.pipeline.mask_sets import MaskRef, faults_error, read_each
 from kscm_storage.file_names import as_label
 from kscm_storage.locations import read_bytes
 from kscm_storage.mask_names import suffix
 from kscm_storage.masks import MOST_KEYWORDS, match_files, means_unlabelled
 from kscm_storage.sources import Source
+from kscm_storage.summaries import few
 
 BACKGROUND = "background"
 
@@ -70,7 +71,7 @@ def drawing_masks(
     background = next(filter(_is_background, [*names, *map(as_label, examples)]), BACKGROUND)
     ignored = {*unlabelled, *([background] if {BACKGROUND, "0"} & {*unlabelled} else [])}
     if unused := ignored - {background, BACKGROUND, "0", str(UNLABELLED), *names, *map(as_label, examples)}:
-        raise KSCMError(f"`unlabelled` names {some_of(sorted(unused))}, which is not the label of any shape")
+        raise KSCMError(f"`unlabelled` names {few(sorted(unused))}, which is not the label of any shape")
     if known and background not in names:  # the model was taught on the shapes alone
         ignored.add(background)
     labels = {as_label(label) for label in examples if not means_unlabelled(label)} - ignored
@@ -78,7 +79,7 @@ def drawing_masks(
     if words and new:
         where = {as_label(label): name for label, name in examples.items()}
         raise KSCMError(
-            f"`keywords` lacks {some_of([f'{label} (in {where[label]})' for label in new])}; "
+            f"`keywords` lacks {few([f'{label} (in {where[label]})' for label in new])}; "
             "add each label, name it with `unlabelled`, or leave `keywords` out"
         )
     names += [background] * (background not in {*names, *ignored}) + new

@@ -8,12 +8,12 @@ from typing import TypeVar
 
 from kscm_dask.compute.arrays import Pixels
 from kscm_dask.errors import KSCMError
+from kscm_storage.summaries import EXAMPLES, few
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 _THREADS = 4  # they mostly wait for a disk or a store
-_EXAMPLES = 3
 
 
 class MaskRef:
@@ -60,16 +60,10 @@ def faults_error(faults: Mapping[str, object], things: str) -> KSCMError:
     files: dict[str, list[str]] = defaultdict(list)
     for name, cause in faults.items():
         files[str(cause)].append(name)
-    commonest = sorted(files.items(), key=lambda item: -len(item[1]))[:_EXAMPLES]
-    lines = [f"{some_of(names)}: {cause}" for cause, names in commonest]
+    commonest = sorted(files.items(), key=lambda item: -len(item[1]))[:EXAMPLES]
+    lines = [f"{few(names)}: {cause}" for cause, names in commonest]
     if len(faults) == 1:
         return KSCMError(lines[0])
     if rest := len(faults) - sum(len(names) for _, names in commonest):
         lines.append(f"and {rest} more")
     return KSCMError("\n  ".join([f"cannot use {len(faults)} {things}:", *lines]))
-
-
-def some_of(names: Sequence[str]) -> str:
-    """List the first few names, and count the others."""
-    rest = len(names) - _EXAMPLES
-    return ", ".join(names[:_EXAMPLES]) + (f" and {rest} more" if rest > 0 else "")

@@ -18,7 +18,8 @@ from kscm_dask.pipeline.mask_pictures import Picture, open_part, picture_masks
 from kscm_dask.pipeline.mask_sets import MaskRef, Masks, read_each
 from kscm_storage import locations
 from kscm_storage.file_names import as_label, printable
-from kscm_storage.label_maps import Keyword, parse_colour, read_label_map
+from kscm_storage.keyword_lines import Keyword, parse_colour
+from kscm_storage.label_maps import read_label_map
 from kscm_storage.mask_names import ANNOTATIONS, mask_name, stem, suffix
 from kscm_storage.masks import (
     Matches,
@@ -117,18 +118,18 @@ def _is_mask_of(url: str, image: str) -> bool:
     if "mask" in mask_name(url).mark and len(mask.contents.stored) <= 2:
         return True
     try:
-        picture = open_part(image)
-    except KSCMError:  # it has many bands or fractions, or is in a camera's format
+        return not open_part(image).is_flat()  # beside a drawing, it may be another drawing
+    except KSCMError:  # a photograph, or an image with many bands
         return True
-    return picture.size == mask.size and not picture.is_flat()
 
 
 def _look_up(typed: str, images: Sequence[Source]) -> tuple[dict[int, Picture], Drawn, frozenset[str]]:
     """Match the masks or annotations in a folder or a file with the images, by name."""
     if not typed:
         raise SettingsError("`masks` is empty")
-    if (is_folder := locations.is_folder(locations.locate(typed))) is None:
+    if locations.is_folder(url := locations.locate(typed)) is None:
         raise KSCMError(f"{printable(typed)}: no such file or folder")
+    is_folder = locations.holds_files(url)  # an archive counts as one
     if not is_folder and suffix(typed) not in ANNOTATIONS and len(images) == 1:
         return _as_given([typed], images)
     if not is_folder and suffix(typed) not in ANNOTATIONS:

@@ -7,8 +7,10 @@ from typing import NamedTuple
 
 from kscm_storage import locations
 from kscm_storage.errors import KSCMError
-from kscm_storage.file_names import is_litter, printable
-from kscm_storage.label_maps import Keyword, read_label_map
+from kscm_storage.file_names import is_litter
+from kscm_storage.folders import Contents, Place
+from kscm_storage.keyword_lines import Keyword
+from kscm_storage.label_maps import read_label_map
 from kscm_storage.mask_names import (
     ANNOTATIONS,
     JPEG,
@@ -145,19 +147,16 @@ def masks_in_folder(typed: str, images: Sequence[Source]) -> Matches:
 
 def annotation_files(typed: str) -> list[Source]:
     """List the JSON and XML files in a folder and below it."""
-    files, visited = [], set()
-    waiting = [(locations.locate(typed), "")]
-    for folder, above in waiting:
-        if (identity := locations.identity(folder)) in visited:
-            continue
-        visited.add(identity)
-        for name, is_folder in locations.entries(folder):
-            url, relative = locations.join(folder, name), posixpath.join(above, name)
-            if is_folder and not is_litter(name):
-                waiting.append((url, relative))
-            elif suffix(name) in ANNOTATIONS and not is_litter(name):
-                files.append(Source(url, printable(locations.join(typed, relative)), printable(relative)))
-    return files
+    files: list[Source] = []
+    visited = set()
+    waiting = [Place.of(typed)]
+    for folder in waiting:
+        if folder.identity not in visited:
+            visited.add(folder.identity)
+            contents = Contents.of(folder)
+            waiting += contents.folders
+            files += [each.as_source() for each in contents.others if suffix(each.relative) in ANNOTATIONS]
+    return [file for file in files if not is_litter(posixpath.basename(file.relative))]
 
 
 def match_files(files: Iterable[Source], images: Iterable[Source]) -> dict[str, list[Source]]:

@@ -24,6 +24,13 @@ def written(folder, content, encoding="utf-8"):
         "2: sand\n\n0 sky\n1,open sea\n255 void",
         "# My 3 classes\n\nsky  # and clouds\n// water\nopen sea\nsand",
         "#above\nsky\n\n# below\nopen sea\nsand",
+        "; by hand\nsky #blue\nopen sea\nsand",
+        "Coasts\n======\n\nsky\nopen sea\nsand",
+        "Classes of the coast set\nsky\nopen sea\nsand",
+        "sky, open sea, sand",
+        "name,description\nsky,above\nopen sea,wet, salty\nsand",
+        "name,colour\nsky,blue\nopen sea,green\nsand,yellow",
+        "0 - sky\n1 - open sea\n2 - sand",
         "class_name\nsky\nopen sea\nsand",
         "Keywords:\n\n- sky\n- open sea\n- sand",
         "names:\n  0: sky\n  1: 'open sea'\n  2: sand",
@@ -60,6 +67,8 @@ def test_keywords_read_the_same_however_they_are_typed(tmp_path, content):
         "0 sky #000000\n1 open sea #123456\n2 sand #fac809",
         "0 0 0\tsky\n18 52 86\topen sea\n250 200 9\tsand",
         "sky (0, 0, 0)\nopen sea (18, 52, 86)\nsand (250, 200, 9)",
+        "sky,rgb(0,0,0)\nopen sea,rgb(18,52,86)\nsand,0xfac809",
+        "name,color\nsky,0,0,0\nopen sea,18,52,86\nsand,250,200,9",
         "sky 0 0 0 255\nopen sea 18 52 86 255\nsand 250 200 9 255",
         "sky 0 0 0 0\nopen sea 18 52 86 1\nsand 250 200 9 2",
         "sky,0,0,0,0\nopen sea,1,18,52,86\nsand,2,250,200,9",
@@ -95,6 +104,12 @@ def test_colours_are_kept_and_shift_no_name(tmp_path, content):
 )
 def test_numbers_and_signs_in_names_stay(tmp_path, content, names):
     assert read_keywords(written(tmp_path, content)) == names
+
+
+@pytest.mark.parametrize("names", ["[sky, open sea, sand]", "\n  2: sand\n  0: sky\n  1: open sea"])
+def test_yolos_names_are_read(tmp_path, names):
+    (tmp_path / "data.yaml").write_text(f"train: ../images\nnc: 3\nnames: {names}")
+    assert read_keywords(str(tmp_path / "data.yaml")) == NAMES
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])

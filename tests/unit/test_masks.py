@@ -1,5 +1,6 @@
 import io
 import pickle
+import shutil
 
 import numpy as np
 import pytest
@@ -127,6 +128,20 @@ def test_one_scribble_of_a_rare_keyword_keeps_255_unlabelled(place):
     assert (found.pop(place), set(found)) == ("houses -", {"forest -"})
 
 
+@pytest.mark.parametrize("place", [0, 17, 39])
+def test_a_rare_last_keyword_shows_that_the_masks_count_from_one(place):
+    masks = [stripes(1, 2)] * 40
+    masks[place] = stripes(3)
+    found = named(find_masks(masks, [Source("", "", "")] * 40, THREE))
+    assert (found.pop(place), set(found)) == ("sand", {"sky sea"})
+
+
+def test_photographs_are_not_taken_for_masks():
+    photo = np.random.default_rng(0).integers(0, 256, (200, 200), np.uint8)
+    with pytest.raises(KSCMError, match="looks like a photograph"):
+        find_masks([photo], [Source("", "", "")], TWO)
+
+
 def test_black_and_white_is_read_however_it_was_saved(tmp_path):
     plain = stripes(0, 255)
     optimised = with_palette(stripes(1, 0), [(255, 255, 255), (0, 0, 0)])
@@ -171,8 +186,10 @@ def test_colours_are_read_in_rgb_and_in_any_palette(tmp_path):
         stripes(*COLOURS) + np.uint8(2),
         stripes((155, 155, 155), COLOURS[1], (0, 0, 0)),
         stripes((0, 0, 0)),
+        stripes(2, 1, 0),
     ]
-    assert named(find(tmp_path, masks, COLOUR_MAP)) == ["sky sea sand"] * 4 + ["- sea", "-"]
+    assert named(find(tmp_path, masks, COLOUR_MAP)) == ["sky sea sand"] * 4 + ["- sea", "-", "sand sea sky"]
+    assert named(find(tmp_path, [masks[3]], COLOUR_MAP)) == ["sky sea sand"]
 
 
 def test_an_unlisted_colour_is_an_error_unless_it_is_an_edge_or_named(tmp_path):
@@ -305,6 +322,12 @@ def test_an_ambiguous_mask_is_an_error(tmp_path, masks, message):
         matches(tmp_path, ["a/1.jpg", "b/1.jpg", "b/2.jpg"], masks)
 
 
+def test_masks_may_lie_in_an_archive(tmp_path):
+    images = listing(tmp_path, ["train/x.jpg"], ["masks/x.png"])
+    archive = shutil.make_archive(str(tmp_path / "export"), "zip", tmp_path, "masks")
+    assert named(find_masks(archive, images, TWO)) == ["forest houses"]
+
+
 def test_the_masks_of_several_objects_are_joined(tmp_path):
     images = listing(tmp_path, ["train/x.jpg"], ["masks/x_mask.png"])
     Image.fromarray(stripes(255, 0, 0, 0)).save(tmp_path / "masks/x_mask_1.png")
@@ -327,6 +350,14 @@ def test_masks_among_the_images_are_not_images(tmp_path, photos, masks, folder):
     found = find_masks(str(tmp_path / folder), images, TWO)
     assert found.mask_urls == masks_among(images) == {str(tmp_path / name) for name in masks}
     assert [image.relative for image, mask in zip(images, found.of_image, strict=True) if mask] == photos
+
+
+def test_a_dark_micrograph_beside_its_original_stays(tmp_path):
+    cells = np.zeros((64, 64), np.uint16)
+    cells[:16, :20] = np.random.default_rng(0).integers(0, 40000, (16, 20))
+    Image.fromarray(cells).save(tmp_path / "x.tif")
+    Image.fromarray((cells >> 8).astype(np.uint8)).save(tmp_path / "x.png")
+    assert masks_among(list(iter_inputs([str(tmp_path)]))) == set()
 
 
 def test_real_images_that_are_named_like_masks_stay(tmp_path):
