@@ -1,8 +1,8 @@
 """Measure the search for copies: recall for each kind of copy, false pairs, and CPU time.
 
-Usage: python benchmarks/copies.py DATA [--sample 200] [--scale 1000000] [--sheet FILE.png]
+Usage: python -m benchmarks.copies DATA [--sample 200] [--scale 1000000] [--sheet FILE.png]
 
-Each folder in DATA is a set of images. The sheet shows the pairs found within these sets, some of which
+DATA holds the folders named in SETS. The sheet shows the pairs found within these sets, some of which
 hold real copies. No pair in the drawn sets is a copy.
 """
 
@@ -10,6 +10,7 @@ import argparse
 import time
 from pathlib import Path
 
+import cv2
 import numpy as np
 from PIL import Image
 
@@ -28,16 +29,17 @@ def read_set(folder: Path) -> list[Pixels]:
     return [np.asarray(image if image.mode == "L" else image.convert("RGB")) for image in images]
 
 
+def shrunk(image: Pixels) -> Pixels:
+    return to_working_size(image) if image.shape[0] * image.shape[1] > 256**2 else image
+
+
 def hashes_of(images: list[Pixels]) -> np.ndarray:
-    """Of images at the size at which a run would see them."""
-    return np.array(
-        [copy_hash(to_working_size(image) if image.size > 3 << 16 else image) for image in images]
-    )
+    return np.array([copy_hash(shrunk(image)) for image in images])
 
 
 def measure_set(name: str, images: list[Pixels], sample: int) -> tuple[dict[str, float], list[Pixels]]:
     """Print a set's times and pairs. Returns the recall of each kind of copy, and the pairs' pictures."""
-    working = [to_working_size(image) if image.size > 3 << 16 else image for image in images]
+    working = list(map(shrunk, images))
     start = time.process_time()
     hashes = np.array([copy_hash(image) for image in working])
     hashed = time.process_time()
@@ -86,6 +88,7 @@ def main() -> None:
     parser.add_argument("--scale", type=int, default=0, help="also search among this many images")
     parser.add_argument("--sheet", type=Path)
     options = parser.parse_args()
+    cv2.setNumThreads(1)
     find_copies(hashes_of(LOOK_ALIKES["drawn scenes"](4)))  # compiles
 
     results = {name: measure_set(name, read_set(options.data / name), options.sample) for name in SETS}

@@ -63,6 +63,15 @@ def texture(rng, height=128, width=160):
     return photographed(125 + 35 * total, rng, noise=1.0)
 
 
+def page(rng):
+    """Lines of black words on white."""
+    sheet = np.full((280, 220), 255, np.uint8)
+    for y in range(20, 270, 10):
+        line = "".join(rng.choice(list("abcdefghiklmnoprstuw     "), rng.integers(20, 42)))
+        cv2.putText(sheet, line, (10, y), cv2.FONT_HERSHEY_SIMPLEX, 0.35, 0)
+    return sheet
+
+
 def _board():
     rng, board = np.random.default_rng(1), np.full((160, 160), 90, np.uint8)
     for x, y, wide, tall, tone in rng.integers((0, 0, 4, 4, 20), (150, 150, 30, 30, 230), (70, 5)).tolist():
@@ -90,7 +99,7 @@ def fixed_camera(part, count, shake=0.0, quality=None, noise=3.0, flawed=2):
     return shots
 
 
-def glyphs(count, side, noise):
+def glyphs(count, side, noise, blur=1):
     """Digits, arrows, discs and squares near the middle of a plain ground, in every orientation."""
     rng, drawn = np.random.default_rng(0), []
     for index in range(count):
@@ -105,7 +114,7 @@ def glyphs(count, side, noise):
                 cv2.circle(ground, (64 + x, 64 + y), 40, 30, -1)
             case 3:
                 cv2.rectangle(ground, (25 + x, 25 + y), (100 + x, 100 + y), 30, 6)
-        small = cv2.resize(ground, (side, side), interpolation=cv2.INTER_AREA)
+        small = cv2.resize(cv2.blur(ground, (blur, blur)), (side, side), interpolation=cv2.INTER_AREA)
         drawn.append(photographed(orientations(small)[index % 8], rng, noise))
     return drawn
 
@@ -141,12 +150,14 @@ def drawn_scenes(count):
 
 LOOK_ALIKES = {
     "drawn scenes": drawn_scenes,
+    "pages": lambda count: [page(np.random.default_rng(seed)) for seed in range(count)],
     "skies": partial(skies, noise=0),
     "noisy skies": partial(skies, noise=3),
     "stripes": partial(periodic, noise=0),
     "noisy stripes": partial(periodic, noise=8),
     "glyphs": partial(glyphs, side=128, noise=0),
     "noisy glyphs": partial(glyphs, side=64, noise=8),
+    "blurred glyphs": partial(glyphs, side=64, noise=0, blur=9),
     "small glyphs": partial(glyphs, side=28, noise=0),
     "board": partial(fixed_camera, _board()),
     "board, JPEG": partial(fixed_camera, _board(), quality=85),

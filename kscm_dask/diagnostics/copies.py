@@ -1,7 +1,9 @@
 """Telling whether one picture is a resized, recompressed or slightly cropped copy of another.
 
-The divergence is made to find images of a kind, such as any two tiles of forest. A copy also has its fine
-detail in the same places, so this works on pixels: a matrix product shortlists, and an alignment decides.
+The divergence cannot tell: it is small for any two pictures of a kind, such as two tiles of forest. A copy
+also has its fine detail in the same places. So coarse sketches are compared to make a shortlist, and each
+pair on it is aligned and correlated. This finds crops, which `copy_hash` does not, but compares every pair
+of sketches and tries no mirror images or turns.
 """
 
 from itertools import product
@@ -28,7 +30,10 @@ INSIDE = np.s_[7:-7, 7:-7]  # pictures of one source often share a frame, or a c
 
 
 def miniature(pixels: Pixels) -> Floats:
-    """Square, in grey levels about their mean. Fractions of a level count in a faint picture."""
+    """Shrink a picture to a grey square, and subtract its mean.
+
+    The values are floats, as fractions of a grey level matter in a faint picture.
+    """
     small = 255 * cv2.resize(to_grey(pixels), (SIDE, SIDE), interpolation=cv2.INTER_AREA)
     return np.asarray(small - small.mean(), np.float16)
 
@@ -38,7 +43,7 @@ def _blur(image: Floats, sigma: float) -> Floats:
 
 
 def _warp(window: int) -> Floats:
-    """From a copy's pixel coordinates to those of its original."""
+    """Make the affine map from the pixels of a copy that shows this window to those of its original."""
     size, left, top = WINDOWS[window]
     shift = (size - 1) / 2
     return np.array([[size, 0, SIDE * left + shift], [0, size, SIDE * top + shift]], np.float32)
@@ -50,7 +55,7 @@ def _warped(image: Floats, warp: Floats) -> Floats:
 
 
 def sketch(small: Floats, window: int = 0) -> Floats:
-    """A unit vector of a miniature's coarse detail; zero for a blank picture."""
+    """Describe the coarse detail in a window of a miniature as a unit vector, or as zeros if it is blank."""
     part = _warped(small.astype(np.float32), _warp(window))
     coarse = np.asarray(
         cv2.resize(part, (SKETCH_SIDE, SKETCH_SIDE), interpolation=cv2.INTER_AREA), np.float32
@@ -62,12 +67,12 @@ def sketch(small: Floats, window: int = 0) -> Floats:
 
 
 def window_sketches(miniatures: Floats) -> Floats:
-    """(windows, images, values)."""
+    """Sketch every window of every miniature. Returns (windows, images, values)."""
     return np.array([[sketch(small, window) for small in miniatures] for window in range(len(WINDOWS))])
 
 
 def resemblance(originals: Floats, sketches: Floats) -> Floats:
-    """(originals, sketches): the correlation under the best window."""
+    """Correlate each sketch with the best window of each original. Returns (originals, sketches)."""
     best = originals[0] @ sketches.T
     for window in originals[1:]:
         np.maximum(best, window @ sketches.T, out=best)
@@ -75,18 +80,22 @@ def resemblance(originals: Floats, sketches: Floats) -> Floats:
 
 
 def _band(image: Floats) -> Floats:
+    """Band-pass filter the inside of a miniature."""
     return _blur(image[INSIDE], 1.0) - _blur(image[INSIDE], 3.0)
 
 
 def _levelled(band: Floats) -> Floats:
-    """A unit vector at even contrast, so that every part of the picture has a say."""
+    """Even out the local contrast, so that every part of the picture counts. Returns a unit vector."""
     energy = _blur(band * band, 4.0)
     level = (band / np.sqrt(energy + 0.05 * energy.mean() + 1e-6)).ravel()
     return np.asarray(level / (np.linalg.norm(level) + 1e-6))
 
 
 def match(original: Floats, copy: Floats, window: int) -> float | None:
-    """The correlation of two miniatures' detail, aligned from a window on; None unless that of a copy."""
+    """Align two miniatures, starting from a window of the original, and correlate their detail.
+
+    Returns the correlation, or None if it is too low for a copy.
+    """
     first, second = original.astype(np.float32), copy.astype(np.float32)
     enough = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 12, 1e-3
     try:

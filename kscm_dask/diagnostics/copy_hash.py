@@ -11,12 +11,11 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import minimum_spanning_tree
 
 from kscm_dask.compute.arrays import Ints, Pixels
-from kscm_dask.diagnostics.fingerprint import CELLS, FINGERPRINT, Fingerprints, measure
+from kscm_dask.diagnostics.fingerprint import FINGERPRINT, Fingerprints, fingerprint
 from kscm_dask.diagnostics.fingerprint_search import Index
 
 HASH_BYTES: int = FINGERPRINT.itemsize
 LEAST_SIDE = 12  # pixels
-LEAST_VARIETY = 3.5  # below it are gradients, stripes and checks
 
 Hashes = NDArray[np.uint8]  # (images, HASH_BYTES)
 
@@ -27,32 +26,25 @@ def copy_hash(pixels: Pixels) -> NDArray[np.uint8]:
     Parameters
     ----------
     pixels : (height, width) or (height, width, 3)
-        Grey or RGB, of at most 8 megapixels.
+        Grey or RGB.
 
     Returns
     -------
     (HASH_BYTES,)
         All zeros, which match nothing, if the picture is tiny, smooth, periodic or a flat shape.
     """
-    blank = np.zeros(HASH_BYTES, np.uint8)
+    record = np.zeros(HASH_BYTES, np.uint8)
     if min(pixels.shape[:2]) < LEAST_SIDE:
-        return blank
-    grey = pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
-    record = np.zeros(1, FINGERPRINT)
-    # One layout, so that the kernel compiles once.
-    figure, shaded = measure(np.require(grey, requirements="CW"), record)
-    if record["variety"][0] < LEAST_VARIETY:
-        return blank
-    if shaded < 0.01 + 0.1 * figure:
-        # Flat shapes on a plain ground are equal by chance. Noise on the ground is not.
-        if figure > 0.25 or np.bitwise_count(record["grain_signs"]).sum() < 0.3 * CELLS:
-            return blank
-        record["variety"] = 0  # leaves only the digest to match
-    return record.view(np.uint8)
+        return record
+    # A fresh array always has one layout, so the kernel compiles once.
+    grey = (
+        pixels.copy() if pixels.ndim == 2 else np.asarray(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), np.uint8)
+    )
+    return record if fingerprint(grey, record) else np.zeros_like(record)
 
 
 def _distinct(hashes: Hashes) -> tuple[Fingerprints, Ints]:
-    """The distinct fingerprints in sorted order, and the first row of each. Blank ones are left out."""
+    """Return the distinct fingerprints but the blank one, in sorted order, and the first row of each."""
     records = np.ascontiguousarray(hashes).view(f"V{HASH_BYTES}").ravel()
     distinct, rows = np.unique(records, return_index=True)
     prints = distinct.view(FINGERPRINT)
@@ -61,7 +53,7 @@ def _distinct(hashes: Hashes) -> tuple[Fingerprints, Ints]:
 
 
 def _exact_originals(queries: Hashes, stored: Hashes) -> Ints:
-    """For each query, the first stored row with the same pixels in any orientation, or -1."""
+    """Return for each query the first stored row with the same pixels in any orientation, or -1."""
     wanted, held = (
         np.ascontiguousarray(each).view(FINGERPRINT)["digest"].ravel() for each in (queries, stored)
     )
@@ -114,7 +106,7 @@ def find_originals(queries: Hashes, stored: Hashes) -> Ints:
     if not len(queries) or not len(prints):
         return np.full(len(queries), -1, np.intp)
     index = Index(prints)
-    near, distances, _ = index.match(np.require(queries, requirements="CW").view(FINGERPRINT).ravel())
+    near, distances, _ = index.match(queries.copy().view(FINGERPRINT).ravel())
     originals = np.full(len(queries), -1, np.intp)
     if len(near):
         matched, which = np.unique(near[:, 1], return_inverse=True)

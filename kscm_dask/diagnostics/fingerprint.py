@@ -13,7 +13,10 @@ SIDE = 14  # of the grid of cells that a fingerprint describes
 CELLS = SIDE * SIDE
 UNIT = 24  # the root mean square of `detail`
 FREQUENCIES = SIDE // 2 + 1
-TONES = 32  # bins of the histogram that finds a plain ground
+SAMPLES, TONES = 24, 32  # rows and columns sampled for the histogram that finds a plain ground, and its bins
+LEAST_VARIETY = 4.0  # below it are gradients, stripes and checks
+SHAPE_VARIETY = 25.0  # a simple shape has less, and a photographed object on a plain ground has more
+ONE = np.uint64(1)  # unsigned indices spare numba a check for negative ones
 
 # Model files hold these records: a change to them, or to how they are measured, changes the format.
 FINGERPRINT = np.dtype(
@@ -23,29 +26,31 @@ FINGERPRINT = np.dtype(
         ("width", "<u2"),
         ("strength", "<f4"),  # of the detail, in grey levels
         ("variety", "<f4"),  # the effective number of frequencies in the detail; stripes have few
-        ("grain", "<f4"),  # the noise from pixel to pixel, in grey levels
+        ("grain", "<f4"),  # the noise from pixel to pixel, in grey levels; 0 unless it is everywhere
         ("detail", "i1", CELLS),  # band-pass filtered, and brought to an even contrast
         ("grain_signs", "u1", 28),  # a bit for each cell, and padding
     ]
 )
 Fingerprints = NDArray[np.void]
+Places = NDArray[np.uint64]
 Fingerprint = Any  # one record, whose fields only numba can read as attributes
 
 
 def _gaussian(centres: Floats, length: int, sigma: float) -> Floats:
-    """(centres, length): weights that average a row of values about each centre."""
+    """Make the weights (centres, length) that average a row of values about each centre."""
     weights = np.exp(-0.5 * ((np.arange(length) - centres[:, None]) / sigma) ** 2)
     return np.asarray(weights / weights.sum(axis=1, keepdims=True), np.float32)
 
 
 def _blur_at_cells(sigma: float) -> Floats:
-    """(SIDE, POOLED). A row is continued beyond its ends as a slope, so that a gradient has no detail."""
+    """Make the weights (SIDE, POOLED) that blur a row and sample it at every cell."""
+    # The row goes on beyond its ends as a slope, so that a gradient has no detail.
     continued = np.pad(np.eye(POOLED), ((8, 8), (0, 0)), "reflect", reflect_type="odd")
     return np.asarray(_gaussian(10.5 + 2.0 * np.arange(SIDE), POOLED + 16, sigma) @ continued, np.float32)
 
 
 def _waves() -> Floats:
-    """(2 × FREQUENCIES, SIDE): the cosines and sines of a Fourier transform with a tapered window."""
+    """Make the cosines and sines (2 × FREQUENCIES, SIDE) of a Fourier transform with a tapered window."""
     angles = 2 * np.pi * np.outer(np.arange(FREQUENCIES), np.arange(SIDE)) / SIDE
     return np.asarray(
         np.vstack([np.cos(angles), np.sin(angles)]) * np.hanning(SIDE + 2)[1:-1] ** 0.5, np.float32
@@ -54,20 +59,22 @@ def _waves() -> Floats:
 
 FINE, COARSE = _blur_at_cells(0.9), _blur_at_cells(1.5)
 NEARBY = _gaussian(np.arange(SIDE, dtype=float), SIDE, 1.3)
+AROUND = _gaussian(np.linspace(1, SIDE - 2, 6), SIDE, 1.6)
 WAVES = _waves()
 
 
 @inner
-def _pool_rows(values: Ints) -> Ints:
-    """(columns, POOLED): sums over equal strips of rows, in which a row counts by its overlap.
+def _pool_rows(values: Ints, integer: Any) -> Ints:
+    """Sum the rows over equal strips, in which a row counts by its overlap. Returns (columns, POOLED).
 
     Integers make the sums of a mirrored or turned picture exactly the same.
     """
     rows, columns = values.shape
-    sums, strip_sum = np.empty((columns, POOLED), np.int32), np.empty(columns, np.int32)
+    sums, strip_sum = np.empty((columns, POOLED), integer), np.empty(columns, integer)
     for strip in range(POOLED):
         start, stop = strip * rows, (strip + 1) * rows  # in steps of 1 / POOLED rows
-        strip_sum[:] = 0
+        for column in range(columns):
+            strip_sum[column] = 0
         for row in range(start // POOLED, (stop + POOLED - 1) // POOLED):
             overlap = np.int32(min(stop, (row + 1) * POOLED) - max(start, row * POOLED))
             for column in range(columns):
@@ -111,6 +118,7 @@ def _variety(detail: Floats) -> float:
 
 @inner
 def _measure_detail(pooled: Ints, area: int, out: Fingerprint) -> None:
+    """Fill in `detail`, from a difference of Gaussians, with its `strength` and `variety`."""
     levels = np.empty((POOLED, POOLED), np.float32)
     for row in range(POOLED):
         for column in range(POOLED):
@@ -135,70 +143,130 @@ def _measure_detail(pooled: Ints, area: int, out: Fingerprint) -> None:
 
 
 @inner
-def _spaced(index: int, count: int, length: int) -> int:
-    """One of an even count of places along a side. They avoid its ends, and a flip only swaps them."""
-    inward = 1 + (2 * min(index, count - 1 - index) + 1) * (length - 2) // (2 * count)
-    return inward if 2 * index < count else length - 1 - inward
+def _spaced(count: int, length: int) -> Places:
+    """Spread an even count of places along a side, short of its ends, so that a flip only swaps them."""
+    places = np.empty(count, np.uint64)
+    for index in range(count // 2):
+        inward = 1 + (2 * index + 1) * (length - 2) // (2 * count)
+        places[index], places[count - 1 - index] = inward, length - 1 - inward
+    return places
 
 
 @inner
-def _measure_grain(grey: Pixels, out: Fingerprint) -> None:
-    """Sample the second difference down and across, which holds much noise and little of the scene."""
-    total = 0.0
+def _measure_grain(grey: Pixels, out: Fingerprint) -> int:
+    """Sample the second difference down and across, which holds much noise and little of the scene.
+
+    Returns the count of positive samples, which is near zero on a flat ground.
+    """
+    ys, xs = _spaced(SIDE, grey.shape[0]), _spaced(SIDE, grey.shape[1])
+    roots, mean, positive = np.empty((SIDE, SIDE), np.float32), 0.0, 0
     for cell in range(CELLS):
-        y, x = _spaced(cell // SIDE, SIDE, grey.shape[0]), _spaced(cell % SIDE, SIDE, grey.shape[1])
-        response = 0
-        for row in range(y - 1, y + 2):
-            across = np.int64(grey[row, x - 1]) - 2 * np.int64(grey[row, x]) + np.int64(grey[row, x + 1])
-            response += -2 * across if row == y else across
+        y, x, response = ys[cell // SIDE], xs[cell % SIDE], 0
+        for row, weight in ((y - ONE, 1), (y, -2), (y + ONE, 1)):
+            response += weight * (np.int64(grey[row, x - ONE]) + grey[row, x + ONE] - 2 * grey[row, x])
         out.grain_signs[cell // 8] |= (response > 0) << (cell % 8)
-        total += np.sqrt(abs(response))  # the root, so that a few edges count for little
-    out.grain = (total / CELLS) ** 2 / 4.06  # the standard deviation, for Gaussian noise
+        positive += response > 0
+        roots[cell // SIDE, cell % SIDE] = np.sqrt(abs(response))  # so that a few edges count for little
+        mean += roots[cell // SIDE, cell % SIDE] / CELLS
+    # A sensor's noise is everywhere, unlike texture and the ringing of compression.
+    everywhere = True
+    for nearby in _filtered(AROUND, roots).flat:
+        everywhere &= nearby > 0.72 * mean
+    out.grain = everywhere * mean * mean / 4.06  # the standard deviation, for Gaussian noise
+    return positive
 
 
 @inner
-def _commonest(counts: Ints) -> int:
-    """The middle of the five neighbouring tones that hold the most."""
-    best, most = 0, -1
+def _clear_commonest(counts: Ints, others: Ints) -> None:
+    """Find the five neighbouring tones that hold the most in `counts`, and empty them in `others`."""
+    best, most = 2, 0
     for tone in range(2, TONES + 2):
         near = counts[tone - 2] + counts[tone - 1] + 2 * counts[tone] + counts[tone + 1] + counts[tone + 2]
         if near > most:
             best, most = tone, near
-    return best
+    for tone in range(best - 2, best + 3):
+        others[tone] = 0
 
 
 @inner
-def _shading(grey: Pixels) -> tuple[float, float]:
-    """The share of the picture off its commonest tone, and off a second tone and sharp edges too."""
-    samples, steps = np.empty(POOLED**2, np.int64), np.empty(POOLED**2, np.int64)
+def _shading(grey: Pixels) -> tuple[float, float, float]:
+    """Measure how far a picture is from a flat shape on a plain ground.
+
+    Returns three shares: of samples that are not of the commonest tone; of those that are neither that, nor
+    of a second tone, nor on a sharp edge; and of neighbouring samples that differ greatly.
+    """
+    ys, xs = _spaced(SAMPLES, grey.shape[0]), _spaced(SAMPLES, grey.shape[1])
     least, most = 255, 0
-    for row in range(POOLED):
-        y = _spaced(row, POOLED, grey.shape[0])
-        for column in range(POOLED):
-            x, index = _spaced(column, POOLED, grey.shape[1]), row * POOLED + column
-            down = abs(np.int64(grey[y + 1, x]) - np.int64(grey[y - 1, x]))
-            steps[index] = down + abs(np.int64(grey[y, x + 1]) - np.int64(grey[y, x - 1]))
-            samples[index] = grey[y, x]
-            least, most = min(least, samples[index]), max(most, samples[index])
-    counts, smooth = np.zeros(TONES + 4, np.int64), np.zeros(TONES + 4, np.int64)
-    scale = TONES / (most - least + 1)
-    for index in range(POOLED**2):
-        tone = 2 + int((samples[index] - least) * scale)
-        counts[tone] += 1
-        smooth[tone] += 3 * steps[index] < most - least
-    ground = _commonest(counts)
-    counts[ground - 2 : ground + 3] = 0
-    smooth[ground - 2 : ground + 3] = 0
-    ink = _commonest(smooth)
-    smooth[ink - 2 : ink + 3] = 0
-    return counts.sum() / POOLED**2, smooth.sum() / POOLED**2
+    for y in ys:
+        for x in xs:
+            least, most = min(least, np.int64(grey[y, x])), max(most, np.int64(grey[y, x]))
+    tallies, scale = np.zeros((2, TONES + 4), np.int64), TONES / (most - least + 1)
+    counts, smooth = tallies[0], tallies[1]
+    for y in ys:
+        for x in xs:
+            down, across = np.int64(grey[y + ONE, x]), np.int64(grey[y, x + ONE])
+            step = abs(down - grey[y - ONE, x]) + abs(across - grey[y, x - ONE])
+            tone = 2 + int((grey[y, x] - least) * scale)
+            counts[tone] += 1
+            smooth[tone] += 3 * step < most - least
+    jumps = 0
+    for line in range(SAMPLES):
+        for place in range(SAMPLES - 1):
+            down = np.int64(grey[ys[place + 1], xs[line]]) - grey[ys[place], xs[line]]
+            across = np.int64(grey[ys[line], xs[place + 1]]) - grey[ys[line], xs[place]]
+            jumps += (4 * abs(down) > most - least) + (4 * abs(across) > most - least)
+    _clear_commonest(counts, smooth)
+    _clear_commonest(counts, counts)
+    _clear_commonest(smooth, smooth)
+    figure = shaded = 0
+    for tone in range(TONES + 4):
+        figure, shaded = figure + counts[tone], shaded + smooth[tone]
+    return figure / SAMPLES**2, shaded / SAMPLES**2, jumps / (2 * SAMPLES * (SAMPLES - 1))
+
+
+@inner
+def _outline_only(pooled: Ints) -> bool:
+    """Tell whether every slope lies beside a strong edge, as in a shape that is blurred or unevenly lit."""
+    least = most = pooled[0, 0]
+    for value in pooled.flat:
+        least, most = min(least, value), max(most, value)
+    inside = POOLED - 2
+    slopes = np.empty((inside, inside), np.float32)
+    for y in range(inside):
+        for x in range(inside):
+            down, across = pooled[y + 2, x + 1] - pooled[y, x + 1], pooled[y + 1, x + 2] - pooled[y + 1, x]
+            slopes[y, x] = (abs(down) + abs(across)) / (most - least)
+    for y in range(inside):
+        for x in range(inside):
+            if 0.06 < slopes[y, x] < 0.45:
+                explained = False
+                for row in range(max(y - 2, 0), min(y + 3, inside)):
+                    for column in range(max(x - 2, 0), min(x + 3, inside)):
+                        explained |= slopes[row, column] >= 0.45
+                if not explained:
+                    return False
+    return True
 
 
 @compiled
-def measure(grey: Pixels, out: Fingerprints) -> tuple[float, float]:
-    """Fill in `out[0]`, which starts as zeros, from a picture of at least 3 × 3 pixels."""
-    pooled = _pool_rows(_pool_rows(grey))
-    out[0].digest, out[0].height, out[0].width = _digest(pooled), grey.shape[0], grey.shape[1]
-    _measure_detail(pooled, grey.size, out[0])
-    _measure_grain(grey, out[0])
-    return _shading(grey)
+def fingerprint(grey: Pixels, record: NDArray[np.uint8]) -> bool:
+    """Measure a picture of at least 3 × 3 pixels into `record`, the zeroed bytes of a `FINGERPRINT`.
+
+    Returns False if the picture is so simple that another may equal it by chance.
+    """
+    out: Fingerprint = record.view(FINGERPRINT)[0]
+    pooled = _pool_rows(_pool_rows(grey, np.int32), np.int64)
+    out.digest, out.height, out.width = _digest(pooled), grey.shape[0], grey.shape[1]
+    _measure_detail(pooled, grey.size, out)
+    if out.variety < LEAST_VARIETY:
+        return False
+    noisy = _measure_grain(grey, out) > 0.3 * CELLS
+    figure, shaded, jumps = _shading(grey)
+    if figure < 0.35 and jumps > max(0.15, 0.8 * figure):  # many small marks, as on a page of text
+        return True
+    flat = shaded < (0.01 + 0.1 * figure if jumps < 0.18 else 0.03)
+    if flat or (jumps < 0.25 and out.variety < SHAPE_VARIETY and _outline_only(pooled)):
+        # The shape says nothing, but the noise of its ground still marks an exact copy.
+        out.variety = 0
+        return noisy and figure < 0.25
+    return True

@@ -18,9 +18,10 @@ ORIENTATIONS = np.array(
 
 # Distances are root mean squares, in units of the detail: unrelated pictures are about 1.4 apart.
 ALIKE = 0.6
-LEAST_STRENGTH = 0.15  # fainter detail is mostly the rounding of grey levels
+LEAST_STRENGTH = 0.06  # fainter detail is mostly the rounding of grey levels
 UNSURE, COPY, OTHER_SHOT = range(3)
-# What a look-alike in the same orientation adds to the signs of a fixed camera, and how many make a crowd
+# A look-alike in a picture's own orientation, or another shot in any, is a sign of a fixed camera.
+# A picture whose signs, with these weights, add up to CROWD has only exact copies.
 ANY_SIZE, SAME_SIZE, SURELY_OTHER, CROWD = 1, 4, 16, 64
 
 WORDS, ROTATIONS = 2, 8  # each rotation of each 64-bit word is the key of one sorted table
@@ -34,14 +35,15 @@ Keys = NDArray[np.uint64]
 
 @inner
 def _tolerance(a: Fingerprint, b: Fingerprint) -> float:
-    """The greatest distance between copies.
+    """Return the greatest distance at which two pictures count as copies.
 
     Copying changes faint or small pictures most, while pictures of little variety meet by chance.
     """
     strength, side = min(a.strength, b.strength), min(a.height, a.width, b.height, b.width)
     if not strength >= LEAST_STRENGTH:
         return 0.0
-    return float(min(0.2 + 0.5 / strength + 5 / side, 0.03 * min(a.variety, b.variety), ALIKE))
+    resampling = 0.0 if _same_size(a, b) else 6 / side
+    return float(min(0.2 + 0.5 / strength + resampling, 0.03 * min(a.variety, b.variety), ALIKE))
 
 
 @inner
@@ -62,12 +64,13 @@ def _judge(a: Fingerprint, b: Fingerprint, order: Ints, distance: float) -> int:
             peak, total = max(peak, difference), total + difference
             signs = (a.grain_signs[own >> 3] >> (own & 7)) ^ (b.grain_signs[cell >> 3] >> (cell & 7))
             agreeing += 1 - (signs & 1)
-        # Copying changes a picture all over; a defect changes one spot.
-        if peak > 0.25 * UNIT and peak > 14 * (total / CELLS + 0.01 * UNIT):
+        # Copying changes a picture all over, and a defect in one spot. So does a gain that clips highlights.
+        gain = max(a.strength, b.strength) / min(a.strength, b.strength)
+        if peak > 0.25 * UNIT and peak > 14 * gain**4 * (total / CELLS + 0.01 * UNIT):
             return OTHER_SHOT
         # A copy keeps the grain or loses it; another exposure has as much, but its own.
         weaker, stronger = min(a.grain, b.grain), max(a.grain, b.grain)
-        if weaker > 1.4 and stronger < 1.3 * weaker and agreeing < 0.62 * CELLS:
+        if weaker > 1.2 and stronger < 1.3 * weaker and agreeing < 0.62 * CELLS:
             return OTHER_SHOT
     return COPY if distance < _tolerance(a, b) else UNSURE
 
@@ -138,10 +141,10 @@ def _match(
             if verdict == COPY:
                 pairs[found, 0], pairs[found, 1], distances[found] = query, candidates[index], least
                 found += 1
-            if upright and a.digest != b.digest:
-                crowding += (
-                    SURELY_OTHER if verdict == OTHER_SHOT else SAME_SIZE if _same_size(a, b) else ANY_SIZE
-                )
+            if verdict == OTHER_SHOT:
+                crowding += SURELY_OTHER if upright else SAME_SIZE
+            elif upright and a.digest != b.digest:
+                crowding += SAME_SIZE if _same_size(a, b) else ANY_SIZE
             if crowding >= CROWD:
                 crowded[query], found = True, first
                 break
@@ -150,13 +153,13 @@ def _match(
 
 @cache
 def _hyperplanes() -> Floats:
-    """(CELLS, 8 × WORDS × 64): random directions, each in all eight orientations."""
+    """Draw random directions (CELLS, 8 × WORDS × 64), each in all eight orientations."""
     planes = 2 * np.random.default_rng(0).integers(2, size=(CELLS, WORDS * 64)) - 1
     return np.hstack(planes[ORIENTATIONS]).astype(np.float32)
 
 
 def _keys(prints: Fingerprints) -> Keys:
-    """(prints, tables): locality-sensitive keys, which a turn or a flip does not change.
+    """Compute locality-sensitive keys (prints, tables), which a turn or a flip does not change.
 
     A bit tells the side of a hyperplane, and a key is the least over the orientations.
     """
