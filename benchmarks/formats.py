@@ -11,8 +11,8 @@ from collections import Counter
 
 import cv2
 import numpy as np
-import pillow_heif
-from PIL import Image, ImageDraw, ImageOps
+import pi_heif
+from PIL import Image, ImageCms, ImageDraw, ImageOps
 
 from kscm_dask.compute.arrays import Pixels
 from kscm_dask.errors import KSCMError
@@ -24,7 +24,7 @@ TILE, COLUMNS = 96, 20
 
 
 def second_opinion(data: bytes, deep: bool) -> np.ndarray | None:
-    """RGB on white by another route, or None if that route cannot read the file."""
+    """Decode to sRGB on white by another route, or return None if that route cannot read the file."""
     if deep:  # Pillow clips these
         samples = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
         if samples is None or np.atleast_3d(samples).shape[2] in (1, 3):
@@ -32,6 +32,9 @@ def second_opinion(data: bytes, deep: bool) -> np.ndarray | None:
     try:
         with warnings.catch_warnings(action="ignore"):
             image = ImageOps.exif_transpose(Image.open(io.BytesIO(data)))
+            if (profile := image.info.get("icc_profile")) and image.mode in ("RGB", "CMYK"):
+                srgb = ImageCms.createProfile("sRGB")
+                image = ImageCms.profileToProfile(image, io.BytesIO(profile), srgb, outputMode="RGB")
             if image.mode == "I;16":
                 image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
             image = image.convert("RGB" if image.mode == "LAB" else "RGBA").convert("RGBA")
@@ -67,7 +70,7 @@ def main() -> None:
     parser.add_argument("folder")
     parser.add_argument("--sheet", help="write a contact sheet of the decoded images")
     arguments = parser.parse_args()
-    pillow_heif.register_heif_opener()
+    pi_heif.register_heif_opener()
     cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
     tally: Counter[str] = Counter()
     tiles = []

@@ -1,1 +1,1 @@
-"""From a file or an array to upright 8-bit pixels at the working size."""
+"""Turning a file or an array into upright 8-bit pixels at the working size."""

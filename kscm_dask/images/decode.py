@@ -1,18 +1,27 @@
-"""From a file's bytes, or a user's array, to upright 8-bit pixels. docs/inputs.md states the rules."""
+"""Turning a file or a user's array into upright 8-bit sRGB pixels. docs/inputs.md states the rules."""
 
-from collections.abc import Iterable
+import io
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import BinaryIO, TypeVar
 
+import cv2
 import numpy as np
 
 from kscm_dask.compute.arrays import Pixels
 from kscm_dask.errors import ImageError, SettingsError
-from kscm_dask.images import depth, transparency
-from kscm_dask.images.raster import Alpha, Raster, Samples, array_raster, turn_upright
+from kscm_dask.images import depth, memory, profiles, scales, transparency
+from kscm_dask.images.raster import Alpha, Raster, Samples, turn_upright
 from kscm_dask.images.readers import open_raster
+from kscm_dask.images.readers.whole import array_raster
+from kscm_dask.images.resize import resize, working_shape
 
-# These are the machine's fault. Anything else that a codec raises, of whatever type, is the file's.
-_NOT_THE_FILE = (ImageError, ImportError, MemoryError)
+ImageData = bytes | BinaryIO | np.ndarray
+Reduced = tuple[Pixels, int, int]  # and the height and width as decoded
+T = TypeVar("T")
+
+LONGEST_SIDE = 1_000_000  # libpng's limit; it also bounds the memory of one row
+_IN_PLACE = 2**22  # pixels; a larger image is converted in the memory of its own samples
 
 
 @dataclass(frozen=True)
@@ -20,132 +29,204 @@ class Reading:
     """How files become pixels."""
 
     bands: tuple[int, ...] = ()  # 1-based: one for grey, or three for red, green and blue
-    max_megapixels: float = 250.0
+    max_megapixels: float = 250.0  # also sets the memory budget
     ranges: tuple[tuple[str, float, float], ...] = ()  # (sample kind, black, white), from `fit_ranges`
 
     def __post_init__(self) -> None:
         if len(self.bands) not in (0, 1, 3) or min(self.bands, default=1) < 1:
-            raise SettingsError("--bands takes one or three band numbers, counted from 1, such as 4,3,2")
+            raise SettingsError("`bands` takes one or three band numbers, counted from 1, such as 4,3,2")
         if not self.max_megapixels > 0:
-            raise SettingsError("--max-megapixels must be above 0")
+            raise SettingsError("`max_megapixels` must be above 0")
 
 
 @dataclass(frozen=True)
 class ImageInfo:
-    """An image's upright size and, if it is not 8-bit, the span of its values."""
+    """An image's upright size and, if it is not 8-bit, the fields of its `scales.Extent`."""
 
     height: int
     width: int
     kind: str  # "" for 8-bit
     low: float
     high: float
+    stated: float = 0.0
+    saturated: float = 0.0
 
 
-def survey(data: bytes | np.ndarray, reading: Reading) -> ImageInfo:
-    """Decodes only deep images, so damage inside an 8-bit file may not show before `decode`."""
-    raster = _open(data, reading)
-    height, width = (raster.width, raster.height) if raster.orientation >= 5 else raster[:2]
-    if raster.deep:
-        colour, opacity = _load(raster, reading.bands, shrink=1)
-        if colour.dtype != np.uint8:
-            return ImageInfo(height, width, *depth.extent(_visible(colour, opacity), raster.nodata))
-    return ImageInfo(height, width, "", 0.0, 255.0)
+def survey(data: ImageData, reading: Reading) -> ImageInfo:
+    """Find an image's size and the span of its values.
 
-
-def fit_ranges(surveys: Iterable[ImageInfo]) -> tuple[tuple[str, float, float], ...]:
-    """One scaling rule for each kind of deep sample in the set, whatever the images' order."""
-    return depth.fit((seen.kind, float(seen.low), float(seen.high)) for seen in surveys if seen.kind)
-
-
-def decode(data: bytes | np.ndarray, reading: Reading, least_area: int | None = None) -> Pixels:
-    """(height, width) grey or (height, width, 3) RGB, which may share memory with an array passed in.
-
-    With `least_area`, a JPEG may come back smaller, but with at least four times that many pixels.
+    Only deep images are decoded, so damage inside an 8-bit file may not show before `decode`.
     """
-    raster = _open(data, reading)
-    colour, opacity = _load(raster, reading.bands, _shrink_factor(raster, least_area))
-    if colour.dtype != np.uint8:
-        colour = depth.to_pixels(_visible(colour, opacity), raster.nodata, reading.ranges)
-    if opacity is not None:
-        colour = transparency.flatten(colour, opacity, raster.alpha)
-    pixels = turn_upright(colour[..., 0] if _is_grey(colour) else colour, raster.orientation)
-    return np.require(pixels, requirements=("C", "W"))  # numba compiles again for read-only arrays
+
+    def measure(raster: Raster, borrowed: bool) -> ImageInfo:
+        height, width = raster.shape[1::-1] if raster.header.orientation >= 5 else raster.shape[:2]
+        if raster.header.deep:
+            with memory.reserve(_need(raster, reading, 1, borrowed), reading.max_megapixels):
+                colour, _, _ = _read(raster, reading, 1, borrowed)
+                if colour.dtype != np.uint8:
+                    return ImageInfo(height, width, *depth.extent(colour, raster.header))
+        return ImageInfo(height, width, "", 0.0, 255.0)
+
+    return _with_raster(data, reading, measure)
 
 
-def _open(data: bytes | np.ndarray, reading: Reading) -> Raster:
+def fit_ranges(surveys: Iterable[ImageInfo]) -> scales.Ranges:
+    """Fit one scaling rule for each kind of deep sample in a set, whatever the images' order.
+
+    Raises
+    ------
+    MixedDepthsError
+        If the set mixes depths that cannot be told apart. Its `indices` count through `surveys`.
+    """
+    return scales.fit(
+        scales.Extent(seen.kind, float(seen.low), float(seen.high), seen.stated, seen.saturated)
+        for seen in surveys
+    )
+
+
+def decode(data: ImageData, reading: Reading, least_area: int | None = None) -> Pixels:
+    """Decode an image to upright 8-bit sRGB pixels.
+
+    Parameters
+    ----------
+    data : bytes, seekable binary file or ndarray
+        The image. A file is left open.
+    reading : Reading
+        The bands to take, the size limit and the scale of deep samples.
+    least_area : int, optional
+        Lets a JPEG come back smaller, but with at least four times this many pixels.
+
+    Returns
+    -------
+    ndarray
+        (height, width) grey or (height, width, 3) RGB, which may share memory with an array passed in.
+
+    Raises
+    ------
+    ImageError
+        If the image is damaged, of an unsupported kind, or too large for the limit or the machine.
+    """
+    return _decode(data, reading, least_area, None)[0]
+
+
+def decode_reduced(data: ImageData, reading: Reading, side: int) -> Reduced:
+    """Decode an image to at most about side² pixels, and also return its height and width as decoded."""
+    return _decode(data, reading, side**2, side)
+
+
+def _decode(data: ImageData, reading: Reading, least_area: int | None, side: int | None) -> Reduced:
+    def convert(raster: Raster, borrowed: bool) -> Reduced:
+        shrink = _shrink_factor(raster, least_area)
+        with memory.reserve(_need(raster, reading, shrink, borrowed), reading.max_megapixels):
+            pixels = _upright_pixels(raster, reading, shrink, borrowed)
+            height, width = pixels.shape[:2]
+            if side is not None and height * width > side**2:
+                pixels = resize(pixels, *working_shape(height, width, side))
+            # Chosen bands are measurements, which a profile does not describe.
+            return profiles.to_srgb(pixels, b"" if reading.bands else raster.header.profile), height, width
+
+    return _with_raster(data, reading, convert)
+
+
+def _with_raster(data: ImageData, reading: Reading, work: Callable[[Raster, bool], T]) -> T:
+    """Open and check an image, and call `work` with it and with whether its samples are the caller's."""
     try:
-        raster = array_raster(data) if isinstance(data, np.ndarray) else open_raster(data)
-    except _NOT_THE_FILE:
-        raise
-    except Exception as error:
-        raise _damaged(error) from error
-    if min(raster.height, raster.width, raster.bands) < 1:
+        if isinstance(data, np.ndarray):
+            raster: Raster = array_raster(data)
+        else:
+            raster = open_raster(io.BytesIO(data) if isinstance(data, bytes) else data)
+        _check_size(raster, reading.max_megapixels)
+        _check_bands(raster, reading.bands)
+        return work(raster, isinstance(data, np.ndarray))
+    except MemoryError:
+        pass
+    except cv2.error as error:
+        if error.code != cv2.Error.StsNoMem:
+            raise
+    # Raised out here, so that no traceback keeps the samples alive.
+    raise memory.OutOfMemoryError("there is not enough free memory to decode it")
+
+
+def _check_size(raster: Raster, max_megapixels: float) -> None:
+    height, width, _ = raster.shape
+    if raster.header.slide:
+        raise ImageError("whole-slide files are not supported; cut the slide into tiles")
+    if min(raster.shape) < 1:
         raise ImageError("the image has no pixels")
-    megapixels = raster.height * raster.width / 1e6
-    if megapixels > reading.max_megapixels:
+    if (megapixels := height * width / 1e6) > max_megapixels:
         raise ImageError(
-            f"{raster.width} x {raster.height} is {megapixels:.4g} megapixels, over the limit of "
-            f"{reading.max_megapixels:g}; --max-megapixels raises it"
+            f"{width} x {height} is {megapixels:.4g} megapixels, over the limit of {max_megapixels:g}; "
+            "`max_megapixels` raises it"
         )
-    _check_bands(raster, reading.bands)
-    return raster
+    if max(height, width) > LONGEST_SIDE:
+        raise ImageError(f"{width} x {height} has a side of over {LONGEST_SIDE:,} pixels; cut it into pieces")
 
 
 def _check_bands(raster: Raster, chosen: tuple[int, ...]) -> None:
-    colours = raster.bands - (raster.alpha is not Alpha.NONE)
+    bands, header = raster.shape[2], raster.header
     if chosen:
-        if max(chosen) > (3 if raster.bands == 1 else raster.bands):  # grey stands for red, green and blue
-            raise ImageError(f"--bands asks for band {max(chosen)}, but the image has only {raster.bands}")
-    elif raster.pages > 1:
+        if max(chosen) > (3 if bands == 1 else bands):  # grey stands for red, green and blue
+            raise ImageError(f"`bands` asks for band {max(chosen)}, but the image has only {bands}")
+    elif header.pages > 1:
         raise ImageError(
-            f"it has {raster.pages} pages with {raster.bands} bands in all; choose one or three with "
-            "--bands, or save each page as a file"
+            f"it has {header.pages} pages with {bands} bands in all; choose one or three with `bands`, "
+            "or save each page as a file"
         )
-    elif colours not in (1, 3):
-        raise ImageError(f"it has {raster.bands} bands; choose one or three with --bands")
-
-
-def _load(raster: Raster, chosen: tuple[int, ...], shrink: int) -> tuple[Samples, Pixels | None]:
-    """The colour, (height, width, 1 or 3), and the opacity if any pixel is transparent."""
-    indices = [band - 1 for band in chosen] if raster.bands > 1 else []
-    try:
-        if indices and raster.load_band:
-            samples = np.dstack([raster.load_band(index) for index in indices])
-        else:
-            samples = np.atleast_3d(raster.load(shrink))
-            samples = samples[..., indices] if indices else samples
-    except _NOT_THE_FILE:
-        raise
-    except Exception as error:
-        raise _damaged(error) from error
-    if not samples.dtype.isnative:
-        samples = samples.astype(samples.dtype.newbyteorder("="))
-    if samples.dtype.kind == "c":
-        raise ImageError("its samples are complex numbers; save their magnitude")
-    if samples.shape[2] in (2, 4):
-        return samples[..., :-1], transparency.opacity(samples[..., -1], raster.alpha)
-    return samples, None
-
-
-def _damaged(error: Exception) -> ImageError:
-    cause = " ".join(str(error).split()) or type(error).__name__
-    return ImageError(f"the file is truncated, damaged or of an unsupported variant ({cause})")
-
-
-def _visible(colour: Samples, opacity: Pixels | None) -> Samples:
-    """Overwrite hidden samples with a visible one, so that they have no say in the scaling."""
-    if opacity is None:
-        return colour
-    most_opaque = np.unravel_index(opacity.argmax(), opacity.shape)
-    return np.where(opacity[..., None] > 0, colour, colour[most_opaque])
+    elif bands - (header.alpha is not Alpha.NONE) not in (1, 3):
+        raise ImageError(f"it has {bands} bands; choose one or three with `bands`")
 
 
 def _shrink_factor(raster: Raster, least_area: int | None) -> int:
-    if least_area is not None:
+    if least_area is not None and raster.header.scalable:
         for factor in (8, 4, 2):
-            if (raster.height // factor) * (raster.width // factor) >= 4 * least_area:
+            if (raster.shape[0] // factor) * (raster.shape[1] // factor) >= 4 * least_area:
                 return factor
     return 1
+
+
+def _need(raster: Raster, reading: Reading, shrink: int, borrowed: bool) -> int:
+    """Estimate the most bytes that decoding holds at once."""
+    height, width, bands = raster.shape
+    pixels, colours = height * width // shrink**2, min(len(reading.bands) or bands, 3)
+    need = raster.memory(bands=reading.bands if bands > 1 else (), shrink=shrink)
+    if borrowed or pixels <= _IN_PLACE:
+        need += 2 * colours * pixels
+    elif raster.header.orientation != 1:
+        need += colours * pixels
+    if raster.header.deep:
+        need += depth.measuring_memory(pixels, colours) + pixels * (raster.header.alpha is not Alpha.NONE)
+    return need
+
+
+def _read(
+    raster: Raster, reading: Reading, shrink: int, borrowed: bool
+) -> tuple[Samples, Pixels | None, Samples | None]:
+    """Read the colour, (height, width, 1 or 3), any uneven opacity, and memory free to overwrite."""
+    samples = raster.read(bands=reading.bands if raster.shape[2] > 1 else (), shrink=shrink)
+    if samples.dtype.kind == "c":
+        raise ImageError("its samples are complex numbers; save their magnitude")
+    height, width, bands = samples.shape
+    in_place = height * width > _IN_PLACE and not borrowed and samples.flags.carray
+    colour, opacity = samples, None
+    if bands in (2, 4):
+        colour, opacity = samples[..., :-1], transparency.opacity(samples[..., -1], raster.header.alpha)
+    if opacity is not None and colour.dtype != np.uint8:
+        colour = colour if in_place else colour.copy()
+        transparency.fill_hidden(colour, opacity)
+    return colour, opacity, samples if in_place else None
+
+
+def _upright_pixels(raster: Raster, reading: Reading, shrink: int, borrowed: bool) -> Pixels:
+    colour, opacity, overwrite = _read(raster, reading, shrink, borrowed)
+    if colour.dtype != np.uint8:
+        colour = depth.to_pixels(colour, raster.header, reading.ranges, overwrite)
+    if opacity is not None:
+        colour = transparency.flatten(colour, opacity, raster.header.alpha, overwrite)
+    kept = colour[..., 0] if _is_grey(colour) else colour
+    packed = overwrite is None or kept.flags.c_contiguous
+    pixels = kept if packed else memory.join_strips(kept.__getitem__, kept.shape, overwrite)
+    pixels = turn_upright(pixels, raster.header.orientation)
+    return pixels if pixels.flags.carray else pixels.copy()  # numba compiles again for read-only arrays
 
 
 def _is_grey(colour: Pixels) -> bool:
@@ -154,4 +235,5 @@ def _is_grey(colour: Pixels) -> bool:
     red, green, blue = colour[colour.shape[0] // 2, colour.shape[1] // 2].tolist()
     if not red == green == blue:  # one pixel settles it for most colour pictures, a sample for the rest
         return False
-    return all((part[..., 0] == part[..., i]).all() for part in (colour[::16, ::16], colour) for i in (1, 2))
+    parts = [colour[::16, ::16], *(colour[rows] for rows in memory.strips(*colour.shape[:2]))]
+    return all((part[..., 0] == part[..., i]).all() for part in parts for i in (1, 2))

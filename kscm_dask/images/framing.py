@@ -1,15 +1,13 @@
-"""From a file's bytes to an image at its working size."""
+"""Choosing the working size of a set's images, and opening them at it."""
 
 import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from kscm_dask.compute.arrays import Pixels
 from kscm_dask.config import LARGEST_SIDE, SPATIAL_SIDE, Settings
-from kscm_dask.images.decode import ImageInfo, Reading, decode, fit_ranges
+from kscm_dask.images.decode import ImageData, ImageInfo, Reading, decode_reduced, fit_ranges
 from kscm_dask.images.resize import resize, working_shape
 
 MOST_ENLARGEMENT = 2
@@ -18,7 +16,7 @@ SMALLEST_SIDE = 64  # tiny images are enlarged further, or they would have too f
 
 @dataclass(frozen=True)
 class Framing:
-    """Every image is scaled to side² pixels, so its own size is no feature."""
+    """How a model reads images. Each is scaled to side² pixels, so that its own size is no feature."""
 
     reading: Reading
     side: int
@@ -27,30 +25,44 @@ class Framing:
 
 @dataclass(frozen=True)
 class Frame:
+    """A decoded image, reduced so that it is cheap to keep."""
+
     pixels: Pixels  # at most cap² of them
     height: int  # as decoded
     width: int
 
     def working(self, side: int) -> Pixels:
+        """Scale the image to about side² pixels."""
         return resize(self.pixels, *working_shape(self.height, self.width, side))
 
 
 def first_framing(settings: Settings) -> Framing:
-    """Good enough to check the images, from which `fit_framing` then learns the rest."""
+    """Return a framing for checking the images, from which `fit_framing` then learns the rest."""
     cap = settings.side or (SPATIAL_SIDE if settings.method == "shmm" else LARGEST_SIDE)
     return Framing(Reading(settings.bands, settings.max_megapixels), cap, cap)
 
 
 def fit_framing(settings: Settings, surveys: Sequence[ImageInfo]) -> Framing:
+    """Choose a set's working size and the scale of its deep samples. Raises as `fit_ranges` does."""
     cap = first_framing(settings).cap
     typical = statistics.median(math.sqrt(seen.height * seen.width) for seen in surveys)
     side = settings.side or min(cap, max(SMALLEST_SIDE, round(MOST_ENLARGEMENT * typical)))
     return Framing(Reading(settings.bands, settings.max_megapixels, fit_ranges(surveys)), side, cap)
 
 
-def open_frame(data: bytes | np.ndarray, framing: Framing) -> Frame:
-    pixels = decode(data, framing.reading, framing.cap**2)
-    height, width = pixels.shape[:2]
-    if height * width > framing.cap**2:
-        pixels = resize(pixels, *working_shape(height, width, framing.cap))
-    return Frame(pixels, height, width)
+def open_frame(data: ImageData, framing: Framing) -> Frame:
+    """Decode an image and reduce it to the framing's cap.
+
+    Parameters
+    ----------
+    data : bytes, seekable binary file or ndarray
+        The image. A file is left open.
+    framing : Framing
+        How to read it, and the largest size to keep.
+
+    Returns
+    -------
+    Frame
+        Upright 8-bit sRGB pixels. An image that cannot be used raises ImageError instead.
+    """
+    return Frame(*decode_reduced(data, framing.reading, framing.cap))

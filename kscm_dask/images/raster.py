@@ -1,16 +1,20 @@
-"""What every reader returns: an image's header, and a way to load its samples."""
+"""The interface that every reader offers: an image's header, and its samples by window."""
 
+import functools
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, ParamSpec, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kscm_dask.errors import ImageError
 
-Samples = NDArray[Any]  # (height, width) or (height, width, bands), in the file's own number type
+Samples = NDArray[Any]  # (height, width, bands), in the file's own number type
+P = ParamSpec("P")
+T = TypeVar("T")
 
 TRUNCATED = "the file is truncated"
 _ORIENTATION_TAG = 0x0112
@@ -25,33 +29,114 @@ class Alpha(Enum):
     CLAIMED = auto()  # GDAL and tifffile call any fourth band alpha, infrared included
 
 
-class Raster(NamedTuple):
-    height: int  # as stored, before the orientation is applied
+class Window(NamedTuple):
+    """A rectangle of an image, in stored pixels at full resolution."""
+
+    top: int
+    left: int
+    height: int
     width: int
-    bands: int  # alpha included, and counted through all pages
-    load: Callable[[int], Samples]  # takes a factor by which the reader may shrink the image
+
+
+@dataclass(frozen=True)
+class Georeference:
+    """Where a raster lies on the ground.
+
+    Attributes
+    ----------
+    transform : tuple of 6 floats
+        (a, b, c, d, e, f) with x = a·column + b·row + c and y = d·column + e·row + f, where column 0,
+        row 0 is the outer corner of the first pixel. This is the order of rasterio's `Affine`.
+    epsg : int or None
+        The code of the coordinate system, or None if the file has none or defines its own.
+    """
+
+    transform: tuple[float, float, float, float, float, float]
+    epsg: int | None
+
+
+class Header(NamedTuple):
+    """What a file says about the meaning of its samples."""
+
     deep: bool = False  # the samples are not 8-bit
     alpha: Alpha = Alpha.NONE
     orientation: int = 1  # as in EXIF
-    nodata: float | None = None
+    profile: bytes = b""  # ICC
+    nodata: float | None = None  # exactly as the samples hold it
+    bits: int = 0  # how many bits of a deep sample are in use, if the file says so
     pages: int = 1
-    load_band: Callable[[int], Samples] | None = None  # 0-based; spares decoding the other pages
+    slide: bool = False  # a whole-slide image
+    scalable: bool = False  # the codec can shrink the image while it decodes
 
 
-def array_raster(array: Samples) -> Raster:
-    if array.dtype.kind not in "buif":
-        raise ImageError(f"the array holds {array.dtype}, not real numbers")
-    if array.ndim not in (2, 3):
-        raise ImageError(f"the array has shape {array.shape}, not (height, width) or (height, width, bands)")
-    if array.ndim == 3 and array.shape[0] in (1, 3, 4) and min(array.shape[1:]) > 4:
-        raise ImageError(f"the array has shape {array.shape}; put the bands last: numpy.moveaxis(x, 0, -1)")
-    samples = np.asarray(array) * np.uint8(255) if array.dtype == np.bool_ else np.asarray(array)
-    if isinstance(array, np.ma.MaskedArray) and array.mask.any():
-        samples = np.where(array.mask, np.uint8(0) if samples.dtype == np.uint8 else np.nan, samples)
-    bands = samples.shape[2] if samples.ndim == 3 else 1
-    deep = samples.dtype != np.uint8
-    alpha = Alpha.NONE if bands != 4 else Alpha.CLAIMED if deep else Alpha.STRAIGHT
-    return Raster(samples.shape[0], samples.shape[1], bands, lambda _: samples, deep, alpha)
+class Raster(Protocol):
+    """An open image. No sample is decoded before `read`, which several threads may call at once.
+
+    Samples come as they are stored: not yet upright, scaled to 8 bits or converted by the header's
+    profile. Only palettes, CMYK, YCbCr and Lab have become RGB.
+    """
+
+    shape: tuple[int, int, int]  # height, width, bands; alpha is a band, and pages add theirs
+    georeference: Georeference | None
+    header: Header
+
+    def read(self, window: Window | None = None, *, bands: Sequence[int] = (), shrink: int = 1) -> Samples:
+        """Decode a part of the image.
+
+        Parameters
+        ----------
+        window : Window, optional
+            The part to read, which must lie inside the image. By default, all of it.
+        bands : sequence of int
+            Band numbers, counted from 1. By default, all of them.
+        shrink : int
+            Each pixel of the result stands for shrink × shrink stored ones. Windows whose edges are
+            multiples of it join without a seam.
+
+        Returns
+        -------
+        ndarray
+            (⌈height / shrink⌉, ⌈width / shrink⌉, bands), in the machine's byte order.
+        """
+
+    def memory(self, window: Window | None = None, *, bands: Sequence[int] = (), shrink: int = 1) -> int:
+        """Estimate from the header the most bytes that `read` holds at once, its result included."""
+
+
+def check_request(
+    shape: tuple[int, int, int], window: Window | None, bands: Sequence[int], shrink: int
+) -> tuple[Window, list[int]]:
+    """Check the arguments of `Raster.read`, and return the window and the band indices, counted from 0."""
+    height, width, count = shape
+    if window is None:
+        window = Window(0, 0, height, width)
+    elif min(window) < 0 or not (
+        0 < window.height <= height - window.top and 0 < window.width <= width - window.left
+    ):
+        raise ImageError(f"{window} is empty or reaches outside the image of {width} x {height}")
+    if bands and not 1 <= min(bands) <= max(bands) <= count:
+        raise ImageError(f"`bands` asks for {tuple(bands)}, but the image has bands 1 to {count}")
+    if shrink < 1:
+        raise ImageError("`shrink` must be at least 1")
+    return Window(*map(int, window)), [int(band) - 1 for band in bands] or list(range(count))
+
+
+def blames_the_file(function: Callable[P, T]) -> Callable[P, T]:
+    """Turn whatever a codec raises into an ImageError, unless the machine is at fault."""
+
+    @functools.wraps(function)
+    def guarded(*arguments: P.args, **options: P.kwargs) -> T:
+        try:
+            return function(*arguments, **options)
+        except (ImageError, ImportError, MemoryError):
+            raise
+        except Exception as error:
+            cause = " ".join(str(error).split()) or type(error).__name__
+            raise ImageError(
+                f"the file is truncated, damaged or of an unsupported variant ({cause})"
+            ) from error
+
+    return guarded
 
 
 def to_8_bits(samples: Samples, white: int) -> Samples:
@@ -61,7 +146,7 @@ def to_8_bits(samples: Samples, white: int) -> Samples:
 
 
 def exif_orientation(exif: bytes) -> int:
-    """The orientation, 1 to 8. Pillow's parser is slower than decoding a small JPEG, and it warns."""
+    """Read the orientation, 1 to 8. Pillow's parser is slower than decoding a small JPEG, and it warns."""
     exif = exif.removeprefix(b"Exif\0\0")
     order = "<" if exif.startswith(b"II") else ">"
     try:
@@ -78,6 +163,7 @@ def exif_orientation(exif: bytes) -> int:
 
 
 def turn_upright(samples: Samples, orientation: int) -> Samples:
+    """Return a view of the samples as a viewer would show them."""
     if orientation >= 5:
         samples = samples.swapaxes(0, 1)
     if orientation in (2, 3, 6, 7):

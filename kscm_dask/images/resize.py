@@ -13,7 +13,7 @@ LEAST_SIDE = 2 * BLOCK
 
 
 def working_shape(height: int, width: int, side: int) -> tuple[int, int]:
-    """About side² pixels at the same aspect, in whole blocks. A very thin strip is squeezed."""
+    """Choose about side² pixels at the same aspect, in whole blocks. A very thin strip is squeezed."""
     scale = side / math.sqrt(height * width)
     longest = side * side / LEAST_SIDE
 
@@ -24,7 +24,7 @@ def working_shape(height: int, width: int, side: int) -> tuple[int, int]:
 
 
 def resize(pixels: Pixels, height: int, width: int) -> Pixels:
-    """Area interpolation down, cubic up."""
+    """Scale an image, by area interpolation down and cubic interpolation up."""
     if pixels.shape[:2] == (height, width):
         return pixels
     shrinking = height * width < pixels.shape[0] * pixels.shape[1]
@@ -33,9 +33,10 @@ def resize(pixels: Pixels, height: int, width: int) -> Pixels:
 
 
 def to_working_size(pixels: Pixels, side: int = 256) -> Pixels:
+    """Scale an image to about side² pixels."""
     return resize(pixels, *working_shape(pixels.shape[0], pixels.shape[1], side))
 
 
 def as_rgb(pixels: Pixels) -> Pixels:
-    """Always a new array."""
+    """Copy grey or RGB pixels into a new RGB array."""
     return np.dstack([pixels] * 3) if pixels.ndim == 2 else pixels.copy()

@@ -1,4 +1,7 @@
 import io
+import pickle
+import struct
+import zlib
 
 import imagecodecs
 import numpy as np
@@ -7,6 +10,7 @@ import tifffile
 
 from kscm_dask.errors import ImageError
 from kscm_dask.images.decode import Reading, decode, fit_ranges, survey
+from kscm_dask.images.scales import MixedDepthsError
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -160,3 +164,114 @@ def test_booleans_and_masked_arrays():
 
 def test_8_bit_sets_need_no_rule():
     assert fitted(TWINS).ranges == ()
+
+
+@pytest.mark.parametrize(
+    ("dtype", "text"),
+    [
+        ("f4", "-9999"),
+        ("f4", "1e+20"),
+        ("f4", "-3.4028234663852886e+38"),
+        ("f4", "3.40282e+38"),
+        ("f4", "-999.9"),
+        ("f4", "nan"),
+        ("f8", "-1.7976931348623157e+308"),
+        ("i2", "32767"),
+        ("i2", "500.0"),
+        ("i4", "2147483647"),
+    ],
+)
+def test_nodata_hides_only_its_own_value(dtype, text):
+    def tagged(samples):
+        return tiff(samples, extratags=[(42113, "s", 0, text)])
+
+    ramp = np.tile(np.array([-400, 0, 400], dtype), (40, 20))
+    ramp[:10] = np.finfo("f4").max if text == "3.40282e+38" else float(text)
+    expected = np.tile([0, 128, 255], (40, 20))
+    expected[:10] = 0
+    files = [tagged(ramp), tagged(np.zeros_like(ramp))]
+    assert_twins(files, fitted(files), [expected, np.full_like(expected, 128)])
+
+
+@pytest.mark.parametrize("text", ["-99999", "0.5", "nan", "none", ""])
+def test_nodata_that_no_sample_can_hold_hides_nothing(text):
+    data = tiff(np.tile(np.array([-400, 0, 400], "i2"), (40, 20)), extratags=[(42113, "s", 0, text)])
+    assert decode(data, Reading())[0, :3].tolist() == [0, 128, 255]
+
+
+def png_with_bits(samples):
+    data, chunk = bytes(imagecodecs.png_encode(samples)), b"sBIT\x0c"
+    return data[:33] + struct.pack(">I", 1) + chunk + struct.pack(">I", zlib.crc32(chunk)) + data[33:]
+
+
+@pytest.mark.parametrize(
+    "encode",
+    [
+        png_with_bits,
+        lambda samples: tiff(samples, extratags=[(281, "H", 1, 4095)]),
+        lambda samples: tiff(samples, ome=True, metadata={"SignificantBits": 12}),
+        lambda samples: bytes(imagecodecs.jpeg2k_encode(samples, bitspersample=12)),
+        lambda samples: bytes(imagecodecs.jpeg8_encode(samples, lossless=True, bitspersample=12)),
+    ],
+    ids=["sBIT", "MaxSampleValue", "OME", "JPEG 2000", "lossless JPEG"],
+)
+def test_files_that_state_12_bits_mix_with_16(encode):
+    twelve, sixteen = [encode(deepened(t, 4095)) for t in TWINS], [deepened(t, 65_500) for t in TWINS]
+    assert_twins(twelve + sixteen, fitted(twelve + sixteen), TWINS * 2)
+    for reading in (fitted(twelve), fitted(sixteen[:1]), Reading()):
+        assert_twins(twelve, reading)
+
+
+def test_a_png_that_was_scaled_up_from_its_stated_bits_is_16_bit():
+    images = [png_with_bits(deepened(twin, 65_500)) for twin in TWINS[:-1]]
+    assert_twins(images, fitted(images), TWINS[:-1])
+
+
+def exposures(white, gains):
+    """Noise whose brightest values are these shares of white, and clipped there."""
+    light = np.random.default_rng(1).random((len(gains), 48, 48)) * np.reshape(gains, (-1, 1, 1))
+    return list(np.rint(np.minimum(light, 1) * white).astype(np.uint16))
+
+
+@pytest.mark.parametrize(
+    ("few", "many", "gains"),
+    [
+        (4095, 65535, np.linspace(0.6, 1, 12)),
+        (4095, 65535, np.linspace(0.3, 0.6, 12)),
+        (1023, 65535, np.linspace(0.6, 1, 12)),
+        (255, 4095, np.linspace(0.6, 1, 12)),
+    ],
+)
+def test_a_mix_of_unstated_depths_names_the_smaller_group(few, many, gains):
+    shallow, deep = exposures(few, gains), exposures(many, gains)
+    for images, odd in [(deep * 2 + shallow, range(24, 36)), ([BRIGHT, *deep, *shallow * 2], range(1, 13))]:
+        with pytest.raises(MixedDepthsError, match="12 of the images") as caught:
+            fitted(images)
+        assert pickle.loads(pickle.dumps(caught.value)).indices == tuple(odd)
+
+
+@pytest.mark.parametrize("white", [1023, 4095, 16383])
+def test_saturation_shows_the_depth(white):
+    shallow, deep = exposures(white, [1.1, 1.3]), exposures(65535, [1.1, 1.3, 0.5, 0.9])
+    reading = fitted(shallow + deep)
+    for image, twin in zip(shallow, deep, strict=False):
+        np.testing.assert_allclose(decode(image, reading), decode(twin, reading), atol=1)
+    with pytest.raises(MixedDepthsError) as caught:
+        fitted(shallow + deep + exposures(white, [0.5]))
+    assert caught.value.indices == (6,)
+
+
+@pytest.mark.parametrize(
+    "dark",
+    [
+        [0.06],
+        [0.05] * 20,
+        [0.03] * 20,
+        [0.25] * 20,
+        np.geomspace(0.002, 0.5, 60),
+        np.linspace(0.04, 0.08, 30),
+    ],
+)
+def test_dark_16_bit_images_stay_dark(dark):
+    images = exposures(65535, [*np.linspace(0.9, 1.2, 20), *dark])
+    assert_twins(images, fitted(images), [(image / 257 + 0.5).astype(np.uint8) for image in images])

@@ -4,17 +4,20 @@ import subprocess
 import sys
 import zlib
 from concurrent.futures import ThreadPoolExecutor
+from itertools import product
+from pathlib import Path
 
 import cv2
 import imagecodecs
 import numpy as np
-import pillow_heif
 import pytest
 import tifffile
 from PIL import Image, ImageOps
 
 from kscm_dask.errors import ImageError, SettingsError
+from kscm_dask.features.degrade import compress, degraded_copy
 from kscm_dask.images.decode import ImageInfo, Reading, decode, survey
+from kscm_dask.images.framing import Framing, open_frame
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -23,16 +26,17 @@ RGB = np.dstack([4 * X, 5 * Y, 255 - 2 * X - 2 * Y]).astype(np.uint8)
 GREY = (2 * X + 2 * Y).astype(np.uint8)
 NOISE = np.random.default_rng(0).integers(0, 256, (48, 64, 3), dtype=np.uint8)
 BANDS = np.random.default_rng(1).integers(0, 256, (48, 64, 7), dtype=np.uint8)
+HEIC = Path(__file__).parent / "heic"  # RGB and GREY, stored because the usual encoder is under the GPL
+FRAMING = Framing(Reading(), 256, 256)
 FORMATS = ["JPEG", "PNG", "TIFF", "WEBP", "AVIF", "HEIF", "GIF", "BMP", "JPEG2000", "PPM"]
 
 
 def saved(pixels, format, **options):
+    if format == "HEIF":
+        return (HEIC / ("grey.heic" if pixels is GREY else "colour.heic")).read_bytes()
     image = Image.fromarray(pixels) if isinstance(pixels, np.ndarray) else pixels
     file = io.BytesIO()
-    if format == "HEIF":
-        pillow_heif.from_pillow(image).save(file, **options)
-    else:
-        image.save(file, format, **options)
+    image.save(file, format, **options)
     return file.getvalue()
 
 
@@ -60,6 +64,9 @@ def test_each_format_reads(format, pixels):
     data = saved(pixels, format, **({"lossless": True} if format == "WEBP" else {}))
     assert_close(read(data), pixels, 5 if format in ("JPEG", "AVIF", "HEIF", "GIF") else 0)
     assert survey(data, Reading()) == ImageInfo(48, 64, "", 0, 255)
+    file = io.BytesIO(data)
+    for _ in range(2):  # the file stays open, and its position has no say
+        assert_close(read(file), read(data))
 
 
 @pytest.mark.parametrize("format", FORMATS)
@@ -85,13 +92,18 @@ def test_harmless_jpeg_quirks_pass_in_silence(least_area, capfd):
     assert capfd.readouterr() == ("", "")
 
 
-@pytest.mark.parametrize("format", ["JPEG", "PNG", "TIFF", "WEBP", "AVIF", "HEIF"])
-@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize(
+    ("format", "orientation"),
+    [*product(["JPEG", "PNG", "TIFF", "WEBP", "AVIF"], range(1, 9)), ("HEIF", 5), ("HEIF", 6)],
+)
 def test_pictures_come_upright(format, orientation):
     image = Image.fromarray(RGB)
     image.getexif()[0x0112] = orientation
     upright = np.asarray(ImageOps.exif_transpose(image))
-    data = saved(RGB, format, exif=image.getexif().tobytes())
+    if format == "HEIF":
+        data = (HEIC / f"orientation-{orientation}.heic").read_bytes()
+    else:
+        data = saved(RGB, format, exif=image.getexif().tobytes())
     assert_close(read(data), upright, 5)
     seen = survey(data, Reading())
     assert (seen.height, seen.width) == upright.shape[:2]
@@ -163,7 +175,7 @@ def test_animations_give_their_first_frame(format):
     ids=["array", "rows", "samples", "planes", "pages", "imagej", "false alpha", "fourth", "deep fourth"],
 )
 def test_many_bands_need_a_choice(data):
-    with pytest.raises(ImageError, match="--bands"):
+    with pytest.raises(ImageError, match="`bands`"):
         read(data)
     assert_close(read(data, bands=(4, 3, 1)), BANDS[..., [3, 2, 0]])
     assert_close(read(data, bands=(2,)), BANDS[..., 1])
@@ -177,7 +189,7 @@ def test_grey_stands_in_for_any_colour_band():
 
 @pytest.mark.parametrize("bands", [(0,), (1, 2), (1, 2, 3, 4)])
 def test_impossible_band_choices(bands):
-    with pytest.raises(SettingsError, match="--bands"):
+    with pytest.raises(SettingsError, match="`bands`"):
         Reading(bands=bands)
 
 
@@ -218,7 +230,7 @@ def test_big_jpegs_shrink_but_keep_twice_the_side():
 def test_size_is_refused_from_the_header():
     data = saved(GREY, "PNG")
     header = b"IHDR" + struct.pack(">II", 20_000, 20_000) + data[24:29]
-    with pytest.raises(ImageError, match=r"400 megapixels.*--max-megapixels"):
+    with pytest.raises(ImageError, match=r"400 megapixels.*`max_megapixels`"):
         read(data[:12] + header + struct.pack(">I", zlib.crc32(header)) + data[33:])
 
 
@@ -235,6 +247,7 @@ def test_size_is_refused_from_the_header():
         (np.zeros(5), "shape"),
         (np.zeros((3, 32, 32)), "bands last"),
         (np.zeros((0, 5)), "no pixels"),
+        (np.zeros((1, 1_000_001), np.uint8), "a side of over"),
         (np.zeros((5, 5), complex), "complex"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -242,6 +255,24 @@ def test_size_is_refused_from_the_header():
 def test_refusals_name_the_cause(data, cause):
     with pytest.raises(ImageError, match=cause):
         read(data)
+
+
+@pytest.mark.parametrize(
+    "shape", [(1, 65_530), (65_530, 1, 3), (1, 1), (2, 3, 3), (1, 1_000_000), (700_000, 2)]
+)
+def test_extreme_shapes_can_be_framed_and_degraded(shape):
+    frame = open_frame(tiff(np.full(shape, 200, np.uint8), photometric="rgb" if shape[2:] else None), FRAMING)
+    working = frame.working(FRAMING.side)
+    assert min(working.shape[:2]) >= 16 and (working == 200).all()
+    for seed in range(12):
+        copy = degraded_copy(frame, FRAMING.side, np.random.default_rng(seed))
+        assert copy.shape == working.shape and 90 < copy.mean() < 230
+
+
+def test_a_strip_too_long_for_jpeg_is_compressed_in_pieces():
+    strip = np.linspace(0, 255, 140_000).astype(np.uint8)[None]
+    for pixels in (strip, np.dstack([strip.T] * 3)):
+        assert_close(compress(pixels, 90), pixels, 1)
 
 
 def test_threads_agree():
@@ -254,6 +285,6 @@ def test_threads_agree():
 def test_a_jpeg_imports_no_other_reader():
     script = (
         "import sys; from kscm_dask.images.decode import *; decode(sys.stdin.buffer.read(), Reading());"
-        "assert not {'tifffile', 'pillow_heif'} & set(sys.modules)"
+        "assert not {'tifffile', 'pi_heif'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], input=saved(RGB, "JPEG"), check=True)

@@ -4,9 +4,10 @@ OpenCV reads none of them: its codecs write their complaints straight to stderr.
 """
 
 import logging
+from typing import BinaryIO
 
 from kscm_dask.errors import ImageError
-from kscm_dask.images.raster import Raster
+from kscm_dask.images.raster import Raster, blames_the_file
 
 # Without a handler, Python prints these libraries' remarks on harmless quirks to stderr.
 for _library in ("imagecodecs", "tifffile"):
@@ -29,47 +30,64 @@ _UNSUPPORTED = (  # offset, signature, name
 )
 
 
-def open_raster(data: bytes) -> Raster:
-    """Read the header. No pixel is decoded before `load` is called."""
-    if data.startswith(b"\xff\xd8\xff"):
+@blames_the_file
+def open_raster(file: BinaryIO) -> Raster:
+    """Open an image and read its header.
+
+    Parameters
+    ----------
+    file : seekable binary file
+        It must stay open, and be used for nothing else, while the raster is read. Of a TIFF, only the
+        parts that are needed are fetched. Any other format is read whole.
+
+    Returns
+    -------
+    Raster
+        The image, of which no sample has been decoded yet.
+    """
+    file.seek(0)
+    head = file.read(512)
+    file.seek(0)
+    if head.startswith(b"\xff\xd8\xff"):
         from kscm_dask.images.readers.jpeg import open_jpeg
 
-        return open_jpeg(data)
-    if data.startswith(b"\x89PNG\r\n\x1a\n"):
+        return open_jpeg(file.read())
+    if head.startswith(b"\x89PNG\r\n\x1a\n"):
         from kscm_dask.images.readers.png import open_png
 
-        return open_png(data)
-    if data.startswith((b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")):
+        return open_png(file.read())
+    if head.startswith((b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")):
         from kscm_dask.images.readers.tiff import open_tiff
 
-        return open_tiff(data)
-    if data.startswith((b"\0\0\0\x0cjP  ", b"\xff\x4f\xff\x51")):
-        from kscm_dask.images.readers.jpeg import open_jpeg2000
+        return open_tiff(file, head)
+    if head.startswith((b"\0\0\0\x0cjP  ", b"\xff\x4f\xff\x51")):
+        from kscm_dask.images.readers.jpeg2000 import open_jpeg2000
 
-        return open_jpeg2000(data)
-    if data[:1] == b"P" and data[1:2] in b"123456fF" and data[2:3].isspace():
+        return open_jpeg2000(file.read())
+    if head[:1] == b"P" and head[1:2] in b"123456fF" and head[2:3].isspace():
         from kscm_dask.images.readers.pnm import open_pnm
 
-        return open_pnm(data)
+        return open_pnm(file.read())
 
     from kscm_dask.images.readers import pillow
 
-    if data.startswith((b"GIF87a", b"GIF89a")):
-        return pillow.open_gif(data)
-    if data.startswith(b"BM"):
-        return pillow.open_bmp(data)
-    if data.startswith(b"RIFF") and data[8:12] == b"WEBP":
-        return pillow.open_webp(data)
-    if data[4:8] == b"ftyp":
-        brands = {data[at : at + 4] for at in range(8, min(int.from_bytes(data[:4]), 256), 4)}
+    if head.startswith((b"GIF87a", b"GIF89a")):
+        return pillow.open_gif(file.read())
+    if head.startswith(b"BM"):
+        return pillow.open_bmp(file.read())
+    if head.startswith(b"RIFF") and head[8:12] == b"WEBP":
+        return pillow.open_webp(file.read())
+    if head[4:8] == b"ftyp":
+        brands = {head[at : at + 4] for at in range(8, min(int.from_bytes(head[:4]), 256), 4)}
         if brands & {b"avif", b"avis"}:
-            return pillow.open_avif(data)
+            return pillow.open_avif(file.read())
         if brands & {b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1"}:
-            return pillow.open_heic(data)
-    raise _not_readable(data)
+            return pillow.open_heic(file.read())
+    raise _not_readable(head)
 
 
 def unsupported(name: str) -> ImageError:
+    """Return the error for a format that is known, but not read."""
     return ImageError(f"{name} files are not supported; export the picture as TIFF or PNG")
 
 

@@ -1,88 +1,92 @@
-"""JPEG and JPEG 2000."""
+"""Reading JPEG."""
 
 import io
-import struct
 
 import imagecodecs
 import numpy as np
 
-from kscm_dask.errors import ImageError
-from kscm_dask.images.raster import TRUNCATED, Alpha, Raster, Samples, exif_orientation, to_8_bits
-
-_FRAMES = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
-_LOSSLESS_FRAMES = frozenset({0xC3, 0xC7, 0xCB, 0xCF})
-_SCAN, _EXIF, _JFIF, _ADOBE = 0xDA, 0xE1, 0xE0, 0xEE
-_METADATA = frozenset(range(0xE0, 0xF0)) - {_JFIF, _ADOBE}  # those two say what the colour space is
-_END = b"\xff\xd9"
-
-Segment = tuple[int, int, int]  # marker, start, end
+from kscm_dask.compute.arrays import Pixels
+from kscm_dask.images.memory import join_strips
+from kscm_dask.images.profiles import inks_to_srgb
+from kscm_dask.images.raster import Header, Samples, exif_orientation, to_8_bits
+from kscm_dask.images.readers.jpeg_damage import check_by_probing, decode_checked, reports_warnings
+from kscm_dask.images.readers.jpeg_stream import END, EXIF, ICC, FrameHeader, frame_header, mend, segments
+from kscm_dask.images.readers.pillow import to_array
+from kscm_dask.images.readers.whole import WholeRaster
 
 
-def open_jpeg(data: bytes) -> Raster:
-    """The first picture of the file: the others in an MPO are previews, depth maps or a second eye."""
-    segments = _segments(data)
-    # libjpeg would fill the missing part with grey. Phones append videos, so the end need not be last.
-    if not data.endswith(_END) and data.find(_END, segments[-1][2]) < 0:
-        raise ImageError(TRUNCATED)
-    orientation, bits, height, width, components, lossless = 0, 0, 0, 0, 0, False
-    for marker, start, end in segments:
-        if marker in _FRAMES:
-            bits, height, width, components = struct.unpack_from(">BHHB", data, start + 4)
-            lossless = marker in _LOSSLESS_FRAMES
-        elif marker == _EXIF and not orientation and data.startswith(b"Exif\0", start + 4):
+def open_jpeg(data: bytes) -> WholeRaster:
+    """Open the file's first picture. The others in an MPO are previews, depth maps or a second eye."""
+    found = segments(data)
+    frame = frame_header(data, found)
+    orientation, pieces = 0, []
+    for marker, start, end in found:
+        if marker == EXIF and not orientation and data.startswith(b"Exif\0", start + 4):
             orientation = exif_orientation(data[start + 10 : end])
-    deep = lossless and bits > 8
+        elif marker == ICC and data.startswith(b"ICC_PROFILE\0", start + 4):
+            pieces.append(data[start + 16 : end])  # its number, their count, and a part of the profile
+    profile = b"".join(piece[2:] for piece in sorted(pieces)) if pieces else b""
+    components, deep = len(frame.sampling), frame.lossless and frame.bits > 8
+    scalable, checked = frame.bits == 8 and not frame.lossless, reports_warnings(data, frame)
+    usual = scalable and checked
 
     def load(shrink: int) -> Samples:
-        if components == 4 or (shrink > 1 and bits == 8 and not lossless):
-            return _load_with_pillow(data, segments, shrink)
-        samples: Samples = imagecodecs.jpeg8_decode(data)
-        return samples if bits == 8 or deep else to_8_bits(samples, 2**bits - 1)
+        samples = decode_checked(data, frame, shrink) if usual else _load_rare(data, frame, shrink, checked)
+        if components == 4:
+            shape = *samples.shape[:2], 3
+            return join_strips(lambda rows: _inks_to_rgb(~samples[rows], profile), shape, samples)
+        return samples
 
-    return Raster(height, width, min(components, 3), load, deep, orientation=orientation or 1)
-
-
-def _segments(data: bytes) -> list[Segment]:
-    """Those of the header, ending with the first scan's."""
-    segments = []
-    at, last = 2, len(data) - 4
-    while at <= last:
-        marker = data[at + 1]
-        if data[at] != 0xFF or marker in (0, 0xFF):  # stray bytes and padding, which decoders skip
-            at = data.find(b"\xff", at + 1)
-            if at < 0:
-                break
-            continue
-        end = at + 2 + (data[at + 2] << 8 | data[at + 3])
-        segments.append((marker, at, end))
-        if marker == _SCAN:
-            return segments
-        at = end
-    raise ImageError(TRUNCATED)
+    bits = frame.bits % 16 if deep else 0
+    header = Header(
+        deep,
+        orientation=orientation or 1,
+        profile=b"" if components == 4 else profile,
+        bits=bits,
+        scalable=scalable,
+    )
+    overhead = 3 * len(data) + (0 if frame.one_scan else _coefficient_bytes(frame))  # mending copies the file
+    if not usual:
+        overhead += (4 + 2 * components) * frame.height * frame.width
+    copies = 2 if components == 4 else 1
+    shape = frame.height, frame.width, min(components, 3)
+    return WholeRaster(shape, load, header, 1 + deep, overhead, copies)
 
 
-def _load_with_pillow(data: bytes, segments: list[Segment], shrink: int) -> Samples:
-    """Pillow offers what imagecodecs does not: libjpeg's scaled decoding, and Adobe's inverted CMYK."""
+def _coefficient_bytes(frame: FrameHeader) -> int:
+    """Count what libjpeg keeps between scans, however small the result is to be."""
+    blocks = [(factors >> 4) * (factors & 15) for factors in frame.sampling]
+    return 2 * frame.height * frame.width * sum(blocks) // max(blocks)
+
+
+def _load_rare(data: bytes, frame: FrameHeader, shrink: int, checked: bool) -> Samples:
+    """Decode what simplejpeg does not: 12-bit and lossless pictures, and unusual subsampling."""
+    if checked:
+        decode_checked(data, frame, shrink=8)
+    else:
+        # At full size, because a smaller picture does not depend on all of the data.
+        check_by_probing(data, frame, lambda stream: _decode_unchecked(stream, frame, 1))
+    samples = _decode_unchecked(mend(data, frame)[0] + END, frame, shrink)
+    if frame.bits == 8 or (frame.lossless and frame.bits > 8):
+        return samples
+    return join_strips(lambda rows: to_8_bits(samples[rows], 2**frame.bits - 1), samples.shape, samples)
+
+
+def _decode_unchecked(stream: bytes, frame: FrameHeader, shrink: int) -> Samples:
+    if frame.bits != 8 or frame.lossless:
+        return imagecodecs.jpeg8_decode(stream)
     from PIL.JpegImagePlugin import JpegImageFile
 
-    # Pillow warns of flaws in metadata that we do not need.
-    header = [data[start:end] for marker, start, end in segments if marker not in _METADATA]
-    image = JpegImageFile(io.BytesIO(b"".join([data[:2], *header, data[segments[-1][2] :]])))
+    image = JpegImageFile(io.BytesIO(stream))
+    image.decodermaxblock = len(stream)  # libjpeg cannot pause in arithmetic coding
     image.draft(None, (max(image.width // shrink, 1), max(image.height // shrink, 1)))
-    return np.asarray(image.convert("RGB") if image.mode == "CMYK" else image)
+    samples = to_array(image, image.mode)
+    return np.invert(samples, out=samples) if image.mode == "CMYK" else samples
 
 
-def open_jpeg2000(data: bytes) -> Raster:
-    codestream = data.find(b"\xff\x4f\xff\x51")
-    if codestream < 0 or data.rfind(_END) < codestream:
-        raise ImageError(TRUNCATED)
-    right, bottom, left, top, bands, depth = struct.unpack_from(">4I16xHB", data, codestream + 8)
-    bits, signed = (depth & 0x7F) + 1, depth > 0x7F
-    deep = bits > 8 or signed
+def _inks_to_rgb(inks: Pixels, profile: bytes) -> Pixels:
+    from PIL import Image
 
-    def load(_shrink: int) -> Samples:
-        samples: Samples = imagecodecs.jpeg2k_decode(data, planar=False, numthreads=1)
-        return samples if deep or bits == 8 else to_8_bits(samples, 2**bits - 1)
-
-    has_alpha = bands in (2, 4) and b"cdef" in data[:codestream]
-    return Raster(bottom - top, right - left, bands, load, deep, Alpha.CLAIMED if has_alpha else Alpha.NONE)
+    if (converted := inks_to_srgb(inks, profile)) is not None:
+        return converted
+    return np.asarray(Image.frombytes("CMYK", inks.shape[1::-1], inks.tobytes()).convert("RGB"))

@@ -1,37 +1,53 @@
-"""PNG, through libpng: Pillow drops the low byte of 16-bit colour, where 12-bit data lives."""
+"""Reading PNG through libpng. Pillow drops the low byte of 16-bit colour, where 12-bit data lives."""
 
 import struct
+import zlib
 
 import imagecodecs
 
 from kscm_dask.errors import ImageError
-from kscm_dask.images.raster import TRUNCATED, Alpha, Raster, exif_orientation
+from kscm_dask.images.raster import TRUNCATED, Alpha, Header, exif_orientation
+from kscm_dask.images.readers.whole import WholeRaster
 
 _HAS_COLOUR, _HAS_ALPHA = 2, 4  # bits of the colour type
+_LARGEST_CHUNK = 8_000_000  # bytes to which libpng inflates a profile or a text
+_MOST_INFLATION = 1032  # of zlib
 
 
-def open_png(data: bytes) -> Raster:
-    chunks = _chunks(data)
+def open_png(data: bytes) -> WholeRaster:
+    """Open a PNG, or the first frame of an animated one."""
+    chunks, text_bytes = _chunks(data)
     width, height, bits, colour_type = struct.unpack_from(">IIBB", data, 16)
     has_alpha = bool(colour_type & _HAS_ALPHA) or b"tRNS" in chunks
-    return Raster(
-        height,
-        width,
-        bands=(3 if colour_type & _HAS_COLOUR else 1) + has_alpha,
-        load=lambda _: imagecodecs.png_decode(data),
+    colours = 3 if colour_type & _HAS_COLOUR else 1
+    header = Header(
         deep=bits == 16,
         alpha=Alpha.STRAIGHT if has_alpha else Alpha.NONE,
         orientation=exif_orientation(data[chunks[b"eXIf"]]) if b"eXIf" in chunks else 1,
+        profile=_profile(data[chunks[b"iCCP"]]) if b"iCCP" in chunks else b"",
+        bits=max(data[chunks[b"sBIT"]][:colours], default=0) % 16 if b"sBIT" in chunks else 0,
     )
+    shape = height, width, colours + has_alpha
+    return WholeRaster(shape, lambda _: imagecodecs.png_decode(data), header, 1 + header.deep, text_bytes)
 
 
-def _chunks(data: bytes) -> dict[bytes, slice]:
+def _chunks(data: bytes) -> tuple[dict[bytes, slice], int]:
+    """Find the last chunk of each name, and the most bytes that the compressed texts may inflate to."""
     chunks: dict[bytes, slice] = {}
-    at = 8
+    at, text_bytes = 8, 0
     while at + 8 <= len(data):
         length, name = struct.unpack_from(">I4s", data, at)
         if name == b"IEND":
-            return chunks
+            return chunks, text_bytes
+        if name in (b"zTXt", b"iTXt"):
+            text_bytes += min(_MOST_INFLATION * length, _LARGEST_CHUNK)
         chunks[name] = slice(at + 8, at + 8 + length)
         at += length + 12
     raise ImageError(TRUNCATED)
+
+
+def _profile(chunk: bytes) -> bytes:
+    try:
+        return zlib.decompressobj().decompress(chunk.partition(b"\0")[2][1:], _LARGEST_CHUNK)
+    except zlib.error:  # viewers show a picture with a damaged profile as it is stored
+        return b""

@@ -1,68 +1,132 @@
-"""TIFF of every kind. Microscopes store channels as pages, so bands are counted through the pages."""
+"""Reading TIFF of every kind. Microscopes store channels as pages, so bands are counted through the pages."""
 
-import io
-from functools import cache
+import math
+import re
+import threading
+from collections.abc import Sequence
+from typing import BinaryIO
 
-import cv2
 import numpy as np
-from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, TiffFile, TiffPage
+from tifffile import PHOTOMETRIC, TiffFile, TiffPage
 
 from kscm_dask.errors import ImageError
-from kscm_dask.images.raster import TRUNCATED, Alpha, Raster, Samples, to_8_bits
-from kscm_dask.images.readers import unsupported
+from kscm_dask.images.raster import (
+    TRUNCATED,
+    Georeference,
+    Header,
+    Samples,
+    Window,
+    blames_the_file,
+    check_request,
+)
+from kscm_dask.images.readers import geotiff, tiff_colour, unsupported
+from kscm_dask.images.readers.shrinking import level_window, read_shrunk, shrunk_size
+from kscm_dask.images.readers.tiff_layouts import Level, PagesAsBands, PagesAsRows
+from kscm_dask.images.readers.tiff_page import PageReader
 
 _RAW = (PHOTOMETRIC.CFA, PHOTOMETRIC.LINEAR_RAW)
-_AS_STORED = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB)
-_JPEG = (COMPRESSION.JPEG, COMPRESSION.OJPEG, COMPRESSION.ALT_JPEG, COMPRESSION.JPEG_LOSSY)
-_STATED_DEPTHS = range(1, 16)  # bits a sample at which the file says what white is
+_SENSOR_BITS = {1023: 10, 4095: 12, 16383: 14}
+_DESCRIBED_BITS = re.compile(r'(?:SignificantBits="|"BitDepth": ?"?)(\d+)')  # OME and Micro-Manager
+_ROWS = 512  # shrunk at a time, at least
 
 
-def open_tiff(data: bytes) -> Raster:
-    tiff = TiffFile(io.BytesIO(data))
+class TiffRaster:
+    """A `Raster` that decodes only the tiles and bands of a window, from the smallest level that serves.
+
+    `levels` holds the image under the key 1, and its pyramid by how many times smaller each level is.
+    """
+
+    def __init__(self, levels: dict[int, Level], header: Header, georeference: Georeference | None) -> None:
+        self.shape, self.header, self.georeference = levels[1].shape, header, georeference
+        self._levels = levels
+
+    @blames_the_file
+    def read(self, window: Window | None = None, *, bands: Sequence[int] = (), shrink: int = 1) -> Samples:
+        """Decode a part of the image, as `Raster.read` describes."""
+        window, indices = check_request(self.shape, window, bands, shrink)
+        level, part, step = self._level(window, shrink)
+        return read_shrunk(
+            lambda piece: level.read(piece, indices),
+            part,
+            step,
+            shrunk_size(window, shrink),
+            max(level.segment_rows, _ROWS),
+            average=self.header.nodata is None,
+        )
+
+    @blames_the_file
+    def memory(self, window: Window | None = None, *, bands: Sequence[int] = (), shrink: int = 1) -> int:
+        """Estimate the most bytes that `read` holds at once."""
+        window, indices = check_request(self.shape, window, bands, shrink)
+        level, part, step = self._level(window, shrink)
+        pixels = math.prod(shrunk_size(window, shrink))
+        if shrink > 1:
+            pixels += 3 * min(max(level.segment_rows, _ROWS) + step, part.height) * part.width
+        return pixels * len(indices) * level.dtype(indices).itemsize + level.memory(indices)
+
+    def _level(self, window: Window, shrink: int) -> tuple[Level, Window, int]:
+        """Choose a level, and return the window in it and the factor that is left to shrink by."""
+        factor = max(factor for factor in self._levels if shrink % factor == 0)
+        level = self._levels[factor]
+        return level, level_window(window, factor, *level.shape[:2]), shrink // factor
+
+
+def open_tiff(file: BinaryIO, head: bytes) -> TiffRaster:
+    """Open a TIFF whose first bytes are `head`. Only its directories are read."""
+    tiff = TiffFile(file, name="image.tif")  # by other names, tifffile would look for companion files
     stored = [page.aspage() for page in tiff.pages]
     if not stored:
         raise ImageError(TRUNCATED)
-    _refuse_raw_and_slides(data, stored[0])
+    # Camera raw files are TIFFs too, whose thumbnails must not pass for the picture.
+    parts = [stored[0], *_children(stored[0])]
+    if head[8:11] == b"CR\x02" or stored[0].is_dng or any(part.photometric in _RAW for part in parts):
+        raise unsupported("camera raw")
     pages = _without_previews(stored)
     for page in pages:
-        if max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=False)), default=0) > len(data):
+        ends = map(sum, zip(page.dataoffsets, page.databytecounts, strict=False))
+        if not page.dataoffsets or max(ends, default=0) > tiff.filehandle.size:
             raise ImageError(TRUNCATED)
-    first = pages[0]
+    first, lock = pages[0], threading.Lock()
+    header = Header(nodata=geotiff.nodata(first), bits=_stated_bits(first), slide=_is_slide(stored[0]))
     described = tiff.is_shaped or tiff.is_imagej or tiff.is_stk
-    if described and (stack := _described_stack(tiff, pages)):
-        return stack
+    if described and (stack := _described_stack(tiff, pages, lock)):
+        level, planes = stack
+        header = header._replace(deep=first.dtype != np.uint8, pages=planes)
+        return TiffRaster({1: level}, header, geotiff.georeference(first))
 
-    places = [(number, band) for number, page in enumerate(pages) for band in range(_band_count(page))]
-    load_page = cache(lambda number: _load(pages[number]))
-
-    def load_band(index: int) -> Samples:
-        number, band = places[index]
-        if (pages[number].imagelength, pages[number].imagewidth) != (first.imagelength, first.imagewidth):
-            raise ImageError(f"band {index + 1} is on a page of another size than the first")
-        return load_page(number)[..., band]
-
+    if header.nodata is not None and first.photometric == PHOTOMETRIC.MINISWHITE:
+        header = header._replace(nodata=float(tiff_colour.inverted(np.array(header.nodata, first.dtype))))
     orientation = int(first.tags.valueof("Orientation", 1))
-    return Raster(
-        first.imagelength,
-        first.imagewidth,
-        bands=len(places),
-        load=lambda _: _load(first),
-        deep=any(map(_is_deep, pages)),
-        alpha=_alpha(first),
+    header = header._replace(
+        deep=any(map(tiff_colour.is_deep, pages)),
+        alpha=tiff_colour.alpha(first),
         orientation=orientation if 1 <= orientation <= 8 else 1,
-        nodata=float(first.nodata) if "GDAL_NODATA" in first.tags else None,
+        profile=b"" if first.photometric == PHOTOMETRIC.SEPARATED else tiff_colour.profile(first),
         pages=len(pages),
-        load_band=load_band,
     )
+    levels: dict[int, Level] = {
+        factor: PagesAsBands([PageReader(page, lock) for page in level])
+        for factor, level in _pyramid(pages, stored).items()
+    }
+    return TiffRaster(levels, header, geotiff.georeference(first))
 
 
-def _refuse_raw_and_slides(data: bytes, first: TiffPage) -> None:
-    """Both are TIFF files, whose thumbnails must not pass for the picture."""
-    parts = [first, *(part.aspage() for part in first.pages or ())]
-    if data[8:11] == b"CR\x02" or first.is_dng or any(part.photometric in _RAW for part in parts):
-        raise unsupported("camera raw")
-    if (first.is_tiled and first.is_svs) or first.is_ndpi or first.is_scn or first.is_bif or first.is_philips:
-        raise ImageError("whole-slide files are not supported; cut the slide into tiles")
+def _children(page: TiffPage) -> list[TiffPage]:
+    return [child.aspage() for child in page.pages or ()]
+
+
+def _is_slide(page: TiffPage) -> bool:
+    return (page.is_tiled and page.is_svs) or page.is_ndpi or page.is_scn or page.is_bif or page.is_philips
+
+
+def _stated_bits(page: TiffPage) -> int:
+    """Find how many of a sample's 16 bits the camera filled, or return 0."""
+    if page.dtype != np.uint16 or not tiff_colour.bands_are_samples(page):
+        return 0
+    if (described := _DESCRIBED_BITS.search(page.description)) and 8 <= int(described[1]) < 16:
+        return int(described[1])
+    # Some writers put the brightest pixel's value here, so only a sensor's white is believed.
+    return _SENSOR_BITS.get(np.max(page.tags.valueof("MaxSampleValue", 0)), 0)
 
 
 def _without_previews(stored: list[TiffPage]) -> list[TiffPage]:
@@ -76,79 +140,40 @@ def _without_previews(stored: list[TiffPage]) -> list[TiffPage]:
     return [page for page in pages if not is_shrunken(page)]
 
 
-def _described_stack(tiff: TiffFile, pages: list[TiffPage]) -> Raster | None:
-    """The layouts that only a file's description reveals."""
+def _pyramid(pages: list[TiffPage], stored: list[TiffPage]) -> dict[int, list[TiffPage]]:
+    """Group the smaller copies of the pages by how many times smaller they are."""
+    levels = {1: pages}
+    for number, page in enumerate(pages):
+        for copy in _children(page) + (stored if len(pages) == 1 else []):
+            factor = round(page.imagewidth / max(copy.imagewidth, 1))
+            sizes = zip(page.shaped[2:4], copy.shaped[2:4], strict=True)
+            alike = (
+                (copy.dtype, copy.is_tiled) == (page.dtype, page.is_tiled)  # a slide's thumbnail has strips
+                and tiff_colour.band_count(copy) == tiff_colour.band_count(page)
+                and not copy.is_mask
+            )
+            fits = factor > 1 and all(abs(whole / factor - small) <= 1 for whole, small in sizes)
+            if alike and fits and len(levels.setdefault(factor, [])) == number:
+                levels[factor].append(copy)
+    return {factor: level for factor, level in levels.items() if len(level) == len(pages)}
+
+
+def _described_stack(tiff: TiffFile, pages: list[TiffPage], lock: threading.Lock) -> tuple[Level, int] | None:
+    """Recognise the layouts that only a file's description reveals, and count their pages."""
     first, series = pages[0], tiff.series[0]
     if tiff.is_shaped and len(pages) > 1 and len(series.shape) == 3:
-        # tifffile.imwrite stores a (height, width, bands) array as one page a row.
         height, width, bands = series.shape
-        if bands <= 16 < min(height, width) or height == width != bands:
-            return Raster(height, width, bands, lambda _: series.asarray(maxworkers=1), _is_deep(first))
+        if first.shape == (width, bands) and (bands <= 16 < min(height, width) or height == width != bands):
+            if len(pages) < height:
+                raise ImageError(TRUNCATED)
+            return PagesAsRows([PageReader(page, lock, convert=False) for page in pages[:height]]), 1
     planes = series.size // max(first.size, 1)
     if len(pages) > 1 or planes <= 1:
         return None
-    height, width = first.imagelength, first.imagewidth
-
-    def load(_shrink: int) -> Samples:  # MetaMorph and ImageJ put further planes behind a single page
-        stack = series.asarray(maxworkers=1).reshape(planes, height, width, -1)
-        return stack.transpose(1, 2, 0, 3).reshape(height, width, -1)
-
-    return Raster(height, width, planes * first.samplesperpixel, load, _is_deep(first), pages=planes)
-
-
-def _band_count(page: TiffPage) -> int:
-    """After conversion to RGB."""
-    gained = {int(PHOTOMETRIC.PALETTE): 2, int(PHOTOMETRIC.SEPARATED): -1}.get(page.photometric, 0)
-    return page.samplesperpixel * page.imagedepth + gained
-
-
-def _alpha(page: TiffPage) -> Alpha:
-    if page.photometric == PHOTOMETRIC.RGB and page.samplesperpixel == 4 and not page.extrasamples:
-        return Alpha.CLAIMED  # as OpenCV writes RGBA
-    if len(page.extrasamples) != 1 or page.extrasamples[0] == EXTRASAMPLE.UNSPECIFIED:
-        return Alpha.NONE
-    return Alpha.PREMULTIPLIED if page.extrasamples[0] == EXTRASAMPLE.ASSOCALPHA else Alpha.CLAIMED
-
-
-def _is_deep(page: TiffPage) -> bool:
-    if page.photometric in (PHOTOMETRIC.PALETTE, PHOTOMETRIC.SEPARATED, PHOTOMETRIC.CIELAB):
-        return False
-    return page.sampleformat != 1 or page.bitspersample not in _STATED_DEPTHS
-
-
-def _load(page: TiffPage) -> Samples:
-    stored = page.asarray(squeeze=False, maxworkers=1)  # (planes, depth, height, width, samples)
-    samples = stored.transpose(2, 3, 1, 0, 4).reshape(page.imagelength, page.imagewidth, -1)
-    if page.photometric == PHOTOMETRIC.PALETTE:
-        return np.dstack([_palette(page)[samples[..., 0].astype(np.intp)], samples[..., 1:].astype(np.uint8)])
-    if page.photometric == PHOTOMETRIC.CIELAB:
-        return _lab_to_rgb(samples)
-    if not _is_deep(page) and page.bitspersample != 8:
-        samples = to_8_bits(samples, 2**page.bitspersample - 1)
-    if page.photometric in _AS_STORED or "PhotometricInterpretation" not in page.tags:
-        return samples
-    if page.photometric == PHOTOMETRIC.MINISWHITE:
-        grey = samples[..., 0]
-        return np.dstack([1 - grey if grey.dtype.kind == "f" else ~grey, samples[..., 1:]])
-    if page.photometric == PHOTOMETRIC.SEPARATED and samples.shape[2] >= 4:
-        light = (~samples[..., :4]).astype(np.uint32)
-        return np.dstack([to_8_bits(light[..., :3] * light[..., 3:], 255 * 255), samples[..., 4:]])
-    if page.photometric == PHOTOMETRIC.YCBCR:
-        converted = page.compression in _JPEG and page.planarconfig == PLANARCONFIG.CONTIG
-        if converted or samples.shape[2] == 1:
-            return samples
-        return cv2.cvtColor(samples[..., [0, 2, 1]], cv2.COLOR_YCrCb2RGB)
-    raise unsupported(f"{getattr(page.photometric, 'name', page.photometric)} TIFF")
-
-
-def _palette(page: TiffPage) -> Samples:
-    if page.colormap is None:
-        raise ImageError("the TIFF's palette is missing")
-    colours = page.colormap.T  # meant to be 16-bit, but some writers store 8
-    return (colours >> 8 if colours.max() > 255 else colours).astype(np.uint8)
-
-
-def _lab_to_rgb(samples: Samples) -> Samples:
-    top_bytes = (samples >> 8 * (samples.itemsize - 1)).astype(np.uint8)
-    lab = top_bytes[..., :3] ^ np.array([0, 128, 128], np.uint8)  # TIFF's a and b are signed, OpenCV's offset
-    return np.dstack([cv2.cvtColor(lab, cv2.COLOR_Lab2RGB), top_bytes[..., 3:]])
+    # MetaMorph and ImageJ put further planes behind a single page.
+    if series.dataoffset is None:
+        raise unsupported("compressed single-page TIFF stack")
+    if series.dataoffset + series.nbytes > tiff.filehandle.size:
+        raise ImageError(TRUNCATED)
+    offsets = range(series.dataoffset, series.dataoffset + series.nbytes, first.nbytes)
+    return PagesAsBands([PageReader(first, lock, offset, convert=False) for offset in offsets]), planes
