@@ -262,7 +262,7 @@ def fingerprint(grey: Pixels, record: NDArray[np.uint8]) -> bool:
         return False
     noisy = _measure_grain(grey, out) > 0.3 * CELLS
     figure, shaded, jumps = _shading(grey)
-    if figure < 0.35 and jumps > max(0.15, 0.8 * figure):  # many small marks, as on a page of text
+    if figure < 0.35 and jumps > max(0.17, 0.8 * figure):  # many small marks, as on a page of text
         return True
     flat = shaded < (0.01 + 0.1 * figure if jumps < 0.18 else 0.03)
     if flat or (jumps < 0.25 and out.variety < SHAPE_VARIETY and _outline_only(pooled)):

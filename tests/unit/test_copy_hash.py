@@ -74,7 +74,7 @@ def test_copies_of_every_kind_form_one_set_in_any_order(pictures):
 def test_pages_of_text_are_not_taken_for_simple_shapes():
     rng = np.random.default_rng(0)
     pages = [page(rng) for _ in range(6)]
-    copies = hashes_of(map(COPIES["all at once"], pages))
+    copies = hashes_of(map(COPIES["mirrored, JPEG 90"], pages))
     assert find_originals(copies, hashes_of(pages[:5])).tolist() == [0, 1, 2, 3, 4, -1]
 
 
