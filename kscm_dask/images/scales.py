@@ -139,7 +139,8 @@ def _shows_scale(images: list[Extent], smaller: float, white: float) -> bool:
     saturated = sum(seen.saturated == smaller for seen in images)
     if saturated >= 2 and saturated > len(highs(smaller, smaller * 65 / 64)):
         return True
-    if white < 16 * smaller:  # a quarter of the light is an ordinary exposure
+    # A quarter of the light is an ordinary exposure, and a 12-bit camera's dark frames stay below 256.
+    if white < 16 * max(smaller, SENSOR_WHITES[0]):
         return False
     near, just_over = highs(_NEAR * smaller, smaller), highs(smaller, smaller / _NEAR)
     gap, rest = highs(smaller, 2 * smaller), highs(2 * smaller, math.inf)

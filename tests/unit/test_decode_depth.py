@@ -239,7 +239,7 @@ def exposures(white, gains):
         (4095, 65535, np.linspace(0.6, 1, 12)),
         (4095, 65535, np.linspace(0.3, 0.6, 12)),
         (1023, 65535, np.linspace(0.6, 1, 12)),
-        (255, 4095, np.linspace(0.6, 1, 12)),
+        (255, 65535, np.linspace(0.6, 1, 12)),
     ],
 )
 def test_a_mix_of_unstated_depths_names_the_smaller_group(few, many, gains):
