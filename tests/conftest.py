@@ -1,7 +1,7 @@
 import pytest
 from hypothesis import settings
 
-from kscm_cli import scenes
+from kscm_dask.images import scenes
 
 # No deadline, as the first example pays for compilation.
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from PIL import Image, ImageEnhance
 
-from kscm_cli import scenes
+from kscm_dask.images import scenes
 
 
 def saved(pixels, format="JPEG", **options):

@@ -4,21 +4,19 @@ import os
 import subprocess
 import sys
 import time
+from contextlib import nullcontext
 from pathlib import Path
 
 import cv2
 import numpy as np
 
-from kscm_cli import scenes
-from kscm_dask.config import make_settings
-from kscm_dask.pipeline.images import Image
-from kscm_dask.pipeline.predict import predict
-from kscm_dask.pipeline.stored import outside_of, read_model
-from kscm_dask.pipeline.survey import readable
-from kscm_dask.pipeline.train import Plan, outside_for, train
-from kscm_dask.runtime.session import session
-from kscm_storage.sources import iter_inputs, list_labelled
-from kscm_storage.workspace import CHUNK, FOLDER
+from kscm_dask.images import scenes
+from kscm_dask.api.predict import predict
+from kscm_dask.api.request import watched
+from kscm_dask.api.train import train
+from kscm_dask.images import scenes
+from kscm_storage.outputs import SCRAP
+from kscm_storage.workspace import FOLDER
 
 CLASSES = ("city", "coast", "lake")
 SMALL = {"side": 64, "states": 2, "gaussians": 4, "cues": ["sift16", "colour"]}
@@ -37,26 +35,16 @@ def draw_set(folder):
     return folder
 
 
-def _verdicts(runtime, model, root):
-    images = map(Image, iter_inputs([f"{root}/test"]))
+def predictions(model, root, **options):
     return [
-        [*verdict.probabilities.tolist(), verdict.novelty]
-        for _, verdict in predict(runtime, model, outside_of(model), images)
+        [*each.probabilities.tolist(), each.novelty] for each in predict(model, f"{root}/test", **options)
     ]
 
 
 def run(root, work=None, progress=None, **changes):
     """Train on root/train and predict root/test, on the ambient client if there is one."""
-    settings = make_settings(SMALL | changes)
-    with session(work and str(work), progress=progress) as runtime:
-        images = [Image(source) for source in list_labelled([f"{root}/train"]).sources]
-        pool = readable(runtime, images, settings, skip_unreadable=False)
-        return _verdicts(runtime, train(runtime, pool, Plan(settings, outside_for(settings))), root)
-
-
-def predictions(model, root):
-    with session(None, stores=False) as runtime:
-        return _verdicts(runtime, read_model(str(model)), root)
+    with watched(lambda: nullcontext(progress)) if progress else nullcontext():
+        return predictions(train(f"{root}/train", work=work, **SMALL | changes), root, work=work)
 
 
 def at_stage(wanted, action, after_a_task=False):
@@ -77,7 +65,9 @@ def at_stage(wanted, action, after_a_task=False):
 
 
 def chunks(work, stage="*"):
-    return sorted(Path(work, FOLDER).glob(f"{stage}/*/{CHUNK}"))
+    """The files that hold results: records, and the chunks of arrays."""
+    files = (path for path in Path(work, FOLDER).glob(f"{stage}/**/*") if path.is_file())
+    return sorted(path for path in files if not path.name.endswith(("zarr.json", SCRAP)))
 
 
 def stamps(work, stage="*"):

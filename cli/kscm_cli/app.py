@@ -6,7 +6,7 @@ import os
 import sys
 import traceback
 import warnings
-from typing import Annotated, Any, NoReturn
+from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
@@ -26,10 +26,9 @@ from kscm_cli.commands import (
     similar,
     train,
 )
-from kscm_cli.options import with_groups
+from kscm_cli.options import FLAGS
 from kscm_cli.output import note, say
-from kscm_dask.errors import KSCMError, SettingsError
-from kscm_storage.faults import is_remote
+from kscm_dask.errors import SettingsError, for_the_caller, is_expected
 
 FAILED, WRONG_USAGE = 1, 2
 
@@ -63,7 +62,7 @@ for command in (
     add.add,
     info.info,
 ):
-    app.command()(with_groups(command))
+    app.command()(command)
 
 
 def _show_version(asked: bool) -> None:
@@ -81,16 +80,25 @@ def _options(
 
 class _Notes(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        note(("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())
+        note(
+            ("warning: " if record.levelno >= logging.WARNING else "")
+            + for_the_caller(record.getMessage(), FLAGS)
+        )
 
 
-def _run() -> int:
-    verbose = "--verbose" in sys.argv
+def run() -> int:
+    """Run the command that the process was given, and return its exit status."""
+    logger, verbose = logging.getLogger("kscm"), "--verbose" in sys.argv
+    logger.addHandler(_Notes())
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
     if not verbose:
         warnings.simplefilter("ignore")
         logging.getLogger().addHandler(logging.NullHandler())  # Dask then adds none for its tracebacks
-        os.environ.setdefault("PYTHONWARNINGS", "ignore")  # for the workers' processes
         os.environ.setdefault("DASK_LOGGING__DISTRIBUTED", "critical")
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # or it starts threads that we never use
+    # Imports make half a million lasting objects, which the default threshold would scan over and over.
+    gc.set_threshold(200_000)
     try:
         app(prog_name="kscm")
     except SystemExit as stop:
@@ -100,30 +108,9 @@ def _run() -> int:
             return FAILED
         if verbose:
             traceback.print_exc()
-        expected = isinstance(error, KSCMError | OSError) or is_remote(error)
-        note(
-            f"error: {error}"
-            if expected
-            else f"error: {type(error).__name__}: {error} (--verbose shows where)"
+        message = (
+            str(error) if is_expected(error) else f"{type(error).__name__}: {error} (--verbose shows where)"
         )
+        note(f"error: {for_the_caller(message, FLAGS)}")
         return WRONG_USAGE if isinstance(error, SettingsError) else FAILED
     return 0
-
-
-def main() -> NoReturn:
-    for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
-    logger = logging.getLogger("kscm")
-    logger.addHandler(_Notes())
-    logger.setLevel(logging.INFO)
-    logger.propagate = False
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # or it starts threads that we never use
-    # Imports make half a million lasting objects, which the default threshold would scan over and over.
-    gc.set_threshold(200_000)
-    stopping.listen()
-    try:
-        status = _run()
-        sys.stdout.flush()
-    except (OSError, KeyboardInterrupt):
-        status = FAILED
-    stopping.leave(status)

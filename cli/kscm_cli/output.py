@@ -1,18 +1,11 @@
-"""Results for stdout. Users' text is never read as markup, as a formula or as a terminal command."""
+"""Results for stdout. Users' text is never read as markup or as a terminal command."""
 
 import json
-import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
-_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
-
-
-def plain(text: object) -> str:
-    return _CONTROL.sub("\N{REPLACEMENT CHARACTER}", str(text))
+from kscm_dask.text import plain
 
 
 def say(text: str = "") -> None:
@@ -28,7 +21,7 @@ def say_json(value: Mapping[str, Any]) -> None:
 
 
 def say_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Columns are padded, never cut or wrapped, so that paths can be copied."""
+    """Print a table. Columns are padded, never cut or wrapped, so that paths can be copied."""
     from rich.cells import cell_len
 
     lines = [[plain(cell) for cell in row] for row in [header, *rows]]
@@ -50,12 +43,3 @@ def say_tree(value: Mapping[str, Any], indent: str = "") -> None:
             say(f"{indent}{name}: {', '.join(map(str, each))}")
         else:
             say(f"{indent}{name}: {'auto' if each is None else each}")
-
-
-def csv_text(text: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula. Our CSV reader drops the apostrophe."""
-    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
-
-
-def csv_path(path: str) -> str:
-    return f"./{path}" if _FORMULA.match(path) else path

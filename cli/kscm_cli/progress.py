@@ -45,7 +45,7 @@ def _live() -> Iterator[Start]:
 
 @contextmanager
 def _logged() -> Iterator[Start]:
-    """For a log file: a line when a stage ends, and every half minute until then."""
+    """Print a line when a stage ends, and every half minute until then, as suits a log file."""
     current, done, total = "", 0, 0
     began = ended = printed = time.monotonic()
 

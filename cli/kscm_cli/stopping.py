@@ -1,4 +1,4 @@
-"""Ending the process: at once on Ctrl-C or SIGTERM, and with no worker left behind."""
+"""Ending the process: at once on Ctrl-C or SIGTERM."""
 
 import logging
 import os
@@ -10,8 +10,6 @@ import time
 from contextlib import suppress
 from typing import NoReturn
 
-from kscm_cli.output import note
-
 INTERRUPTED = 130
 GRACE_SECONDS = 1.0  # to remove drafts and restore the terminal
 
@@ -20,8 +18,10 @@ _leaving = threading.Lock()
 
 
 def listen() -> None:
-    """The first signal unwinds the main thread. That may be deep in compiled code, or waiting for tasks
-    to end, so a second thread sets a limit."""
+    """Have the first signal unwind the main thread.
+
+    That may be deep in compiled code, or waiting for tasks to end, so a second thread sets a limit.
+    """
     alarm, bell = socket.socketpair()
     bell.setblocking(False)
     signal.set_wakeup_fd(bell.detach())
@@ -48,18 +48,15 @@ def _enforce(alarm: socket.socket) -> None:
 
 
 def leave(status: int) -> NoReturn:
-    """Without unloading the libraries, which would take half a second."""
+    """End the process without unloading the libraries, which would take half a second."""
     try:
         _leaving.acquire()
         if asked.is_set():
             status = INTERRUPTED
             if sys.stderr.isatty():
                 sys.stderr.write("\r\x1b[K\x1b[?25h")  # a progress bar may still be hiding the cursor
-            note("Stopped. Run the same command again to go on from here.")
+            print("Stopped. Run the same command again to go on from here.", file=sys.stderr)
         with suppress(OSError):
             sys.stderr.flush()
-        if multiprocessing := sys.modules.get("multiprocessing"):
-            for worker in multiprocessing.active_children():
-                worker.kill()
     finally:
         os._exit(status)

@@ -4,7 +4,7 @@ BLAS has no such routine, and LLVM does not find the instruction in a plain loop
 It multiplies unsigned by signed bytes: the left rows are raised by 128, and the excess is taken off again.
 
 This file alone reaches into `numba.core`, to learn which processor numba compiles for and to emit the loop.
-It is worth that: comparing all pairs of images runs at 2.3 times the rate of a float32 product.
+It is worth that: the product is 2.3 times as fast as with BLAS, and is a large part of every run.
 """
 
 from functools import cache

@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from kscm_dask.compute.arrays import Floats, Ints
-from kscm_dask.learn.novelty import FORMLESS, NEARLY_FORMLESS, columns
+from kscm_dask.features.typicality import Typicality
+from kscm_dask.learn.novelty import FORMLESS, NEARLY_FORMLESS
 
 NEIGHBOURS = 5
 FAR = 3.5  # deviations
@@ -35,7 +36,7 @@ def isolation(neighbours: Ints, divergences: Floats, pictures: Ints, labels: Int
 
 def reasons(isolated: Floats, typicality: Floats, labels: Ints) -> list[str]:
     """Why each image is an outlier, or an empty string."""
-    likelihood, coherence, contrast = columns(typicality)
+    likelihood, coherence, contrast = Typicality.of(typicality)
     usual = np.bincount(labels, coherence < NEARLY_FORMLESS)[labels] - 1
     low, high = np.quantile(likelihood, [0.05, 0.95])
     findings = {

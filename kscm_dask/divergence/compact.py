@@ -10,7 +10,8 @@ import numpy as np
 
 from kscm_dask.compute.arrays import Floats, Ints
 from kscm_dask.divergence import vectors
-from kscm_dask.divergence.tile import Metric, Signatures
+from kscm_dask.divergence.local import LocalDivergence
+from kscm_dask.divergence.tile import Signatures
 from kscm_dask.divergence.vectors import Vectors
 from kscm_dask.learn import splits
 from kscm_dask.learn.calibration import Calibration
@@ -24,13 +25,15 @@ ROWS = 1024  # made float32 at a time
 
 @dataclass(frozen=True)
 class Folded:
+    """A linear classifier on an image's unweighted vector."""
+
     weights: Vectors  # a row a class; the cue weights and the projection are in them
     intercepts: Floats
     calibration: Calibration
     novelty: Novelty
 
-    def judge(self, plain: Vectors, typicality: Floats) -> tuple[Floats, Floats]:
-        """Probabilities (images, classes) and novelty (images,)."""
+    def predict(self, plain: Vectors, typicality: Floats) -> tuple[Floats, Floats]:
+        """Return probabilities (images, classes) and novelty (images,)."""
         terms = range(plain.scales.shape[1])
         scores = self.intercepts + sum(plain.term(term) @ self.weights.term(term).T for term in terms)
         return self.calibration.probabilities(scores), self.novelty(-scores.max(axis=1), typicality)
@@ -39,23 +42,24 @@ class Folded:
 def fold(
     divergences: Floats,
     stored: Signatures,
-    metric: Metric,
-    machine: FittedSVM,
+    divergence: LocalDivergence,
+    svm: FittedSVM,
     labels: Ints,
     groups: Ints,
     typicality: Floats,
 ) -> Folded:
-    slope = np.exp(-machine.gamma) / machine.width
+    """Fit the linear classifier that stands in for an SVM, from the divergences among its stored images."""
+    slope = np.exp(-svm.gamma) / svm.width
     own = stored.own.astype(np.float64)
     kernel = slope * (own[:, None] + own - divergences)
     # The radial kernel lies above its tangent on the diagonal, which acts as a ridge.
-    ridge = 1 - np.exp(-machine.gamma) * (1 + machine.gamma) + 0.5 / machine.C
+    ridge = 1 - np.exp(-svm.gamma) * (1 + svm.gamma) + 0.5 / svm.C
     coefficients, intercepts, held_out = fit_least_squares(kernel, labels, groups, 0.5 / ridge)
     mixing, held_out = fit_mixing(held_out, labels, splits.assign_folds(labels, groups, FOLDS))
     mix = (slope * mixing.matrix.T @ coefficients).astype(np.float32)
     parts = [slice(start, start + ROWS) for start in range(0, len(stored), ROWS)]
     terms = []
-    for term, (weight, directions) in enumerate(zip(metric.weights, metric.directions, strict=True)):
+    for term, (weight, directions) in enumerate(zip(divergence.weights, divergence.directions, strict=True)):
         summed = np.sum(
             [mix[:, rows] @ stored.vectors.only(term).take(rows).term(0) for rows in parts], axis=0
         )

@@ -21,8 +21,9 @@ LayoutArrays = tuple[Floats, Floats, Floats]  # usage, horizontal, vertical
 
 @inner
 def gaussian_shifts(adapted: MixtureArrays, reference: MixtureArrays, usage: Floats) -> Floats:
-    """(states · gaussians, 2·dims + 1). Half the squared length of z approaches that Gaussian's KL.
+    """Compute how each Gaussian has moved, as (states · gaussians, 2·dims + 1).
 
+    A row starts with z, half of whose squared length approaches that Gaussian's KL.
     After z comes the change in how often the Gaussian occurs; `usage` is that of each state, as a ratio.
     A pattern that the reference model fits exactly moves no Gaussian, and would otherwise go unseen.
     """
@@ -51,7 +52,7 @@ def gaussian_shifts(adapted: MixtureArrays, reference: MixtureArrays, usage: Flo
 
 @inner
 def layout_shifts(adapted: LayoutArrays, reference: LayoutArrays) -> Floats:
-    """One row. Half its squared length approaches the KL of the joint frequencies of neighbours."""
+    """Compute how neighbours' joint frequencies have moved. Half the row's square approaches their KL."""
     states = len(adapted[0])
     shifts = np.empty((2, states, states), np.float32)
     for q in range(states):
@@ -100,7 +101,7 @@ def _local_terms(
 
 
 def local_terms(adapted: HMM, reference: HMM) -> list[Floats]:
-    """A unit vector for each cue, then one for the layout."""
+    """Compute a unit vector for each cue, then one for the layout."""
     layouts = [(each.usage, each.horizontal, each.vertical) for each in (adapted.layout, reference.layout)]
     return _local_terms(adapted.arrays(), reference.arrays(), *layouts)
 
@@ -108,7 +109,7 @@ def local_terms(adapted: HMM, reference: HMM) -> list[Floats]:
 def bound_factors(
     model: HMM, reference: HMM, grid: tuple[int, int] = REFERENCE_GRID
 ) -> tuple[Floats, Floats]:
-    """f and g of equations 10 to 21, per block of the grid.
+    """Compute f and g of equations 10 to 21, per block of the grid.
 
     Adding a constant to either leaves D unchanged. Both are taken relative to the reference model, which
     keeps the cancellation in float32 small.

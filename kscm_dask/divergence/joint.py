@@ -24,6 +24,8 @@ Moments = tuple[Floats, Floats]  # of the odd features, and of the even ones
 
 @dataclass(frozen=True)
 class Joint:
+    """The reference images' mean moments, and the centre and scale of their Cholesky factors."""
+
     prior: Moments
     centre: Floats
     scale: Floats
@@ -78,14 +80,14 @@ def _second_moments(
 
 
 def second_moments(features: Sequence[Floats], reductions: Sequence[Reduction]) -> Moments:
-    """`features` are (dims, rows, columns) for each cue. The coordinates that all share enter once."""
+    """Compute the moments of all cues' features, each (dims, rows, columns). Coordinates enter once."""
     grids, splits = tuple(map(np.ascontiguousarray, features)), tuple([each.odd for each in reductions])
     return _second_moments(grids, splits, int(reductions[0].coordinates > 0), small_products_are_fast())
 
 
 @inner
 def _packed_cholesky(moments: Floats, prior: Floats, packed: Floats) -> None:
-    """The lower triangle, row by row. LAPACK's set-up would take longer than this at such sizes."""
+    """Write the factor's lower triangle, row by row. At such sizes LAPACK's set-up would take longer."""
     size = len(moments)
     for i in range(size):
         row = packed[i * (i + 1) // 2 :]
@@ -114,7 +116,7 @@ def mean_moments(several: Sequence[Moments]) -> Moments:
 
 
 def fit_joint(sample: Sequence[Moments]) -> Joint:
-    """Entries are centred and half standardised: in full, the noise of the quiet ones would dominate."""
+    """Fit the term's centre and scale. Standardising in full would let the quiet entries' noise rule."""
     prior = mean_moments(sample)
     factors = np.stack([_factors(moments, prior) for moments in sample])
     deviation = factors.std(axis=0)
@@ -131,4 +133,5 @@ def _standardised(moments: Moments, prior: Moments, centre: Floats, scale: Float
 
 
 def joint_term(moments: Moments, joint: Joint) -> Floats:
+    """Compute an image's unit vector from its moments."""
     return _standardised(moments, joint.prior, joint.centre, joint.scale)

@@ -6,12 +6,15 @@ from kscm_dask.compute.arrays import Floats
 
 SHARE = 0.15  # directions for each copy; more would start to remove the images' own content
 SPARED = 0.5  # of the fading of an image's own content; all of it would cost a point on blurred images
-ENOUGH_COPIES = 600  # with fewer, the directions catch too little of the harm to spare as much
+ENOUGH_COPIES = 600  # with fewer, the directions catch too little of the degradation to spare as much
 
 
 def degradation_shifts(originals: Floats, copies: Floats) -> Floats:
-    """Copy − original, for one term. Harm also fades what sets an image apart, and directions that held
-    that would remove content from clean images. Both arrays are overwritten."""
+    """Compute how degrading each image moves its vector, for one term. Both arrays are overwritten.
+
+    A degraded image also moves toward the average image. Part of that move is taken out, since ignoring it
+    would ignore the content of clean images too.
+    """
     differences, content = copies, originals
     differences -= originals
     content -= originals.mean(axis=0)
@@ -24,7 +27,7 @@ def degradation_shifts(originals: Floats, copies: Floats) -> Floats:
 
 
 def quality_directions(differences: Floats) -> Floats:
-    """Orthogonal rows: the top singular directions of `degradation_shifts`.
+    """Find the top singular directions of `degradation_shifts`, as orthogonal rows.
 
     A row's squared length is the share of that direction to ignore. It is that of a Wiener filter which
     takes half the median energy for noise, so a direction that only one image shows is partly kept.

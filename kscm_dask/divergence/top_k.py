@@ -10,9 +10,11 @@ import numpy as np
 
 from kscm_dask.compute.arrays import Floats, Ints
 
+NO_ENTRY = np.iinfo(np.int64).max  # the key that pads a shortlist
+
 
 def shortlist(values: Floats, first_column: int, k: int) -> Ints:
-    """The keys of each row's k least, in no order. `values` are float32, and none is negative."""
+    """Find the keys of each row's k least entries, in no order. `values` are float32, and not negative."""
     keys = np.left_shift(values.view(np.int32), 32, dtype=np.int64, order="C")
     keys |= np.arange(first_column, first_column + values.shape[1])
     return _least(keys, k)
@@ -23,7 +25,7 @@ def _least(keys: Ints, k: int) -> Ints:
 
 
 def merge(shortlists: Iterable[Ints], k: int) -> tuple[Ints, Floats]:
-    """The columns and values of each row's k least, the least first."""
+    """Merge shortlists into the columns and values of each row's k least entries, the least first."""
     remaining = iter(shortlists)
     best = next(remaining)
     for keys in remaining:

@@ -16,7 +16,7 @@ PANEL = 1600  # columns made float32 at a time, which keeps them in cache and th
 
 @dataclass(frozen=True)
 class Vectors:
-    """Row i of term t is values[i, edges[t]:edges[t + 1]] · scales[i, t]."""
+    """A vector an image. Term t of row i is values[i, edges[t]:edges[t + 1]] · scales[i, t]."""
 
     values: NDArray[np.int8 | np.float32]  # (images, length)
     scales: Floats  # (images, terms)
@@ -52,7 +52,7 @@ def _expand(
 
 
 def add_products(cross: Floats, a: Vectors, term: int, b: Vectors, partner: int, same: bool = False) -> None:
-    """cross += (`term` of a) · (`partner` of b)ᵀ. If they are the `same`, only the lower triangle is sure."""
+    """Add (`term` of a) · (`partner` of b)ᵀ to `cross`; if they are the `same`, to its lower triangle."""
     length = a.edges[term + 1] - a.edges[term]
     if a.values.dtype == b.values.dtype == np.int8 and byte_products.register_bits():
         starts, scales = (
@@ -69,7 +69,7 @@ def add_products(cross: Floats, a: Vectors, term: int, b: Vectors, partner: int,
 
 
 def own_products(a: Vectors, term: int, partner: int) -> Floats:
-    """For each row, the product of two of its terms."""
+    """Multiply two terms of each row with each other."""
     sums = _row_products(a.values, a.edges[term], a.edges[partner], a.edges[term + 1] - a.edges[term])
     return sums * a.scales[:, term] * a.scales[:, partner]
 
@@ -107,7 +107,7 @@ def _quantise_all(terms: tuple[Floats, ...], values: NDArray[np.int8], scales: F
 
 
 def pack(terms: Sequence[Floats], exact: bool = False) -> Vectors:
-    """Each term is float32 (images, length). Unless `exact`, values are rounded to 8 bits."""
+    """Join terms, each float32 (images, length). Unless `exact`, values are rounded to 8 bits."""
     edges = (0, *accumulate(term.shape[1] for term in terms))
     scales = np.ones((len(terms[0]), len(terms)), np.float32)
     if exact:
@@ -118,6 +118,7 @@ def pack(terms: Sequence[Floats], exact: bool = False) -> Vectors:
 
 
 def stack(parts: Sequence[Vectors]) -> Vectors:
+    """Join consecutive rows."""
     if len(parts) == 1:
         return parts[0]
     values = np.concatenate([part.values for part in parts])

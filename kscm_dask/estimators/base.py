@@ -1,110 +1,301 @@
-"""What the estimators share: fitting through the pipeline, predicting, saving."""
+"""What the estimators share. Each method is one call to the API."""
 
-import os
-from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager
-from dataclasses import replace
-from typing import Any, Self, TypeVar
+import inspect
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
+from kscm_dask.api import annotate, parameters, predict, tables, train
+from kscm_dask.api.labels import as_values
+from kscm_dask.api.models import LoadedModel, Place
+from kscm_dask.api.request import Request
 from kscm_dask.compute.arrays import Floats
-from kscm_dask.config import NAMES
-from kscm_dask.errors import KSCMError
-from kscm_dask.estimators.validation import LABEL_TYPES, as_images, as_labelled, as_settings
-from kscm_dask.features.outside import Outside
-from kscm_dask.model.records import Model
-from kscm_dask.pipeline import predict
-from kscm_dask.pipeline.about import describe_model
-from kscm_dask.pipeline.images import Image
-from kscm_dask.pipeline.survey import readable
-from kscm_dask.pipeline.train import Plan, outside_for, train
-from kscm_dask.runtime.runtime import Runtime
-from kscm_dask.runtime.session import session
-from kscm_storage import model_file
 
-T = TypeVar("T")
+if TYPE_CHECKING:
+    import pandas as pd
 
-
-def each_result(results: Iterator[tuple[Image, T | str]]) -> list[T]:
-    """An array cannot hold an error in one row, so any unreadable image fails the call."""
-    found = list(results)
-    if errors := [f"{image.source.name}: {result}" for image, result in found if isinstance(result, str)]:
-        raise KSCMError("\n".join(errors))
-    return [result for _, result in found if not isinstance(result, str)]
+    from kscm_dask.reports.annotation import Annotation
 
 
 class ImageClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    work: str | os.PathLike[str] | None
-    skip_unreadable: bool
-    device: str
-    model_: Model
-    outside_: Outside
+    """The base of both estimators. A subclass names the parameters that it takes."""
 
-    def _given(self) -> dict[str, Any]:
-        return {name: value for name, value in self.get_params(deep=False).items() if name in NAMES}
+    _taken: ClassVar[tuple[str, ...]] = ()
+    _fixed: ClassVar[dict[str, Any]] = {}  # settings that are no parameters of the subclass
 
-    def _session(self, stores: bool = False) -> AbstractContextManager[Runtime]:
-        return session(None if self.work is None else os.fspath(self.work), stores)
+    def __init_subclass__(cls, takes: Sequence[str] = (), **more: Any) -> None:
+        """Give the subclass a constructor that stores these parameters, and document them."""
+        if takes:
+            cls._taken = tuple(takes)
+            this = inspect.Parameter("self", inspect.Parameter.POSITIONAL_OR_KEYWORD)
+            signature = inspect.Signature([this, *parameters.keywords(takes)])
 
-    def _adopt(self, model: Model, outside: Outside) -> Self:
-        self.model_, self.outside_ = model, outside
-        self._labels = np.array([LABEL_TYPES[model.label_type](name) for name in model.classes])
-        self._order = np.argsort(self._labels)  # the model sorts names as text, and scikit-learn by value
-        self.classes_ = self._labels[self._order]
-        return self
+            def __init__(self: ImageClassifier, **given: Any) -> None:
+                (bound := signature.bind(self, **given)).apply_defaults()
+                for name, value in bound.kwargs.items():
+                    setattr(self, name, value)
+
+            __init__.__signature__ = signature  # type: ignore[attr-defined]
+            cls.__init__, cls.__doc__ = __init__, parameters.documented(cls.__doc__, takes)  # type: ignore[method-assign, assignment]
+        super().__init_subclass__(**more)
 
     def fit(
-        self, X: Any, y: Any = None, groups: Iterable[Any] | None = None, *, reference: Any = None
+        self,
+        X: Any,
+        y: Any = None,
+        groups: Iterable[Any] | None = None,
+        *,
+        reference: Any = None,
+        masks: Any = None,
+        keywords: Any = None,
+        unlabelled: Any = None,
     ) -> Self:
-        """X is a sequence of paths or arrays or, without y, a folder of class folders or a CSV list.
+        """Learn the classes of some images and, with masks, a keyword for each part of an image.
 
-        Images of one group stay on one side of every inner split. `reference` gives other images, which
-        need no labels, for the reference model.
+        Parameters
+        ----------
+        X : sequence of images, path or DataFrame
+            Each image is a path, a URL, a Pillow image, or an array of shape (height, width) or (height,
+            width, bands) in RGB order. Without y: a folder of class folders, a CSV list, or a DataFrame
+            with such a list's columns.
+        y : sequence, optional
+            Each image's label. Labels keep their type.
+        groups : sequence, optional
+            Each image's group, such as its patient. A group stays on one side of every inner split.
+        reference : sequence of images, path or DataFrame, optional
+            Other images for the reference model, which need no labels.
+        masks : path or sequence, optional
+            A folder of masks or a file of annotations; or a path, an array or None for each image.
+        keywords : path or sequence of str, optional
+            The names of the masks' values.
+        unlabelled : int or str, optional
+            The value or colour in the masks to ignore.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> from kscm_dask import KSCMClassifier
+        >>> model = KSCMClassifier().fit("demo/train", masks="demo/masks", keywords="demo/keywords.txt")
+        >>> model.info()["fitted"]["keywords"][:3]
+        ['sky', 'grass', 'water']
         """
-        settings, own = as_settings(self._given())
-        images, label_type = as_labelled(X, y, groups)
-        outside = outside_for(settings, own, self.device)
-        with self._session(stores=True) as runtime:
-            pool = readable(runtime, images, settings, self.skip_unreadable)
-            others = (
-                None
-                if reference is None
-                else readable(runtime, as_images(reference), settings, self.skip_unreadable)
-            )
-            model = train(runtime, pool, Plan(settings, outside, others))
-        return self._adopt(replace(model, label_type=label_type), outside)  # type: ignore[arg-type]
-
-    def _verdicts(self, X: Any) -> list[predict.Prediction]:
-        check_is_fitted(self)
-        with self._session() as runtime:
-            return each_result(predict.predict(runtime, self.model_, self.outside_, as_images(X)))
-
-    def predict_proba(self, X: Any) -> Floats:
-        """(images, classes), in the order of `classes_`, as if all classes were equally common."""
-        verdicts = self._verdicts(X)
-        return np.array([verdict.probabilities[self._order] for verdict in verdicts]).reshape(
-            -1, len(self._order)
-        )
+        extra = {"reference": reference, "masks": masks, "keywords": keywords, "unlabelled": unlabelled}
+        return self._adopt(train.train(X, y, groups, **extra, **self._options()))
 
     def predict(self, X: Any) -> np.ndarray:
-        best = [verdict.probabilities.argmax() for verdict in self._verdicts(X)]
-        return np.asarray(self._labels[np.array(best, np.int64)])
+        """Name the likeliest class of each image.
+
+        Parameters
+        ----------
+        X : sequence of images, path or DataFrame
+            One path stands for all images at it. An unreadable image raises `KSCMError`.
+
+        Returns
+        -------
+        array of shape (images,)
+
+        Examples
+        --------
+        >>> from kscm_dask import load_model
+        >>> load_model("demo/model.kscm").predict(["demo/test/city/city-test-00.png"]).tolist()
+        ['city']
+        """
+        best = self.predict_proba(X).argmax(axis=1)
+        return np.asarray(self.classes_[best])
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Give each image's probability of each class, under the `priors`.
+
+        Parameters
+        ----------
+        X : sequence of images, path or DataFrame
+
+        Returns
+        -------
+        array of shape (images, classes)
+            In the order of `classes_`.
+
+        Examples
+        --------
+        >>> from kscm_dask import load_model
+        >>> load_model("demo/model.kscm").predict_proba("demo/test/city").shape
+        (12, 5)
+        """
+        found = predict.predict(self._fitted(), X, **self._options())
+        return np.array([each.probabilities[self._order] for each in found]).reshape(-1, len(self._order))
+
+    def decision_function(self, X: Any) -> Floats:
+        """Score each class by the logarithm of its probability.
+
+        Parameters
+        ----------
+        X : sequence of images, path or DataFrame
+
+        Returns
+        -------
+        array of shape (images, classes)
+            With two classes it has the shape (images,), and holds the log-odds of the second.
+
+        Examples
+        --------
+        >>> from kscm_dask import load_model
+        >>> load_model("demo/model.kscm").decision_function("demo/test/city").shape
+        (12, 5)
+        """
+        logs = np.log(np.maximum(self.predict_proba(X), np.finfo(float).tiny))
+        return np.asarray(logs[:, 1] - logs[:, 0] if logs.shape[1] == 2 else logs)
 
     def novelty(self, X: Any) -> Floats:
-        """In [0, 1]. Rejecting images above 1 − r rejects about a share r of the familiar ones."""
-        return np.array([verdict.novelty for verdict in self._verdicts(X)], float)
+        """Measure how unlike the training images each image is.
+
+        Parameters
+        ----------
+        X : sequence of images, path or DataFrame
+
+        Returns
+        -------
+        array of shape (images,)
+            From 0 to 1. Rejecting the images above 1 − r loses about a share r of the familiar ones.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from kscm_dask import load_model
+        >>> load_model("demo/model.kscm").novelty([np.zeros((96, 128), np.uint8)]).tolist()
+        [1.0]
+        """
+        return np.array(
+            [each.novelty for each in predict.predict(self._fitted(), X, **self._options())], float
+        )
+
+    def predict_table(self, X: Any, reject: float = 0.0) -> "pd.DataFrame":
+        """Give each image's label, probabilities and novelty, from one pass over the images.
+
+        Parameters
+        ----------
+        X : sequence of images, path or DataFrame
+            An unreadable image gets a row with an `error`, and raises nothing.
+        reject : float, default=0
+            Label the most novel images "unknown", at this rate of false rejections.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each image, with `path`, `label`, `probability`, `novelty`, `error`, and `p_CLASS`
+            for each class. It has the index of X, if that is a DataFrame or a Series.
+
+        Examples
+        --------
+        >>> from kscm_dask import load_model
+        >>> table = load_model("demo/model.kscm").predict_table("demo/test/city")
+        >>> list(table.columns[:6])
+        ['path', 'label', 'probability', 'novelty', 'error', 'p_city']
+        """
+        return tables.predict_table(self._fitted(), X, reject, **self._options())
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Measure the share of images that are classified rightly.
+
+        Parameters
+        ----------
+        X : sequence of images, path or DataFrame
+        y : sequence, optional
+            Each image's label, unless X brings its own.
+        sample_weight : sequence of float, optional
+
+        Returns
+        -------
+        float
+
+        Examples
+        --------
+        >>> from kscm_dask import load_model
+        >>> load_model("demo/model.kscm").score("demo/test") > 0.9
+        True
+        """
+        return float(
+            np.average(predict.is_right(self._fitted(), X, y, **self._options()), weights=sample_weight)
+        )
+
+    def annotate(
+        self, X: Any, keywords: annotate.Names = None, *, output: Place | None = None
+    ) -> "list[Annotation]":
+        """Name each part of each image: by a keyword or, if the model was fitted without masks, a region.
+
+        Parameters
+        ----------
+        X : sequence of images, path or DataFrame
+        keywords : path or sequence of str, optional
+            Other names for the model's regions or keywords. Those with one name merge.
+        output : path, optional
+            Also write each image's mask, overlay and JSON to this folder, as `kscm annotate` does.
+
+        Returns
+        -------
+        list of Annotation
+
+        Examples
+        --------
+        >>> from kscm_dask import load_model
+        >>> annotations = load_model("demo/model.kscm").annotate("demo/test/lake")
+        >>> annotations[0].mask.shape
+        (96, 128)
+        """
+        return annotate.annotate(self._fitted(), X, keywords, output, **self._options())
 
     def info(self) -> dict[str, Any]:
-        """The classes, the settings and all that was chosen by cross-validation."""
-        check_is_fitted(self)
-        return describe_model(self.model_)
+        """Give the classes, the settings and all that was chosen by cross-validation.
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+        Returns
+        -------
+        dict
+            What `kscm info --json` prints.
+
+        Examples
+        --------
+        >>> from kscm_dask import load_model
+        >>> load_model("demo/model.kscm").info()["classes"]["city"]
+        24
+        """
+        return self._adjusted().model.describe()
+
+    def save(self, path: Place) -> None:
+        """Write the model file, which the command line reads too.
+
+        Parameters
+        ----------
+        path : path or URL
+            A file that is there already is replaced only if it is a model.
+
+        Examples
+        --------
+        >>> from kscm_dask import load_model
+        >>> load_model("demo/model.kscm").save("copy.kscm")
+        """
+        self._adjusted().save(path)
+
+    def _fitted(self) -> LoadedModel:
         check_is_fitted(self)
-        model_file.save(self.model_, os.fspath(path))
+        return self.model_
+
+    def _adjusted(self) -> LoadedModel:
+        """Give the fitted model, with the parameters that have been set since."""
+        return self._fitted().adjusted(Request(self._options()))
+
+    def _options(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self._taken} | self._fixed
+
+    def _adopt(self, loaded: LoadedModel) -> Self:
+        labels = as_values(loaded.model.classes, loaded.model.label_type)
+        self._order = np.argsort(labels)  # the model sorts names as text, and scikit-learn by value
+        self.model_, self.classes_ = loaded, labels[self._order]
+        return self
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -1,86 +1,139 @@
 """The kernel method of Qi et al. (2010) as a scikit-learn estimator."""
 
-import os
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Literal, Self
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
+from sklearn.base import TransformerMixin
 
+from kscm_dask.api import explain, predict, similar, train
 from kscm_dask.compute.arrays import Floats
-from kscm_dask.config import Adaptation, Divergence, Loss, Preset, Projection, Symmetry
-from kscm_dask.estimators.base import ImageClassifier, each_result
-from kscm_dask.estimators.validation import as_images, as_labelled
-from kscm_dask.features.cues import Cue
-from kscm_dask.pipeline import predict
-from kscm_dask.pipeline.add import add
-from kscm_dask.pipeline.survey import readable
+from kscm_dask.config import RUN_OPTIONS, SETTINGS
+from kscm_dask.estimators.base import ImageClassifier
+
+if TYPE_CHECKING:
+    from kscm_dask.reports.explanation import Explanation
+
+_TAKEN = [*(name for name, setting in SETTINGS.items() if setting.about.parts != ("shmm",)), *RUN_OPTIONS]
 
 
-class KSCMClassifier(ImageClassifier):
-    """Classifies images, given as paths or arrays, by a kernel between their hidden Markov models.
+class KSCMClassifier(TransformerMixin, ImageClassifier, takes=_TAKEN):  # type: ignore[misc]
+    """Classify images, given as paths or arrays, by a kernel between their hidden Markov models.
 
-    A parameter left at None takes the preset's value, or is chosen by cross-validation. They are those of
-    the command line, which docs/commands.md describes; `work` is a workspace to keep and reuse.
+    A setting left at None takes the preset's value, or is chosen by cross-validation. After fitting,
+    `priors`, `bands`, `max_megapixels` and the options of the run can still be changed.
+
+    Parameters
+    ----------
+    {options}
+
+    Attributes
+    ----------
+    classes_ : array of shape (classes,)
+        The labels, sorted.
+
+    See Also
+    --------
+    MultiScaleSHMM : One spatial HMM for each class and block size.
+    load_model : Read a saved model.
+
+    Examples
+    --------
+    >>> from kscm_dask import KSCMClassifier
+    >>> model = KSCMClassifier().fit("demo/train")
+    >>> model.classes_.tolist()
+    ['city', 'coast', 'forest', 'lake', 'mountain']
+    >>> model.score("demo/test") > 0.9
+    True
     """
 
-    def __init__(
-        self,
-        *,
-        preset: Preset = "default",
-        method: Literal["kernel", "dthmm"] = "kernel",
-        cues: Sequence[str | Cue] | None = None,
-        weights: Mapping[str, float] | None = None,
-        loss: Loss | None = None,
-        gamma: float | None = None,
-        C: float | None = None,
-        symmetry: Symmetry | None = None,
-        projection: Projection | None = None,
-        side: int | None = None,
-        states: int | None = None,
-        gaussians: int | None = None,
-        dimensions: int | None = None,
-        coordinates: float | None = None,
-        temper: float | None = None,
-        relevance: float | None = None,
-        em_steps: int | None = None,
-        adaptation: Adaptation | None = None,
-        divergence: Divergence | None = None,
-        copies: int | None = None,
-        compact: bool | None = None,
-        exact_limit: int | None = None,
-        landmarks: int | None = None,
-        bands: Sequence[int] | None = None,
-        max_megapixels: float | None = None,
-        backbone: str | os.PathLike[str] | None = None,
-        device: str = "cpu",
-        seed: int = 0,
-        skip_unreadable: bool = False,
-        work: str | os.PathLike[str] | None = None,
-    ) -> None:
-        self.__dict__.update({name: value for name, value in locals().items() if name != "self"})
-
     def add(self, X: Any, y: Any = None, groups: Iterable[Any] | None = None) -> Self:
-        """Learn more images or classes, under the same reference model and settings."""
-        check_is_fitted(self)
-        if y is not None:  # 2.0 names the class 2
-            whole = self.model_.label_type == "int"
-            y = [
-                int(label) if whole and isinstance(label, float) and label.is_integer() else label
-                for label in y
-            ]
-        images, label_type = as_labelled(X, y, groups)
-        with self._session() as runtime:
-            pool = readable(runtime, images, self.model_.settings, self.skip_unreadable, self.model_.framing)
-            model = runtime.repair_and_retry(
-                lambda: add(runtime, self.model_, self.outside_, pool, label_type)
-            )
-        return self._adopt(model, self.outside_)
+        """Learn more images or classes, under the same reference model and settings.
+
+        Parameters
+        ----------
+        X, y, groups
+            As for `fit`. A picture that the model already holds takes its new label.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> from kscm_dask import load_model
+        >>> load_model("demo/model.kscm").add("demo/test").info()["images"]
+        180
+        """
+        return self._adopt(train.add(self._fitted(), X, y, groups, **self._options()))
 
     def similar(self, X: Any, k: int = 5) -> tuple[np.ndarray, Floats]:
-        """The names of the k nearest training images, (images, k), and their divergences."""
-        check_is_fitted(self)
-        with self._session() as runtime:
-            found = each_result(predict.similar(runtime, self.model_, self.outside_, as_images(X), k))
-        names = np.array(self.model_.catalogue.names)
-        return np.array([names[each.rows] for each in found]), np.array([each.divergences for each in found])
+        """Find the nearest training images of each image.
+
+        Parameters
+        ----------
+        X : sequence of images, path or DataFrame
+        k : int, default=5
+
+        Returns
+        -------
+        names : array of shape (images, k)
+            The nearest first. Arrays are named X[0], X[1] and so on, counting on through each `add`.
+        divergences : array of shape (images, k)
+
+        Examples
+        --------
+        >>> from kscm_dask import load_model
+        >>> names, divergences = load_model("demo/model.kscm").similar(["demo/train/city/city-train-00.png"])
+        >>> str(names[0, 0]), float(divergences[0, 0])
+        ('demo/train/city/city-train-00.png', 0.0)
+        """
+        return similar.nearest(self._fitted(), X, k, **self._options())
+
+    def explain(self, image: Any, label: Any = None) -> "Explanation":
+        """Show which blocks, cues and training images decided one image's class.
+
+        Parameters
+        ----------
+        image : path, URL, Pillow image or array
+        label : optional
+            Explain this class instead of the predicted one.
+
+        Returns
+        -------
+        Explanation
+
+        Examples
+        --------
+        >>> from kscm_dask import load_model
+        >>> explanation = load_model("demo/model.kscm").explain("demo/test/city/city-test-00.png")
+        >>> explanation.save_html("why.html")
+        """
+        return explain.explain(self._fitted(), image, label, **self._options())
+
+    def transform(self, X: Any) -> Floats:
+        """Turn images into vectors whose squared distances are the model's divergences.
+
+        It needs the local divergence, and a model that is not compact.
+
+        Parameters
+        ----------
+        X : sequence of images, path or DataFrame
+
+        Returns
+        -------
+        float32 array of shape (images, length)
+
+        Examples
+        --------
+        >>> from kscm_dask import load_model
+        >>> model = load_model("demo/model.kscm")
+        >>> model.transform("demo/test/city").shape == (12, model.info()["fitted"]["vector_length"])
+        True
+        """
+        return predict.transform(self._fitted(), X, **self._options())
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = []
+        return tags

@@ -1,35 +1,34 @@
 """The multi-scale spatial HMMs of Wang and Ip as a scikit-learn estimator."""
 
-import os
-from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
-from kscm_dask.config import BLOCK_SIZES, Preset
+from kscm_dask.config import RUN_OPTIONS, SETTINGS
 from kscm_dask.estimators.base import ImageClassifier
 
+_TAKEN = [*(name for name in SETTINGS if name not in ("method", "compact")), *RUN_OPTIONS]
 
-class MultiScaleSHMM(ImageClassifier):
-    """Classifies images by one spatial HMM for each class and block size, joined by a Bayes combiner.
 
-    With `kernel_votes`, the kernel SVM of the `preset` is one more voter. `table_share` sets that share
-    of the images aside for the accuracy tables, as the paper does; by default they are filled out of fold.
+class MultiScaleSHMM(ImageClassifier, takes=_TAKEN):
+    """Classify images by one spatial HMM for each class and block size, joined by a Bayes combiner.
+
+    With `kernel_votes`, the kernel SVM is one more voter, and its settings then apply. `table_share` sets
+    that share of the images aside for the accuracy tables, as the paper does; by default they are filled
+    out of fold.
+
+    Parameters
+    ----------
+    {options}
+
+    Attributes
+    ----------
+    classes_ : array of shape (classes,)
+        The labels, sorted.
+
+    Examples
+    --------
+    >>> from kscm_dask import MultiScaleSHMM
+    >>> MultiScaleSHMM(block_sizes=[32, 64]).fit("demo/train").score("demo/test") > 0.7
+    True
     """
 
-    def __init__(
-        self,
-        *,
-        block_sizes: Sequence[int] = BLOCK_SIZES,
-        kernel_votes: bool = False,
-        table_share: float | None = None,
-        preset: Preset = "default",
-        bands: Sequence[int] | None = None,
-        max_megapixels: float | None = None,
-        device: str = "cpu",
-        seed: int = 0,
-        skip_unreadable: bool = False,
-        work: str | os.PathLike[str] | None = None,
-    ) -> None:
-        self.__dict__.update({name: value for name, value in locals().items() if name != "self"})
-
-    def _given(self) -> dict[str, Any]:
-        return super()._given() | {"method": "shmm"}
+    _fixed: ClassVar[dict[str, Any]] = {"method": "shmm"}

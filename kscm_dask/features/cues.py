@@ -1,24 +1,13 @@
-"""The built-in cues by name, and the protocol for a user's own."""
+"""The built-in cues by name."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Protocol
 
 from kscm_dask.compute.arrays import Floats, Pixels
 from kscm_dask.features import colour, lbp, lines, sift
+from kscm_dask.features.extractor import ImageBatch, extract
 from kscm_dask.features.grid import to_grey
-
-
-class Cue(Protocol):
-    """A user's own cue: an image in, a grid of vectors out."""
-
-    @property
-    def name(self) -> str:
-        """Identifies the cue in models and workspaces. Change it when the output changes."""
-
-    def __call__(self, image: Pixels, /) -> Floats:
-        """(height, width, 3) RGB bytes at the working size -> (rows, columns, dimensions)."""
 
 
 class _Planes:
@@ -32,30 +21,44 @@ class _Planes:
         self.luv = cache(lambda: colour.to_luv(pixels))
 
 
+def _planes(images: Sequence[Pixels]) -> list[_Planes]:
+    return [_Planes(image) for image in images]
+
+
 @dataclass(frozen=True)
 class BuiltIn:
+    """The extractor of a built-in cue. All are on one grid, of a block every 8 pixels."""
+
+    name: str
     describe: Callable[[_Planes], Floats]
-    mirror: tuple[int, ...]  # flipping the image flips the grid, and permutes each descriptor like this
-    dimensions: int = 48  # principal components, at most, unless the user sets a number
+    mirror: tuple[int, ...]
+    dimensions: int = 48
+    grid: str = ""  # which no external cue can be called
+
+    def __call__(self, batch: ImageBatch) -> list[Floats]:
+        return [self.describe(image) for image in batch.shared(_planes)]
 
 
-BUILT_IN = {
-    "sift16": BuiltIn(lambda image: sift.root_sift(image.cells(), 2), sift.MIRROR),
-    "sift32": BuiltIn(lambda image: sift.root_sift(image.coarse(), 1), sift.MIRROR),
-    "sift64": BuiltIn(lambda image: sift.wide_sift(image.coarse()), sift.MIRROR),
-    "opponent": BuiltIn(
-        lambda image: sift.opponent_sift(image.coarse(), colour.chroma(image.luv())), sift.OPPONENT_MIRROR
+_ALL = (
+    BuiltIn("sift16", lambda image: sift.root_sift(image.cells(), 2), sift.MIRROR),
+    BuiltIn("sift32", lambda image: sift.root_sift(image.coarse(), 1), sift.MIRROR),
+    BuiltIn("sift64", lambda image: sift.wide_sift(image.coarse()), sift.MIRROR),
+    BuiltIn(
+        "opponent",
+        lambda image: sift.opponent_sift(image.coarse(), colour.chroma(image.luv())),
+        sift.OPPONENT_MIRROR,
     ),
-    "lbp": BuiltIn(lambda image: lbp.local_binary_patterns(image.grey, 1, 0.4, 0.5), lbp.MIRROR, 32),
-    "lbp3": BuiltIn(lambda image: lbp.local_binary_patterns(image.grey, 3, 1.0, 1.0), lbp.MIRROR, 32),
-    "lines": BuiltIn(lambda image: lines.line_directions(image.grey), lines.MIRROR),
-    "colour": BuiltIn(lambda image: colour.colour_cells(image.luv()), colour.MIRROR),
-    "sift": BuiltIn(lambda image: sift.plain_sift(image.cells()), sift.MIRROR),
-    "moments": BuiltIn(lambda image: colour.colour_moments(image.luv()), colour.MOMENTS_MIRROR),
-}
+    BuiltIn("lbp", lambda image: lbp.local_binary_patterns(image.grey, 1, 0.4, 0.5), lbp.MIRROR, 32),
+    BuiltIn("lbp3", lambda image: lbp.local_binary_patterns(image.grey, 3, 1.0, 1.0), lbp.MIRROR, 32),
+    BuiltIn("lines", lambda image: lines.line_directions(image.grey), lines.MIRROR),
+    BuiltIn("colour", lambda image: colour.colour_cells(image.luv()), colour.MIRROR),
+    BuiltIn("sift", lambda image: sift.plain_sift(image.cells()), sift.MIRROR),
+    BuiltIn("moments", lambda image: colour.colour_moments(image.luv()), colour.MOMENTS_MIRROR),
+)
+BUILT_IN = {cue.name: cue for cue in _ALL}
 
 
 def describe(pixels: Pixels, names: Sequence[str]) -> list[Floats]:
-    """For each built-in cue, (height / 8, width / 8, dimensions), from an image at its working size."""
-    planes = _Planes(pixels)
-    return [BUILT_IN[name].describe(planes) for name in names]
+    """Compute (height / 8, width / 8, dimensions) for each named cue, from an image at its working size."""
+    (grids,) = extract([BUILT_IN[name] for name in names], [pixels])
+    return list(grids.values())

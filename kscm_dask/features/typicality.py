@@ -1,6 +1,7 @@
 """Three measures of how ordinary an image is, whatever its class."""
 
 import math
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -12,12 +13,26 @@ from kscm_dask.images.resize import BLOCK
 COARSE_SIDE = 32  # cells; few enough that enlarged noise is still independent from cell to cell
 
 
-def measure_typicality(log_likelihood: float, pixels: Pixels) -> Floats:
-    """A block's log-likelihood, the image's coherence and its log contrast, from pixels at the working size.
+class Typicality(NamedTuple):
+    """The three measures of several images. They are stored as the columns of an (images, 3) array.
 
-    The likelihood alone misses grey noise, whose blocks look like foliage. Coherence is the correlation of
-    neighbouring cells of a coarse grid, and is near 0 for noise and blank images.
+    The likelihood alone misses grey noise, whose blocks look like foliage. The coherence does not.
     """
+
+    likelihood: Floats  # the log-likelihood of a block
+    coherence: Floats  # the correlation of neighbouring cells of a coarse grid; near 0 for noise and blanks
+    contrast: Floats  # the logarithm of the grey levels' deviation
+
+    @staticmethod
+    def of(rows: Floats) -> "Typicality":
+        return Typicality(*rows.T)
+
+
+MEASURES = len(Typicality._fields)
+
+
+def measure_typicality(log_likelihood: float, pixels: Pixels) -> Floats:
+    """Measure one image at its working size, as a row of `Typicality`."""
     grey = pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
     cell = min(max(2 ** round(math.log2(math.sqrt(grey.size) / COARSE_SIDE)), 1), BLOCK)
     coherence, contrast = _coherence_and_contrast(np.ascontiguousarray(grey), cell)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kscm_dask.compute.arrays import Floats
+from kscm_dask.features.typicality import Typicality
 
 FENCE = 0.5  # of the range of the training images' log-likelihood, on either side of it
 FORMLESS = 0.25  # a coherence below this is that of noise
@@ -18,22 +19,20 @@ LIKE_CONTRAST = math.log(1.6)
 PESSIMISM = 2.0  # deviations × √images, as measured on sets of 24 to 160 scenes, photos and tiles
 
 
-def columns(typicality: Floats) -> tuple[Floats, Floats, Floats]:
-    """Log-likelihoods that come alone count as those of coherent images."""
-    if typicality.ndim == 1:
-        return typicality, np.ones(len(typicality)), np.zeros(len(typicality))
-    return typicality[:, 0], typicality[:, 1], typicality[:, 2]
-
-
 @dataclass(frozen=True)
 class Novelty:
+    """Ranks an image's doubt among those of held-out training images."""
+
     doubts: Floats  # sorted, of held-out training images
     least_likelihood: float
     most_likelihood: float
     formless: Floats  # (coherence, contrast) of training images such as calm sea or a fine grain
 
     def __call__(self, doubts: Floats, typicality: Floats) -> Floats:
-        """In [0, 1]. Noise and blank images can score well for some class, so they get 1 by rule."""
+        """Return each image's novelty, in [0, 1].
+
+        Noise and blank images can score well for some class, so they get 1 by rule.
+        """
         step = 1 / (len(self.doubts) + 1)
         ranks = np.interp(doubts, self.doubts, step * np.arange(1, len(self.doubts) + 1), left=0.0)
         # A tail beyond the greatest held-out doubt keeps the order, and lets a small set serve a small rate.
@@ -42,7 +41,7 @@ class Novelty:
         return np.where(self._alien(typicality), 1.0, ranks)
 
     def _alien(self, typicality: Floats) -> np.ndarray:
-        likelihood, coherence, contrast = columns(typicality)
+        likelihood, coherence, contrast = Typicality.of(typicality)
         like = (np.abs(contrast[:, None] - self.formless[:, 1]) < LIKE_CONTRAST) & (
             self.formless[:, 0] < coherence[:, None] + LIKE_COHERENCE
         )
@@ -53,13 +52,15 @@ class Novelty:
 
 
 def fit_novelty(doubts: Floats, typicality: Floats, in_reference: bool = False) -> Novelty:
-    """`doubts` are those of held-out images; `typicality` has a row for every training image.
+    """Fit the measure of novelty.
+
+    `doubts` are those of held-out images; `typicality` has a row for every training image.
 
     Images that were held out of the classifier but are `in_reference` earn more doubt than new ones: the
     reference model has absorbed part of what they share with their like. That fades as the set grows.
     """
     doubts = doubts - in_reference * PESSIMISM * doubts.std() / math.sqrt(len(typicality))
-    likelihood, coherence, contrast = columns(typicality)
+    likelihood, coherence, contrast = Typicality.of(typicality)
     low, high = np.quantile(likelihood, [0.005, 0.995])
     margin = (FENCE + 10 / len(likelihood)) * (high - low) + 1e-3
     formless = np.stack([coherence, contrast], axis=1)[coherence < NEARLY_FORMLESS]

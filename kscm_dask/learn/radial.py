@@ -7,12 +7,18 @@ from kscm_dask.compute.arrays import Floats
 
 
 def kernel_width(divergences: Floats, gamma: float) -> float:
-    """K = exp(−D / width), with the width at the mean divergence between different images over γ."""
+    """Choose the width of K = exp(−D / width): the mean divergence between different images, over γ."""
     pairs = max(1, divergences.size - min(divergences.shape))
-    return max(float(divergences.sum(dtype=np.float64)) / pairs, 1e-12) / gamma
+    return width_of_mean(float(divergences.sum(dtype=np.float64)) / pairs, gamma)
+
+
+def width_of_mean(mean: float, gamma: float) -> float:
+    """Choose the kernel's width from the mean divergence."""
+    return max(mean, 1e-12) / gamma
 
 
 def radial(divergences: Floats, width: float, dtype: type[np.floating] = np.float64) -> Floats:
+    """Compute exp(−D / width)."""
     kernel = np.multiply(divergences, -1 / width, dtype=dtype)
     return np.asarray(np.exp(kernel, out=kernel))
 

@@ -1,5 +1,6 @@
 """Dividing images so that classes stay in proportion and no group is cut."""
 
+from collections import defaultdict
 from collections.abc import Hashable, Sequence
 
 import numpy as np
@@ -7,8 +8,8 @@ import numpy as np
 from kscm_dask.compute.arrays import Bools, Ints
 
 
-def join_groups(*keys: Sequence[Hashable | None]) -> Ints:
-    """Number the groups by first appearance. Images that share any key but None are in one group."""
+def join_groups(*keys: Sequence[Hashable | None], pairs: Ints | None = None) -> Ints:
+    """Number the groups by first appearance. Images that share any key but None, or a pair, are in one."""
     parent = list(range(len(keys[0])))
 
     def root(image: int) -> int:
@@ -17,13 +18,26 @@ def join_groups(*keys: Sequence[Hashable | None]) -> Ints:
             image = parent[image]
         return image
 
-    for key in keys:
-        first: dict[Hashable, int] = {}
-        for image, value in enumerate(key):
-            if value is not None:
-                low, high = sorted((root(first.setdefault(value, image)), root(image)))
-                parent[high] = low
-    return np.unique([root(image) for image in range(len(parent))], return_inverse=True)[1]
+    links = [(rows[0], row) for key in keys for rows in sharing(key) for row in rows[1:]]
+    for link in links + ([] if pairs is None else pairs.tolist()):
+        low, high = sorted(map(root, link))
+        parent[high] = low
+    return np.unique(np.array([root(image) for image in range(len(parent))], np.int64), return_inverse=True)[
+        1
+    ]
+
+
+def sharing(keys: Sequence[Hashable | None]) -> list[list[int]]:
+    """List the sets of two or more rows that share a key other than None."""
+    rows = defaultdict(list)
+    for row, key in enumerate(keys):
+        rows[key].append(row)
+    return [same for key, same in rows.items() if key is not None and len(same) > 1]
+
+
+def groups_per_class(labels: Ints, groups: Ints) -> Ints:
+    """Count the groups in which each class occurs."""
+    return np.bincount(np.unique(np.stack([labels, groups]), axis=1)[0])
 
 
 def _members(groups: Ints) -> list[Ints]:
@@ -32,7 +46,7 @@ def _members(groups: Ints) -> list[Ints]:
 
 
 def assign_folds(labels: Ints, groups: Ints, folds: int) -> Ints:
-    """Each image's fold. Groups go, largest first, to the fold that has least of their classes."""
+    """Give each image a fold. Groups go, largest first, to the fold that has least of their classes."""
     share = 1 / np.bincount(labels)[labels]
     filled = np.zeros((folds, labels.max() + 1))
     sizes = np.zeros(folds)
@@ -48,7 +62,7 @@ def assign_folds(labels: Ints, groups: Ints, folds: int) -> Ints:
 def draw_per_class(
     labels: Ints, groups: Ints, count: int | Ints, rng: np.random.Generator
 ) -> tuple[Bools, Bools]:
-    """Training and test masks, with `count` training images a class. The surplus of a group is in neither."""
+    """Draw `count` training images a class, and the test images. A group's surplus is in neither."""
     train, test = np.zeros(len(labels), bool), np.ones(len(labels), bool)
     needed = np.full(labels.max() + 1, count)
     members = _members(groups)
@@ -63,11 +77,12 @@ def draw_per_class(
 def repeated_draws(
     labels: Ints, groups: Ints, count: int, repeats: int, seed: int
 ) -> list[tuple[Bools, Bools]]:
+    """Draw several independent splits."""
     return [draw_per_class(labels, groups, count, np.random.default_rng([seed, i])) for i in range(repeats)]
 
 
 def balanced_prefix(labels: Ints, groups: Ints, most: int) -> Ints:
-    """At most `most` sorted indices, as evenly over classes as they allow, and early in the order.
+    """Pick at most `most` rows, in order: early ones, and as evenly over the classes as those allow.
 
     Within a class the groups take turns, so that a sample can still be cross-validated.
     """

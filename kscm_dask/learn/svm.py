@@ -23,6 +23,8 @@ ENOUGH_DOUBTS = 4000  # held-out images, against which novelty is ranked
 
 @dataclass(frozen=True)
 class FittedSVM:
+    """Turns divergences from the stored images into scores, probabilities and novelty."""
+
     gamma: float
     C: float
     width: float  # K = exp(−D / width)
@@ -35,8 +37,8 @@ class FittedSVM:
     def scores(self, divergences: Floats) -> Floats:
         return np.asarray(radial(divergences, self.width) @ self.coefficients.T + self.intercepts)
 
-    def judge(self, divergences: Floats, typicality: Floats) -> tuple[Floats, Floats]:
-        """Probabilities (images, classes) and novelty (images,)."""
+    def predict(self, divergences: Floats, typicality: Floats) -> tuple[Floats, Floats]:
+        """Return probabilities (images, classes) and novelty (images,)."""
         scores = self.scores(divergences)
         return self.calibration.probabilities(scores), self.novelty(-scores.max(axis=1), typicality)
 
@@ -71,7 +73,7 @@ class _Fit:
 
 
 def fit_exact(divergences: Floats, problem: SVMProblem, mapper: Mapper) -> tuple[FittedSVM, Floats]:
-    """The machine, and held-out probabilities (NaN for images that were never held out)."""
+    """Fit the SVM to a square matrix. Also returns held-out probabilities, NaN for images never held out."""
     width = kernel_width(divergences, problem.gamma)
     kernel = radial(divergences, width)
     shift = make_definite(kernel) if problem.indefinite else 0.0
@@ -100,14 +102,14 @@ def _refit_without(kernel: Floats, problem: SVMProblem, mapper: Mapper, out: Boo
 def fit_on_landmarks(
     divergences: Floats, landmarks: Ints, problem: SVMProblem, mapper: Mapper
 ) -> tuple[FittedSVM, Floats]:
-    """Like `fit_exact`, from float32 (images, landmarks), which it overwrites. The loss is always squared."""
+    """Fit the SVM to float32 (images, landmarks), which it overwrites. The loss is always squared."""
     width = kernel_width(divergences, problem.gamma)
     among = radial(divergences[landmarks], width)
     shift = make_definite(among) if problem.indefinite else 0.0
     divergences *= np.float32(-1 / width)
     kernel = np.exp(divergences, out=divergences)
-    svm = LandmarkSVM(kernel, landmarks, among, problem.labels, problem.C, mapper)
-    return _finish(replace(problem, hinge=False), _Fit(width, shift, *svm.fit(), svm.held_out))
+    linear = LandmarkSVM(kernel, landmarks, among, problem.labels, problem.C, mapper)
+    return _finish(replace(problem, hinge=False), _Fit(width, shift, *linear.fit(), linear.held_out))
 
 
 def _held_out_scores(problem: SVMProblem, fit: _Fit, fold_of: Ints) -> Floats:
@@ -134,8 +136,8 @@ def _finish(problem: SVMProblem, fit: _Fit) -> tuple[FittedSVM, Floats]:
     mixing, scores[scored] = fit_offsets(*known) if problem.hinge else fit_mixing(*known, fold_of[scored])
     sample = scored[np.argsort(fold_of[scored], kind="stable")[:ENOUGH_DOUBTS]]
     novelty = fit_novelty(-scores[sample].max(axis=1), problem.typicality, in_reference=True)
-    machine = FittedSVM(
+    svm = FittedSVM(
         problem.gamma, problem.C, fit.width, fit.shift,
         mixing.matrix.T @ fit.coefficients, mixing(fit.intercepts), mixing.calibration, novelty,
     )  # fmt: skip
-    return machine, machine.calibration.probabilities(scores)
+    return svm, svm.calibration.probabilities(scores)

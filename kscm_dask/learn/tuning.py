@@ -1,6 +1,6 @@
 """Choosing the kernel by cross-validation on training images.
 
-Candidates are judged by a least-squares SVM, whose leave-one-group-out scores have a closed form: each
+Candidates are validated by a least-squares SVM, whose leave-one-group-out scores have a closed form: each
 costs one Cholesky factorisation, where the hinge loss would cost a fit for every class and fold.
 """
 
@@ -14,25 +14,25 @@ from kscm_dask.learn.calibration import balancing_weights, calibrate, log_softma
 from kscm_dask.learn.least_squares import Mapper, fit_least_squares
 from kscm_dask.learn.radial import kernel_width, make_definite, radial
 
-STARTING_GAMMA = 0.5
-BOUND_GAMMA = 2.0  # a wider kernel of the bound is far from definite, and the shift then swamps it
 STARTING_C = 100.0
 STANDARD_ERRORS = 2.0  # a gain must exceed this many of its own, paired by image
 LEAST_GAIN = 0.01  # nats of log loss an image
-CLEAR_HARM = 0.02  # balanced accuracy that a safeguard must cost before it goes,
+CLEAR_COST = 0.02  # balanced accuracy that a safeguard must cost before it goes,
 CLEAR_SHARE = 0.3  # and share of the errors
 
 
 @dataclass(frozen=True)
 class Choice:
+    """One candidate kernel."""
+
     weights: tuple[float, ...]
-    gamma: float = STARTING_GAMMA
+    gamma: float
     C: float = STARTING_C
 
 
 @dataclass(frozen=True)
 class Trial:
-    """For each held-out image, weighted so that classes count equally."""
+    """How a candidate did on each held-out image, weighted so that classes count equally."""
 
     losses: Floats
     errors: Floats
@@ -41,9 +41,9 @@ class Trial:
         return _above_noise(other.losses - self.losses, LEAST_GAIN)
 
     def clearly_beats(self, other: "Trial") -> bool:
-        """The test for giving up a safeguard: wider margins on clean images are not enough."""
+        """Whether it makes clearly fewer errors. Wider margins are no reason to give up a safeguard."""
         return _above_noise(
-            other.errors - self.errors, max(CLEAR_HARM, CLEAR_SHARE * float(other.errors.mean()))
+            other.errors - self.errors, max(CLEAR_COST, CLEAR_SHARE * float(other.errors.mean()))
         )
 
 
@@ -53,12 +53,14 @@ def _above_noise(gains: Floats, least: float) -> bool:
 
 @dataclass(frozen=True)
 class CrossValidator:
+    """Tries a candidate kernel on images with these labels and groups."""
+
     labels: Ints
     groups: Ints
     indefinite: bool
 
     def __call__(self, terms: Sequence[Floats], choice: Choice) -> Trial:
-        """`terms` holds a square matrix of divergences for each weight."""
+        """Cross-validate a choice. `terms` holds a square matrix of divergences for each of its weights."""
         divergences = np.zeros_like(terms[0])
         for weight, term in zip(choice.weights, terms, strict=True):
             divergences += np.float32(weight) * term
@@ -76,9 +78,9 @@ class CrossValidator:
 class Freedom:
     """What the user left open."""
 
-    weights: tuple[int, ...]  # indices of terms
-    gamma: bool
-    C: bool
+    weights: tuple[int, ...] = ()  # indices of terms
+    gamma: bool = False
+    C: bool = False
 
 
 def _moves(choice: Choice, free: Freedom) -> list[Callable[[Choice], Choice]]:
@@ -97,11 +99,11 @@ def _moves(choice: Choice, free: Freedom) -> list[Callable[[Choice], Choice]]:
 
 
 def search(
-    judge: Callable[[Choice], Trial], start: Choice, free: Freedom, mapper: Mapper
+    validate: Callable[[Choice], Trial], start: Choice, free: Freedom, mapper: Mapper
 ) -> tuple[Choice, Trial]:
     """Try every step from the start, then follow those that gained, for as long as they gain."""
     moves = _moves(start, free)
-    best, *trials = mapper(judge, [start, *(move(start) for move in moves)])
+    best, *trials = mapper(validate, [start, *(move(start) for move in moves)])
     choice = start
     for _ in range(8):
         gaining = [(trial, move) for trial, move in zip(trials, moves, strict=True) if trial.beats(best)]
@@ -109,5 +111,5 @@ def search(
             break
         best, move = min(gaining, key=lambda pair: pair[0].losses.mean())
         choice, moves = move(choice), [move for _, move in gaining]
-        trials = list(mapper(judge, [move(choice) for move in moves]))
+        trials = list(mapper(validate, [move(choice) for move in moves]))
     return choice, best

@@ -11,12 +11,14 @@ from kscm_dask.learn.novelty import Novelty, fit_novelty
 
 @dataclass(frozen=True)
 class Voting:
+    """Named voters, and how their scores are combined."""
+
     voters: tuple[str, ...]
     combiner: Combiner
     novelty: Novelty
 
-    def judge(self, scores: Floats, typicality: Floats) -> tuple[Floats, Floats]:
-        """(images, voters, classes) -> probabilities and novelty."""
+    def predict(self, scores: Floats, typicality: Floats) -> tuple[Floats, Floats]:
+        """Turn scores (images, voters, classes) into probabilities and novelty."""
         probabilities = combine(self.combiner, scores)
         return probabilities, self.novelty(_doubts(probabilities), typicality)
 
@@ -27,6 +29,6 @@ def _doubts(probabilities: Floats) -> Floats:
 
 
 def fit_voting(voters: tuple[str, ...], scores: Floats, labels: Ints, typicality: Floats) -> Voting:
-    """From images that the class models were not fitted to."""
+    """Fit the combiner and the novelty to images that the class models were not fitted to."""
     combiner = fit_combiner(scores, labels)
     return Voting(voters, combiner, fit_novelty(_doubts(combine(combiner, scores)), typicality))

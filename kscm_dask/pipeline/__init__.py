@@ -1,1 +1,1 @@
-"""The stages of a run, as Dask graphs over the workspace."""
+"""The distributed stages, from checking images to applying a model."""

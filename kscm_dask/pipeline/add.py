@@ -5,89 +5,93 @@ from dataclasses import replace
 
 import numpy as np
 
+from kscm_dask.compute.arrays import Ints
 from kscm_dask.divergence import tile
 from kscm_dask.errors import KSCMError
-from kscm_dask.features.outside import Outside
-from kscm_dask.learn import splits
-from kscm_dask.learn.svm import SVMProblem, fit_exact
-from kscm_dask.model.records import Catalogue, Gallery, Model
-from kscm_dask.pipeline import divergence
-from kscm_dask.pipeline.adapt import adapt
-from kscm_dask.pipeline.survey import Pool, check_classes, content_rank, warn_of_chance, warn_of_conflicts
-from kscm_dask.pipeline.train import LEAST_A_CLASS
+from kscm_dask.features.external import ExternalCues
+from kscm_dask.learn.svm import fit_exact
+from kscm_dask.learn.tuning import Choice
+from kscm_dask.model.catalogue import Catalogue
+from kscm_dask.model.classifiers import KernelSVM
+from kscm_dask.model.gallery import Gallery, in_strips
+from kscm_dask.model.model import Model
+from kscm_dask.pipeline import pairwise
+from kscm_dask.pipeline.classifiers.kernel import svm_problem
+from kscm_dask.pipeline.dataset import Dataset, content_order
+from kscm_dask.pipeline.embed import embed
+from kscm_dask.pipeline.labels import training_groups, warn_of_chance, warn_of_conflicts
 from kscm_dask.runtime.runtime import Runtime
 
 log = logging.getLogger("kscm")
 
 
-def check_extensible(model: Model) -> Gallery:
-    gallery = model.gallery
-    if model.machine is None or model.voting is not None or gallery is None or gallery.pairs is None:
-        raise KSCMError("only a kernel model without landmarks or --compact can be added to; train again")
-    return gallery
+def extensible(model: Model) -> KernelSVM:
+    """Return the model's classifier, or refuse one that cannot be added to."""
+    if not isinstance(model.classifier, KernelSVM) or model.classifier.gallery.pairs is None:
+        raise KSCMError("only a kernel model without landmarks or `compact` can be added to; train again")
+    return model.classifier
 
 
-def add(runtime: Runtime, model: Model, outside: Outside, pool: Pool, label_type: str = "str") -> Model:
-    """The reference model, the space, γ and C stay. A picture that the model holds takes its new label."""
-    gallery, machine, old = check_extensible(model), model.machine, model.catalogue
-    assert machine is not None and gallery.pairs is not None
-    given = {image.look for image in pool.images}
-    kept = np.array([row for row, look in enumerate(old.looks) if look not in given], np.int64)
-    if repeated := len(old.looks) - len(kept):
-        log.info("the model already holds %d of the pictures; they take the labels given now", repeated)
-    if (count := len(kept) + len(pool.images)) > model.settings.exact_limit:
-        raise KSCMError(
-            f"{count} images are over the exact SVM's limit of {model.settings.exact_limit}; train again"
-        )
-
-    new = pool.catalogue(pool.classes())
-    group_of = dict(zip(old.looks, old.groups, strict=True))
-    entries = [
-        (old.names[r], old.urls[r], old.looks[r], old.groups[r], model.classes[old.labels[r]]) for r in kept
-    ]
-    entries += [
-        (name, url, image.look, image.source.group or group_of.get(image.look), str(image.source.label))
-        for name, url, image in zip(new.names, new.urls, pool.images, strict=True)
-    ]
-    seed = model.settings.seed
-    order = np.array(
-        sorted(range(count), key=lambda i: content_rank(entries[i][2], entries[i][4], entries[i][3], seed))
-    )
-    names, urls, looks, user_groups, named = zip(*(entries[i] for i in order), strict=True)
-    sorted_classes, labels = np.unique(np.array(named, object), return_inverse=True)
-    classes, catalogue = tuple(sorted_classes), Catalogue(names, urls, looks, user_groups, labels)
-    if model.keywords is not None and classes != model.classes:
-        raise KSCMError("each class has its own model of keywords, so the classes cannot change; train again")
-    groups = splits.join_groups(user_groups, looks)
+def add(runtime: Runtime, model: Model, external: ExternalCues, data: Dataset) -> Model:
+    """Fit the SVM again with more images. The reference model, the space, γ and C stay."""
+    old, held = extensible(model), len(model.catalogue.names)
+    classes, catalogue, rows = _merged(model, data)
     warn_of_conflicts(catalogue, classes)
-    check_classes(classes, labels, groups, LEAST_A_CLASS)
-
-    space = gallery.space
-    adapted = adapt(runtime, pool.images, model.framing, space.encoder, space.symmetry, outside)
-    strips = divergence.sign(runtime, adapted, space)
-    across = divergence.rectangle(runtime, strips, divergence.share_strips(runtime, gallery.signatures))[
-        :, kept
-    ]
-    among_old = tile.from_triangle(gallery.pairs, len(old.looks))[np.ix_(kept, kept)]
-    matrix = np.block([[among_old, across.T], [across, divergence.square(runtime, strips)]])[
-        np.ix_(order, order)
-    ]
-    rows = np.concatenate([kept, len(old.looks) + np.arange(len(adapted))])[order]
-    signatures = tile.stack([gallery.signatures, strips.joined()]).take(rows)
-    typicality = np.concatenate([gallery.typicality, adapted.typicality])[rows]
+    groups, space = training_groups(catalogue, classes), old.gallery.space
+    plain = embed(runtime, data.images, model.framing, space, external)
+    new = pairwise.sign(runtime, plain, space)
+    across = pairwise.compute_matrix(
+        runtime, new, pairwise.store_signatures(runtime, old.gallery.strips), space
+    )
+    assert old.gallery.pairs is not None
+    among_old, among_new = (
+        tile.from_triangle(old.gallery.pairs, held),
+        pairwise.compute_matrix(runtime, new, None, space),
+    )
+    matrix = np.block([[among_old, across.T], [across, among_new]])[np.ix_(rows, rows)]
+    typicality = np.concatenate([old.gallery.typicality, plain.typicality()])[rows]
     with runtime.step("fit-svm"):
-        lesson = SVMProblem(
-            labels,
-            groups,
-            typicality,
-            machine.gamma,
-            machine.C,
-            space.metric.bound,
-            hinge=model.settings.loss == "hinge",
-        )
-        machine, held_out = fit_exact(matrix, lesson, runtime.map_on_driver)
-    warn_of_chance(named, labels, held_out)
-    gallery = Gallery(space, signatures, np.arange(count), typicality, tile.to_triangle(matrix))
-    if label_type != model.label_type and not set(classes) <= set(model.classes):
-        model = replace(model, label_type="str")
-    return replace(model, classes=classes, catalogue=catalogue, gallery=gallery, machine=machine)
+        choice = Choice((), old.svm.gamma, old.svm.C)
+        problem = svm_problem(model.settings, space, choice, catalogue.labels, groups, typicality)
+        svm, held_out = fit_exact(matrix, problem, runtime.map_on_driver)
+    warn_of_chance(classes, catalogue.labels, held_out)
+    strips = in_strips(tile.stack([*old.gallery.strips, new.read()]).take(rows))
+    gallery = Gallery(space, strips, np.arange(len(rows)), typicality, tile.to_triangle(matrix))
+    grown = replace(model, classes=classes, catalogue=catalogue, classifier=KernelSVM(gallery, svm))
+    grown.priors()  # they must give each new class its share
+    return grown
+
+
+def _merged(model: Model, data: Dataset) -> tuple[tuple[str, ...], Catalogue, Ints]:
+    """Join the model's images with the new ones. A picture that the model holds takes its new label.
+
+    Returns the classes, the catalogue in content order, and its rows among the old and the new images.
+    """
+    old, new, limit = model.catalogue, data.catalogue(), model.settings.exact_limit
+    given, group_of = set(new.pixel_hashes), dict(zip(old.pixel_hashes, old.groups, strict=True))
+    kept = [row for row, pixel_hash in enumerate(old.pixel_hashes) if pixel_hash not in given]
+    if repeated := len(old.names) - len(kept):
+        log.info("the model already holds %d of the pictures; they take the labels given now", repeated)
+    if (count := len(kept) + len(data)) > limit:
+        raise KSCMError(f"{count} images are over the exact SVM's limit of {limit}; train again")
+    candidates = [*kept, *range(len(old.names), len(old.names) + len(data))]
+    hashes = old.pixel_hashes + new.pixel_hashes
+    groups = old.groups + tuple(
+        own or group_of.get(each) for own, each in zip(new.groups, new.pixel_hashes, strict=True)
+    )
+    named = [*(model.classes[label] for label in old.labels), *(image.source.label for image in data.images)]
+    keys = ([column[row] for row in candidates] for column in (hashes, named, groups))
+    rows = np.array(candidates)[content_order(*keys, model.settings.seed)]  # type: ignore[call-arg, arg-type]
+    classes, labels = np.unique(np.array(named, object)[rows], return_inverse=True)
+    if model.keywords is not None and tuple(classes) != model.classes:
+        raise KSCMError("each class has its own model of keywords, so the classes cannot change; train again")
+    both = Catalogue(
+        old.names + new.names,
+        old.urls + new.urls,
+        hashes,
+        np.concatenate([old.copy_hashes, new.copy_hashes]),
+        groups,
+        np.empty(0, np.int64),
+        tuple(dict.fromkeys(old.group_columns + new.group_columns)),
+    )
+    return tuple(classes), replace(both.take(rows), labels=labels), rows

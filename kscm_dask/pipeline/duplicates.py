@@ -1,76 +1,65 @@
-"""Finding the copies in a set. A task holds two batches of miniatures and a shortlist at a time."""
-
-from collections.abc import Sequence
-from dataclasses import dataclass
+"""Finding the copies in a set, cropped ones too. A task holds two batches of miniatures at a time."""
 
 import numpy as np
 
-from kscm_dask.compute.arrays import Floats, Ints
+from kscm_dask.compute.arrays import Ints
+from kscm_dask.compute.batching import batches
 from kscm_dask.diagnostics import copies
 from kscm_dask.divergence import top_k
 from kscm_dask.images.framing import Framing
-from kscm_dask.pipeline.images import Image, batches
-from kscm_dask.runtime.runtime import Runtime
-from kscm_storage.workspace import Readable
+from kscm_dask.learn import splits
+from kscm_dask.pipeline.dataset import Dataset
+from kscm_dask.pipeline.images import ImageRef
+from kscm_dask.runtime.runtime import Columns, Runtime
+from kscm_storage.row_store import Column, RowStore
 
 BATCH = 512
 SHORTLIST = 4  # for each image; a larger set of copies is still joined, through its members
 
 
-@dataclass(frozen=True)
-class Pair:
-    first: int
-    second: int  # the greater row
-    match: float  # the correlation of their detail
-    exact: bool  # their pixels are equal
+def _shrink(batch: list[ImageRef], framing: Framing) -> Columns:
+    miniatures = [copies.miniature(image.frame(framing).pixels) for image in batch]
+    return {
+        "miniature": np.array(miniatures),
+        "sketch": np.array([copies.sketch(each) for each in miniatures]),
+    }
 
 
-@dataclass(frozen=True)
-class Miniatures:
-    pictures: Floats  # (images, side, side)
-    sketches: Floats
-
-
-def _shrink(batch: list[Image], framing: Framing) -> Miniatures:
-    pictures = [copies.miniature(image.frame(framing).pixels) for image in batch]
-    return Miniatures(np.array(pictures), np.array([copies.sketch(each) for each in pictures]))
-
-
-def _copies_of(own: int, pieces: Sequence[Readable[Miniatures]], size: int) -> list[tuple[int, int, float]]:
-    originals = pieces[own].read().pictures
+def _copies_of(own: int, stored: RowStore) -> list[tuple[int, int]]:
+    """Pair the pictures of one batch with their copies in all batches."""
+    originals, size = stored.chunk("miniature", own), stored.size
     sketches = copies.window_sketches(originals)
 
     def unlike(index: int) -> Ints:
-        apart = np.maximum(1 - copies.resemblance(sketches, pieces[index].read().sketches), 0)
+        apart = np.maximum(1 - copies.resemblance(sketches, stored.chunk("sketch", index)), 0)
         if index == own:
             np.fill_diagonal(apart, np.inf)
         return top_k.shortlist(apart, index * size, SHORTLIST)
 
-    rows, apart = top_k.merge(map(unlike, range(len(pieces))), SHORTLIST)
+    rows, apart = top_k.merge(map(unlike, range(len(stored.sizes()))), SHORTLIST)
     kept, found = 1 - apart >= copies.LEAST_RESEMBLANCE, []
     # In the order of the candidates, so that each batch is read once.
     for row, original in sorted(zip(rows[kept].tolist(), np.nonzero(kept)[0].tolist(), strict=True)):
-        other = pieces[row // size].read()
-        window = int(np.argmax(sketches[:, original] @ other.sketches[row % size]))
-        if match := copies.match(originals[original], other.pictures[row % size], window):
-            found.append((own * size + original, row, match))
+        miniature, sketch = (stored.chunk(name, row // size)[row % size] for name in ("miniature", "sketch"))
+        if copies.match(originals[original], miniature, int(np.argmax(sketches[:, original] @ sketch))):
+            found.append((own * size + original, row))
     return found
 
 
-def find_duplicates(runtime: Runtime, images: Sequence[Image], framing: Framing) -> list[Pair]:
-    """Each exact copy is paired with the first image of its picture, which stands for it in near pairs."""
-    first_of: dict[str, int] = {}
-    exact = [
-        Pair(first, row, 1.0, True)
-        for row, image in enumerate(images)
-        if (first := first_of.setdefault(image.look, row)) != row
+def find_copy_sets(runtime: Runtime, data: Dataset, framing: Framing) -> Ints:
+    """Give each picture one number, which its copies share: those that the hashes find, and cropped ones."""
+    catalogue = data.catalogue()
+    distinct = np.sort(np.unique(catalogue.pixel_hashes, return_index=True)[1])
+    blank = np.zeros((copies.SIDE, copies.SIDE), np.float16)
+    columns = {
+        "miniature": Column("float16", blank.shape),
+        "sketch": Column("float32", copies.sketch(blank).shape),
+    }
+    jobs = batches([data.images[row] for row in distinct], BATCH)
+    stored = runtime.rows("shrink-images", columns, _shrink, jobs, framing)
+    found = [
+        pair for batch in runtime.map("match-copies", _copies_of, range(len(jobs)), stored) for pair in batch
     ]
-    distinct = list(first_of.values())
-    jobs = batches([images[row] for row in distinct], BATCH)
-    pieces = runtime.stage("shrink-images", Miniatures, _shrink, jobs, framing)
-    near: dict[tuple[int, ...], float] = {}
-    for found in runtime.map("match-copies", _copies_of, range(len(jobs)), pieces, len(jobs[0])):
-        for a, b, match in found:
-            pair = tuple(sorted((distinct[a], distinct[b])))
-            near[pair] = max(match, near.get(pair, 0.0))
-    return exact + [Pair(first, second, match, False) for (first, second), match in sorted(near.items())]
+    return splits.join_groups(
+        catalogue.copy_sets.tolist(), pairs=distinct[np.array(found, np.int64).reshape(-1, 2)]
+    )

@@ -1,67 +1,78 @@
-"""An image as tasks pass it around: where it is, and once it has been read, what it holds."""
+"""An image as tasks pass it around: where it is and, once it has been read, the hashes of what it holds."""
 
 import copy
-import threading
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
-from itertools import islice
-from typing import TypeVar
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
-from cachetools import LRUCache
 
-from kscm_dask.compute.arrays import Floats, Pixels
+from kscm_dask.compute.arrays import Pixels
 from kscm_dask.errors import ImageError, KSCMError
+from kscm_dask.features.extractor import Grids
+from kscm_dask.images.decode import survey
 from kscm_dask.images.framing import Frame, Framing, open_frame
-from kscm_storage import records
+from kscm_dask.runtime.handles import Handle
+from kscm_storage import cache, records
 from kscm_storage.sources import Source, read_bytes
-from kscm_storage.workspace import Readable
-
-T = TypeVar("T")
 
 SMALL_FILE = 2**18  # bytes; a task holds such files between hashing and decoding, and reads others twice
-LARGEST_BATCH = 128
-
-# Training opens an image in up to five stages, and decoding a large photo costs more than all of them.
-_frames: LRUCache[tuple[str, object, int], Frame] = LRUCache(150 * 2**20, lambda frame: frame.pixels.nbytes)
-_lock = threading.Lock()
+TOO_LARGE = "the file does not fit in memory"
+TRIED = 20  # images, in search of a readable one
 
 
-class Image:
-    """Not a dataclass: fingerprints see `key` alone, so moving or relabelling a file keeps its work."""
+@dataclass(frozen=True)
+class Unreadable:
+    """An image that cannot be used, and why."""
 
-    __slots__ = ("content", "described", "error", "key", "look", "source")
+    path: str
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.reason}"
+
+
+class ImageRef:
+    """A file, or an array of the caller's.
+
+    It is no dataclass: fingerprints see `key` alone, so moving or relabelling a file keeps its work.
+    """
+
+    __slots__ = ("content", "error", "external", "key", "pixel_hash", "source")
 
     def __init__(self, source: Source, content: bytes | np.ndarray | None = None) -> None:
         self.source = source
         self.content = content
-        self.key = ""  # the digest of the file
-        self.look = ""  # the digest of its pixels
-        self.error = ""
-        self.described: tuple[Readable[tuple[dict[str, Floats], ...]], int] | None = None
+        self.key = ""  # the hash of the file
+        self.pixel_hash = ""
+        self.error = ""  # why the file could not be fetched
+        self.external: tuple[Handle[tuple[Grids, ...]], int] | None = None  # its cues, if computed ahead
 
     def __reduce__(self) -> tuple[object, ...]:
         # Four times faster than the default, which counts in a graph of a million images.
         source = self.source
         fields = source.url, source.name, source.relative, source.label, source.group
-        return _restore, (fields, self.content, self.key, self.look, self.error, self.described)
+        return _restore, (fields, self.content, self.key, self.pixel_hash, self.error, self.external)
 
-    def but(self, **changes: object) -> "Image":
+    def but(self, **changes: object) -> "ImageRef":
+        """Copy the reference, with some fields changed."""
         changed = copy.copy(self)
         for name, value in changes.items():
             setattr(changed, name, value)
         return changed
 
-    def hashed(self) -> "Image":
-        """With its key, or with the error that reading it gave."""
+    def hashed(self) -> "ImageRef":
+        """Read the file, and return the reference with its key or with the error that reading gave."""
         try:
             data = self._fetch()
         except KSCMError as error:
             return self.but(key=str(error), error=str(error))
+        except MemoryError:
+            return self.but(key=TOO_LARGE, error=TOO_LARGE)
         small = isinstance(data, np.ndarray) or len(data) <= SMALL_FILE
         return self.but(key=_digest(data), content=data if small else None)
 
     def data(self) -> bytes | np.ndarray:
+        """Fetch the file's bytes, which must still be those that were hashed."""
         if self.error:
             raise ImageError(self.error)
         if self.content is not None:
@@ -75,39 +86,44 @@ class Image:
         return data
 
     def frame(self, framing: Framing, keep: bool = True) -> Frame:
-        entry = self.key, framing.reading, framing.cap
-        with _lock:
-            frame = _frames.get(entry)
+        """Decode the image. We `keep` it in memory, as training opens each image in up to five stages."""
+        entry = f"{self.key} {framing.reading} {framing.cap}"
+        frame: Frame | None = cache.recall(entry)
         if frame is None:
             frame = open_frame(self.data(), framing)
             if keep and self.key and self.source.url:  # an array's frame may share the user's memory
-                with _lock:
-                    _frames[entry] = frame
+                cache.keep(entry, frame, frame.pixels.nbytes)
         return frame
 
     def working(self, framing: Framing) -> Pixels:
-        """For an image that has passed the check, so a failure ends the run and must name it."""
+        """Decode an image that has passed the check, at its working size. A failure ends the run."""
         try:
             return self.frame(framing).working(framing.side)
         except ImageError as error:
             raise KSCMError(f"{self.source.name}: {error}") from error
 
-    def look_under(self, framing: Framing, frame: Frame) -> str:
-        """The same whatever scale a set has given to deep samples. `frame` is that of `framing`."""
+    def size(self, framing: Framing) -> tuple[int, int]:
+        """Read the upright image's height and width."""
+        info = survey(self.data(), framing.reading)
+        return info.height, info.width
+
+    def unscaled(self, framing: Framing, frame: Frame) -> Pixels:
+        """Give the pixels to hash, which do not depend on the scale that a set has given to deep samples."""
         if framing.reading.ranges:
             frame = self.frame(replace(framing, reading=replace(framing.reading, ranges=())), keep=False)
-        return records.fingerprint(frame.pixels)
+        return frame.pixels
 
     def rng(self, seed: int, purpose: int) -> np.random.Generator:
-        return np.random.default_rng([seed, purpose, int(self.look, 16)])
+        """Start random numbers that follow from the seed and the pixels alone."""
+        return np.random.default_rng([seed, purpose, int(self.pixel_hash, 16)])
 
     def _fetch(self) -> bytes | np.ndarray:
         return read_bytes(self.source.url) if self.content is None else self.content
 
 
-def _restore(fields: tuple[str, str, str, str | None, str | None], *state: object) -> Image:
-    image = Image(Source(*fields))
-    for name, value in zip(("content", "key", "look", "error", "described"), state, strict=True):
+def _restore(fields: tuple[str, str, str, str | None, str | None], *state: object) -> ImageRef:
+    image = ImageRef(Source(*fields))
+    for name, value in zip(("content", "key", "pixel_hash", "error", "external"), state, strict=True):
         setattr(image, name, value)
     return image
 
@@ -116,18 +132,11 @@ def _digest(data: bytes | np.ndarray) -> str:
     return records.fingerprint(data) if isinstance(data, np.ndarray) else records.digest(data)
 
 
-def forget_frames() -> None:
-    with _lock:
-        _frames.clear()
-
-
-def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
-    remaining = iter(items)
-    while batch := list(islice(remaining, size)):
-        yield batch
-
-
-def batches(items: Sequence[T], largest: int = LARGEST_BATCH) -> list[list[T]]:
-    """Evenly sized, and enough to keep a few cores busy. The number of workers has no say."""
-    count = 4 * -(-len(items) // (4 * largest)) if len(items) > 64 else 4
-    return list(batched(items, max(1, -(-len(items) // count))))
+def witnesses(images: Sequence[ImageRef]) -> dict[str, str]:
+    """Hash the first and the last readable file, by URL. They differ in their store if several are pooled."""
+    found = {}
+    for end in (images[:TRIED], images[: -TRIED - 1 : -1]):
+        hashed = (image.hashed() for image in end if image.content is None)
+        if image := next((image for image in hashed if not image.error), None):
+            found[image.source.url] = image.key
+    return found

@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kscm_dask.compute.arrays import Pixels
 from kscm_dask.errors import KSCMError, SettingsError
 from kscm_dask.images.mask_legend import Vocabulary
-from kscm_dask.images.masks import UNLABELLED, colour_code, decode_mask
+from kscm_dask.images.masks import UNLABELLED, colour_code
 from kscm_dask.pipeline.mask_drawings import Drawn, drawing_masks, find_drawings, own_drawings
 from kscm_dask.pipeline.mask_pictures import Picture, open_part, picture_masks
 from kscm_dask.pipeline.mask_sets import MaskRef, Masks, read_each
@@ -32,7 +31,7 @@ from kscm_storage.masks import (
 )
 from kscm_storage.sources import Source
 
-__all__ = ["MaskFile", "MaskRef", "Masks", "find_masks", "masks_among"]
+__all__ = ["MaskRef", "Masks", "find_masks", "masks_among"]
 
 _LOOKS = 6  # files that must agree before all that are named like them count as masks, or as images
 
@@ -227,16 +226,3 @@ def _code(typed: str) -> int:
         raise SettingsError(
             f"`unlabelled` is '{typed}', which is not a value, a colour such as #9b9b9b, or a keyword"
         ) from None
-
-
-class MaskFile:
-    """A mask of indices. `MaskRef` replaces this."""
-
-    def __init__(self, source: Source, size: tuple[int, int], key: str = "") -> None:
-        self.source, self.size, self.key = source, size, key
-
-    def read(self, keywords: Sequence[str]) -> Pixels:
-        try:
-            return decode_mask(locations.read_bytes(self.source.url), self.size, keywords)
-        except KSCMError as error:
-            raise KSCMError(f"{self.source.name}: {error}") from error

@@ -1,21 +1,37 @@
-"""The local cluster's dashboard, loaded when someone first opens it. Most runs never need Bokeh."""
+"""A private cluster's dashboard: served only below a secret path, and loaded on the first visit."""
+
+from typing import Any
 
 from distributed import Scheduler
-from tornado import web
+from distributed.http.utils import get_handlers
+from tornado import httputil, web
+
+from kscm_dask.runtime.dashboard_link import knows_secret
+
+# Without Dask's proxy to other ports, and without its API, which can retire workers.
+_PAGES = ["distributed.http.scheduler.info", "distributed.http.scheduler.json", "distributed.http.statics"]
 
 
-def serve_on_first_visit(scheduler: Scheduler) -> None:
-    """For a scheduler that was started without a dashboard."""
-    site = scheduler.http_application
+class _Gate(web.Application):
+    """Dask's own prefix is no secret: its root redirects there, and its site map lists it."""
 
-    class FirstVisit(web.RequestHandler):
-        def get(self) -> None:
+    def __init__(self, secret: str, scheduler: Scheduler) -> None:
+        super().__init__()
+        self.secret, self.scheduler = secret, scheduler
+        self.site: web.Application | None = None
+
+    def find_handler(self, request: httputil.HTTPServerRequest, **more: Any) -> Any:
+        if not knows_secret(request.path, self.secret):
+            return super().find_handler(request, **more)
+        if self.site is None:  # most runs never need Bokeh
             from distributed.dashboard.scheduler import connect
+            from distributed.http.routing import RoutingApplication
 
-            if stand_in in site.applications:
-                site.applications.remove(stand_in)
-                connect(site, scheduler.http_server, scheduler)
-            self.redirect("/" + (self.request.uri or "").lstrip("/\\"))
+            self.site = RoutingApplication(get_handlers(self.scheduler, _PAGES, self.secret))
+            connect(self.site, self.scheduler.http_server, self.scheduler, prefix=self.secret)
+        return self.site.find_handler(request, **more)
 
-    stand_in = web.Application([(".*", FirstVisit)])
-    site.add_application(stand_in)
+
+def serve_behind(secret: str, scheduler: Scheduler) -> None:
+    """Give a dashboard to a scheduler that was started without any page."""
+    scheduler.http_application.add_application(_Gate(secret, scheduler))

@@ -2,24 +2,24 @@
 
 import logging
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING
 
+import psutil
+
 from kscm_dask.errors import KSCMError
-from kscm_dask.pipeline.images import Image
 from kscm_dask.runtime.runtime import Runtime
-from kscm_dask.runtime.threads import code_version
+from kscm_dask.runtime.version import code_version
 from kscm_storage import faults, locations, outputs, records
-from kscm_storage.stores import check_disk
+from kscm_storage.disk import check_disk
 
 if TYPE_CHECKING:
     from distributed import Client
 
 log = logging.getLogger("kscm")
 WAIT_SECONDS = 600  # an autoscaler may have to start a machine first
-TRIED = 20  # images, in search of a readable one
 GB = 1e9
 
 
@@ -55,30 +55,20 @@ def _probe(needs: Needs) -> tuple[str, str]:
 
 def _refusal(worker: str, shortfall: str) -> KSCMError:
     return KSCMError(
-        f"worker {worker} {shortfall}; keep the images, --work and any kernel store "
+        f"worker {worker} {shortfall}; keep the images, `work` and any kernel store "
         "where all workers reach them"
     )
 
 
 @lru_cache(64)
 def _admit(needs: Needs) -> None:
-    """Before a worker's first task. One that joined late would otherwise blame the images."""
+    """Check a worker before its first task. One that joined late would otherwise blame the images."""
     from distributed import get_worker
 
     for url in (*dict(needs.files), *needs.marks):
         faults.vouch_for(url)
     if shortfall := _shortfall(needs):
         raise _refusal(get_worker().address, shortfall)
-
-
-def _witnesses(images: Sequence[Image]) -> tuple[tuple[str, str], ...]:
-    """The first and the last readable file, which differ in their store if several are pooled."""
-    found = {}
-    for end in (images[:TRIED], images[: -TRIED - 1 : -1]):
-        hashed = (image.hashed() for image in end if image.content is None)
-        if image := next((image for image in hashed if not image.error), None):
-            found[image.source.url] = image.key
-    return tuple(found.items())
 
 
 def _wait_for_a_worker(client: "Client") -> None:
@@ -97,11 +87,12 @@ def _check_version(who: str, version: str | BaseException) -> None:
         raise KSCMError(f"{who} runs kscm {version}, and we run {code_version()}")
 
 
-def check_workers(runtime: Runtime, images: Sequence[Image], *folders: str) -> None:
-    """Every worker runs our code, reads the files that we read, and writes where we can see it: in the
-    workspace and in any other `folders`."""
-    client = runtime.client
-    if client is None or getattr(client.cluster, "processes", True) is False:  # its workers are our threads
+def check_workers(runtime: Runtime, witnesses: Callable[[], dict[str, str]], *folders: str) -> None:
+    """Check that every worker runs our code, reads the files that we read, and writes where we can see it.
+
+    `witnesses` gives some files' digests by URL. Workers write to the workspace, and to any `folders`.
+    """
+    if (client := runtime.client) is None or not runtime.is_remote:
         return
     try:
         version = client.run_on_scheduler(code_version)  # it unpacks the graphs, so it needs our classes
@@ -109,9 +100,9 @@ def check_workers(runtime: Runtime, images: Sequence[Image], *folders: str) -> N
         version = error
     _check_version("the scheduler", version)
     _wait_for_a_worker(client)
-    for folder in {*folders, *([runtime.workspace.url] if runtime.workspace else [])} - runtime.marks.keys():
+    for folder in {*folders, runtime.workspace.url} - runtime.marks.keys():
         runtime.marks[folder] = outputs.leave_mark(folder)
-    needs = Needs(_witnesses(images), tuple(runtime.marks.values()))
+    needs = Needs(tuple(witnesses().items()), tuple(runtime.marks.values()))
     for worker, answer in client.run(_probe, needs, on_error="return").items():
         if not isinstance(answer, OSError):  # else it has left
             version, shortfall = (answer, "") if isinstance(answer, BaseException) else answer
@@ -122,15 +113,13 @@ def check_workers(runtime: Runtime, images: Sequence[Image], *folders: str) -> N
 
 
 def check_room(runtime: Runtime, memory: float, disk: float) -> None:
-    """`memory` is the driver's need and `disk` the workspace's, both in bytes."""
-    if memory > GB:
+    """Refuse a job that needs more bytes than the driver's `memory` or the workspace's `disk` has."""
+    if memory > min(4 * GB, psutil.virtual_memory().total):  # else the slow import is not worth it
         from distributed.system import MEMORY_LIMIT
 
         if memory > MEMORY_LIMIT:
             raise KSCMError(
                 f"this needs about {memory / GB:.1f} GB of memory on the driver, which has "
-                f"{MEMORY_LIMIT / GB:.1f} GB; lower --exact-limit or --landmarks, or use a larger machine"
+                f"{MEMORY_LIMIT / GB:.1f} GB; lower `exact_limit` or `landmarks`, or use a larger machine"
             )
-    workspace = runtime.workspace
-    if workspace is not None:
-        check_disk(workspace.url, disk, "another --work")
+    check_disk(runtime.workspace.url, disk, "another `work`")

@@ -1,118 +1,161 @@
-"""Runs stages as Dask graphs: on the ambient client if there is one, and on threads otherwise."""
+"""Running stages as Dask collections, on a cluster or on threads, and keeping their results."""
 
 import logging
-import sys
-import uuid
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
+from itertools import chain
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from kscm_dask.errors import KSCMError
-from kscm_dask.runtime.threads import code_version, one_thread, usable_cores
+from kscm_dask.compute.batching import batches
+from kscm_dask.divergence.interface import Divergence
+from kscm_dask.runtime import graphs
+from kscm_dask.runtime.handles import Handle, InMemory
+from kscm_dask.runtime.signatures import SignatureStore
+from kscm_dask.runtime.threads import one_thread, usable_cores
+from kscm_dask.runtime.version import code_version
+from kscm_storage.chunked import ChunkedArray, Index
+from kscm_storage.errors import DamagedWorkError
 from kscm_storage.records import fingerprint
-from kscm_storage.workspace import DamagedWorkError, Held, Lent, Readable, Workspace
+from kscm_storage.row_store import Column, RowStore
+from kscm_storage.workspace import Workspace
 
 if TYPE_CHECKING:
+    from dask.array import Array
     from distributed import Client
 
 T = TypeVar("T")
 Progress = Callable[[str, int], Callable[[], None]]  # (stage, tasks) -> what to call as each task ends
+Columns = Mapping[str, np.ndarray]
 
 log = logging.getLogger("kscm")
+
 REPAIRS = 5  # one mends all the damage that there is by then
 
 
-def ambient_client() -> "Client | None":
-    if "distributed" not in sys.modules:  # importing it takes most of a second
-        return None
-    from distributed import get_client
-
-    try:
-        return get_client()
-    except ValueError:
-        return None
-
-
-def _no_progress(_stage: str, _tasks: int) -> Callable[[], None]:
-    return lambda: None
+class _ClusterStartedError(Exception):
+    """Someone has opened the dashboard, so the stage under way moves to the cluster that it shows."""
 
 
 class Runtime:
-    """Without a workspace, results stay in memory and nothing is resumed."""
+    """Owns the client, the workspace and the progress of one job, and repairs damaged work.
+
+    Without a client, tasks run on Dask's threaded scheduler. Without a workspace only `map`, `share` and
+    `map_on_driver` work, which is enough to apply a model.
+    """
 
     def __init__(
-        self, workspace: Workspace | None, progress: Progress | None = None, threads: int | None = None
-    ):
-        self.workspace = workspace
-        self.progress = progress or _no_progress
-        self._threads = threads
-        self.client = ambient_client()
+        self,
+        workspace: Workspace | None = None,
+        client: "Client | None" = None,
+        progress: Progress | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.kept, self.client, self.n_jobs = workspace, client, n_jobs
+        self.progress: Progress = progress or (lambda _stage, _tasks: lambda: None)
         self.admit: Callable[[], None] | None = None  # what a worker must pass before it runs a task
         self.marks: dict[str, str] = {}  # for each folder that workers must share, a file that we left there
 
     @property
-    def threads(self) -> int:
-        """Asked for late, since one image needs neither this nor the import of Dask behind it."""
-        return self._threads or usable_cores()
+    def workspace(self) -> Workspace:
+        assert self.kept is not None, "this job was started without a workspace"
+        return self.kept
 
-    def map(self, name: str, function: Callable[..., T], items: Sequence[Any], *shared: Any) -> list[T]:
-        """`function(item, *shared)` for each item, as the partitions of a bag."""
-        if self.client is None and len(items) <= 1:
-            return [_task(code_version(), None, function, item, shared)[0] for item in items]
-        from dask.bag import Bag
-
-        layer, graph = build_graph(name, function, items, shared, admit=self.admit)
-        return [result for (result,) in self._compute(name, Bag(graph, layer, len(items)))]
-
-    def stage(
-        self, name: str, kind: type[T], function: Callable[..., T], items: Sequence[Any], *shared: Any
-    ) -> list[Readable[T]]:
-        """Like `map`, but each result is stored under a hash of its arguments, and computed only once."""
-        return self.map(
-            name, _stored, items, self.workspace, name, kind, function, fingerprint(shared), shared
-        )
-
-    def tiles(self, name: str, function: Callable[..., T], items: Sequence[Any], *shared: Any) -> list[T]:
-        """Like `map`, as a Dask array with one block for each tile of a matrix."""
-        if self.client is None and len(items) <= 1:
-            return self.map(name, function, items, *shared)
-        from dask.array import Array
-
-        layer, graph = build_graph(name, function, items, shared, _block_task, self.admit)
-        array = Array(graph, layer, chunks=((1,) * len(items),), meta=np.empty(0, object))
-        return [block[0] for block in self._compute(name, array)]
-
-    def remember(self, name: str, kind: type[T], compute: Callable[[], T], *depends_on: Any) -> T:
-        """A result of the driver, stored like those of tasks."""
-        return ensure(self.workspace, name, kind, compute, *depends_on).read()
-
-    def share(self, value: T) -> Readable[T]:
-        """A handle to a value that is too large for the graph."""
+    @property
+    def is_remote(self) -> bool:
+        """Whether the workers are other processes."""
         if self.client is None:
-            return Held(value)
+            return False
         from kscm_dask.runtime.cluster import is_in_process
 
-        if is_in_process(self.client):
-            return Lent(value)
-        return ensure(self.workspace, "shared", type(value), lambda: value, value)
+        return not is_in_process(self.client)
+
+    def cores(self) -> int:
+        """Count the tasks that can run at once."""
+        return sum(self.client.nthreads().values()) if self.client else usable_cores(self.n_jobs)
+
+    def map(self, stage: str, function: Callable[..., T], batches: Sequence[Any], *shared: Any) -> list[T]:
+        """Compute `function(batch, *shared)` for each batch, as the partitions of a bag."""
+        if self.client is None and len(batches) <= 1:  # one image should not wait for Dask's import
+            with one_thread():
+                return [function(batch, *shared) for batch in batches]
+        bag = graphs.mapped_bag(stage, self._guard(), function, batches, shared)
+        return list(chain.from_iterable(self._compute(stage, bag, bag.__dask_keys__())))
+
+    def records(
+        self, stage: str, kind: type[T], function: Callable[..., T], batches: Sequence[Any], *shared: Any
+    ) -> list[Handle[T]]:
+        """Map a function like `map`, and store each result under a hash of its arguments."""
+        key = fingerprint(shared)
+        return self.map(stage, _stored_record, batches, self.workspace, stage, kind, function, key, shared)
+
+    def remember(self, stage: str, kind: type[T], compute: Callable[[], T], *depends_on: Any) -> T:
+        """Compute a record on the driver, unless it is stored."""
+        return self.workspace.record(stage, work_key(*depends_on), kind, compute).read()
+
+    def rows(
+        self,
+        stage: str,
+        columns: Mapping[str, Column],
+        function: Callable[..., Columns],
+        batches: Sequence[Sequence[Any]],
+        *shared: Any,
+        optional: Mapping[str, Iterable[int]] | None = None,
+    ) -> RowStore:
+        """Fill typed arrays with a row for each item, and a chunk for each batch that is not stored yet.
+
+        `function(batch, *shared)` returns the batch's part of each column. All batches but the last have
+        one size. An `optional` column is filled only in the chunks of the given rows, and the function is
+        then also told which columns are `wanted`.
+        """
+        size, key = len(batches[0]), work_key(batches, shared)
+        store = self.workspace.rows(stage, key, sum(map(len, batches)), size, columns)
+        for array in store.arrays.values():
+            array.create()
+        chunks = {name: {row // size for row in rows} for name, rows in (optional or {}).items()}
+        jobs = [
+            (index, batch, [name for name in store.arrays if index in chunks.get(name, (index,))])
+            for index, batch in enumerate(batches)
+        ]
+        self.map(stage, _fill_chunk, jobs, store, function, shared, optional is not None)
+        return store
+
+    def pairwise(self, a: SignatureStore, b: SignatureStore | None, divergence: Divergence) -> "Array":
+        """Make the lazy N × M array of divergences, or without `b`, the symmetric one among `a`."""
+        return graphs.divergence_matrix(self._guard(), a, b, divergence)
+
+    def store(self, stage: str, array: "Array", target: ChunkedArray) -> None:
+        """Compute the blocks of an array that the target lacks, and write each as its chunk."""
+        missing = target.indices()
+        if not target.create():
+            missing = list(chain.from_iterable(self.map("check-tiles", _lacking, batches(missing), target)))
+        if missing:
+            written = graphs.writing(self._guard(), array, target)
+            self._compute(stage, written, [(written.name, *index) for index in missing])
+
+    def share(self, value: T) -> Handle[T]:
+        """Make a handle to a value that is too large for the graph."""
+        if self.is_remote:
+            return self.workspace.record("shared", work_key(value), type(value), lambda: value)
+        return InMemory(value)
 
     def map_on_driver(self, function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
-        """On the driver's own cores."""
-        with self._pool() as pool:
+        """Map a function on the driver's own cores."""
+        with one_thread(), self._pool() as pool:
             return list(pool.map(function, items))
 
     @contextmanager
-    def step(self, name: str) -> Iterator[None]:
-        done = self.progress(name, 1)
+    def step(self, stage: str) -> Iterator[None]:
+        """Show a block of the driver's work as a stage of one task."""
+        done = self.progress(stage, 1)
         yield
         done()
 
     def repair_and_retry(self, job: Callable[[], T]) -> T:
-        """Run the job again after damage to the workspace. Only the damaged results are computed anew."""
+        """Run a job, and again after damage to the workspace. Only the damaged results are computed anew."""
         with one_thread():
             for _ in range(REPAIRS):
                 try:
@@ -121,88 +164,76 @@ class Runtime:
                     log.warning("%s; computing it again", error)
             return job()
 
-    def _compute(self, name: str, collection: Any) -> list[Any]:
-        graph, keys = dict(collection.__dask_graph__()), collection.__dask_keys__()
-        done = self.progress(name, len(keys))
-        if self.client is not None:
-            from kscm_dask.runtime.cluster import compute_on
+    def _guard(self) -> graphs.Guard:
+        return graphs.Guard(code_version(), self.admit)
 
-            return compute_on(self.client, name, graph, keys, done)
+    def _compute(self, stage: str, collection: Any, keys: list[Any]) -> list[Any]:
+        graph = collection.__dask_graph__().cull(keys)
+        done = self.progress(stage, len(keys))
+        if self.client is None:
+            try:
+                return self._on_threads(graph, keys, done)
+            except _ClusterStartedError:
+                done = self.progress(stage, len(keys))
+        from kscm_dask.runtime.cluster import compute_on
+
+        assert self.client is not None
+        return compute_on(self.client, stage, graph, keys, done)
+
+    def _on_threads(self, graph: Any, keys: list[Any], done: Callable[[], None]) -> list[Any]:
         from dask.threaded import get
 
-        callbacks = [(None, None, None, lambda key, *_: isinstance(key, tuple) and done(), None)]
+        results = set(keys)
+
+        def after_task(key: Any, *_: Any) -> None:
+            if key in results:
+                done()
+            if self.client is not None:
+                raise _ClusterStartedError
+
         with self._pool() as pool:
-            return list(get(graph, keys, pool=pool, callbacks=callbacks))
+            return list(get(graph, keys, pool=pool, callbacks=[(None, None, None, after_task, None)]))
 
     @contextmanager
     def _pool(self) -> Iterator[ThreadPoolExecutor]:
-        """After an error or Ctrl-C, the tasks under way are not waited for."""
-        pool = ThreadPoolExecutor(self.threads)
+        """Start threads. After an error or Ctrl-C, the tasks under way are not waited for."""
+        pool = ThreadPoolExecutor(usable_cores(self.n_jobs))
         try:
             yield pool
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
 
 
-def ensure(
-    workspace: Workspace | None, stage: str, kind: type[T], compute: Callable[[], T], *depends_on: Any
-) -> Readable[T]:
-    if workspace is None:
-        return Held(compute())
-    return workspace.ensure(stage, fingerprint(code_version(), depends_on), kind, compute)
+def work_key(*depends_on: Any) -> str:
+    """Hash the code and all else that a stored result depends on."""
+    return fingerprint(code_version(), depends_on)
 
 
-def _stored(
-    item: Any,
-    workspace: Workspace | None,
+def _stored_record(
+    batch: Any,
+    workspace: Workspace,
     stage: str,
     kind: type[T],
     function: Callable[..., T],
     shared_key: str,
     shared: tuple[Any, ...],
-) -> Readable[T]:
-    return ensure(workspace, stage, kind, partial(function, item, *shared), item, shared_key)
+) -> Handle[T]:
+    return workspace.record(stage, work_key(batch, shared_key), kind, partial(function, batch, *shared))
 
 
-def _task(
-    version: str,
-    admit: Callable[[], None] | None,
-    function: Callable[..., T],
-    item: Any,
+def _fill_chunk(
+    job: tuple[int, Any, list[str]],
+    store: RowStore,
+    function: Callable[..., Columns],
     shared: tuple[Any, ...],
-) -> list[T]:
-    if version != code_version():  # a worker may join after the check at the start
-        from distributed import get_worker
-
-        raise KSCMError(f"worker {get_worker().address} runs kscm {code_version()}, and we run {version}")
-    if admit is not None:
-        admit()
-    with one_thread():
-        return [function(item, *shared)]
+    tell: bool,
+) -> None:
+    index, batch, wanted = job
+    if lacking := [name for name in wanted if not store.arrays[name].has((index,))]:
+        columns = function(batch, *shared, wanted=wanted) if tell else function(batch, *shared)
+        for name in lacking:
+            store.arrays[name].write((index,), columns[name])
 
 
-def _block_task(*arguments: Any) -> Any:
-    block = np.empty(1, object)
-    (block[0],) = _task(*arguments)
-    return block
-
-
-def build_graph(
-    name: str,
-    function: Callable[..., Any],
-    items: Sequence[Any],
-    shared: tuple[Any, ...],
-    run: Any = _task,
-    admit: Callable[[], None] | None = None,
-) -> tuple[str, dict[Any, Any]]:
-    """The dashboard shows `name`. Keys are new each time: reuse is the workspace's job, which checks it."""
-    from dask.task_spec import DataNode, Task, TaskRef
-    from dask.utils import key_split
-
-    if key_split(name) != name:  # Dask drops numbers, and words such as "degraded" that it takes for hashes
-        name = name.replace("-", "_")
-    token = uuid.uuid4().hex
-    layer, common = f"{name}-{token}", f"arguments-{token}"
-    call = partial(run, code_version(), admit, function)
-    tasks = {(layer, i): Task((layer, i), call, item, TaskRef(common)) for i, item in enumerate(items)}
-    return layer, {common: DataNode(common, shared), **tasks}
+def _lacking(indices: list[Index], target: ChunkedArray) -> list[Index]:
+    return [index for index in indices if not target.has(index)]

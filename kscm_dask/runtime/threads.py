@@ -1,76 +1,71 @@
-"""Facts about this process, and the limit on its libraries' threads."""
+"""The cores that this process may use, and the limit on its libraries' threads."""
 
-import ctypes
-import sys
 import threading
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache
-from pathlib import Path
 
 import cv2
 from threadpoolctl import ThreadpoolController
 
-import kscm_dask
-import kscm_storage
 from kscm_dask.compute.jit import small_products_are_fast
-from kscm_storage.records import fingerprint
-
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
+from kscm_dask.errors import SettingsError
 
 _lock = threading.Lock()
 _holders = 0
 _limits = ExitStack()
 
 
-@cache
-def code_version() -> str:
-    """The release and a hash of its source: any change to an algorithm sets aside the stored work."""
-    files = [file for package in (kscm_dask, kscm_storage) for file in _source_files(package.__path__[0])]
-    return f"{kscm_dask.__version__}+{fingerprint([file.read_text('utf-8') for file in files])[:12]}"
+def usable_cores(n_jobs: int | None = None) -> int:
+    """Count the threads to run. As in scikit-learn, −1 stands for all cores and −2 for all but one.
 
-
-def _source_files(folder: str) -> list[Path]:
-    return sorted(Path(folder).rglob("*.py"), key=Path.as_posix)
-
-
-def usable_cores() -> int:
-    """Within the CPU affinity and the container's quota."""
+    All cores are those within the CPU affinity and the container's quota.
+    """
+    if n_jobs == 0:
+        raise SettingsError("`n_jobs` must not be 0")
+    if n_jobs is not None and n_jobs > 0:
+        return n_jobs
     from dask.system import CPU_COUNT
 
-    return int(CPU_COUNT)
-
-
-def _keep_freed_memory() -> None:
-    """Or glibc hands every image's work arrays back to the system, and faulting them in again doubles the
-    time. Dask's nanny tells its workers to do just that. These are the limits that glibc would grow to."""
-    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
-        mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
-        mallopt(_M_TRIM_THRESHOLD, 64 * 2**20)
+    return max(1, int(CPU_COUNT) + 1 + (n_jobs or -1))
 
 
 @cache
 def _libraries() -> ThreadpoolController:
     import scipy.linalg  # noqa: F401 (it brings a BLAS of its own, which the controller must see)
 
-    _keep_freed_memory()
     small_products_are_fast()  # listing libraries can deadlock with a task that imports one, so do it now
     return ThreadpoolController()
 
 
+def _limit_the_process() -> None:
+    """Set the limits that all threads share.
+
+    Only the thread that limited OpenBLAS may lift that limit, and the first caller need not be the last to
+    leave. So a thread of its own does both.
+    """
+    keeper = _limits.enter_context(ThreadPoolExecutor(1))
+    limit = keeper.submit(_libraries().limit, limits=1).result()
+    _limits.callback(lambda: keeper.submit(limit.__exit__, None, None, None).result())
+    _limits.callback(cv2.setNumThreads, cv2.getNumThreads())
+    cv2.setNumThreads(1)
+
+
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """BLAS and OpenCV use one thread while any caller is inside: the cores belong to the tasks, and
-    rounding must not depend on their number."""
+    """Hold BLAS and OpenCV to one thread while any caller is inside, then give them their threads back.
+
+    The cores belong to the tasks, and rounding must not depend on how many there are.
+    """
     global _holders
     with _lock:
         if _holders == 0:
-            _limits.enter_context(_libraries().limit(limits=1))
-            _limits.callback(cv2.setNumThreads, cv2.getNumThreads())
-            cv2.setNumThreads(1)
+            _limit_the_process()
         _holders += 1
     try:
-        yield
+        with _libraries().limit(limits=1):  # MKL and OpenMP have a limit for each thread
+            yield
     finally:
         with _lock:
             _holders -= 1

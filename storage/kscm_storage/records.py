@@ -10,16 +10,17 @@ T = TypeVar("T")
 
 
 def digest(data: Any) -> str:
-    """128 bits, of anything that offers a contiguous buffer."""
+    """Hash anything that offers a contiguous buffer, to 128 bits."""
     return xxhash.xxh3_128_hexdigest(data)
 
 
 def as_bytes(array: np.ndarray) -> memoryview:
+    """View an array's values as bytes."""
     return np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
 
 
 def fingerprint(*values: object) -> str:
-    """Equal for equal content. An object that is not a record speaks through its `key`."""
+    """Hash the content of records, arrays and plain values. Any other object must have a `key` to hash."""
 
     def reduce(value: Any) -> object:
         if isinstance(value, np.ndarray):
@@ -30,6 +31,8 @@ def fingerprint(*values: object) -> str:
 
 
 def encode(record: object) -> bytearray:
+    """Write a record as MessagePack."""
+
     def spell(array: Any) -> object:
         if isinstance(array, np.generic):
             return array.item()
@@ -44,6 +47,8 @@ def encode(record: object) -> bytearray:
 
 
 def decode(data: Any, kind: type[T]) -> T:
+    """Read a record that `encode` wrote."""
+
     def build(_: type, spelled: Any) -> np.ndarray:
         dtype, shape, content = spelled
         return np.frombuffer(content, dtype).reshape(shape).copy()

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 import pytest
 
-from kscm_cli import scenes
+from kscm_dask.images import scenes
 from kscm_cli.report.audit import write_audit
 from kscm_dask.config import make_settings
 from kscm_dask.features.degrade import compress, shrink

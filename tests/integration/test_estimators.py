@@ -10,7 +10,7 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, cross_val_score
 
-from kscm_cli import scenes
+from kscm_dask.images import scenes
 from kscm_dask import KSCMClassifier, KSCMError, MultiScaleSHMM, connect, load_model, pairwise_divergence
 from kscm_dask.config import NAMES
 from kscm_dask.features import degrade

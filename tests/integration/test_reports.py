@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 import pytest
 
-from kscm_cli import scenes
+from kscm_dask.images import scenes
 from kscm_cli.commands.explain import explain
 from kscm_cli.commands.similar import similar
 from kscm_cli.options import Run

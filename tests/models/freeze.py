@@ -13,7 +13,7 @@ from pathlib import Path
 import cv2
 from typer.testing import CliRunner
 
-from kscm_cli import scenes
+from kscm_dask.images import scenes
 from kscm_cli.app import app
 
 PICTURES = Path(__file__).parent / "pictures"

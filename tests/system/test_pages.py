@@ -7,7 +7,7 @@ import sys
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from kscm_cli import scenes
+from kscm_dask.images import scenes
 
 MARKUP = '<b>côte&amp;"山'
 PAGES = ("evaluation", "audit", "similar", "explanation")

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from kscm_cli import scenes
+from kscm_dask.images import scenes
 from kscm_dask.diagnostics import outliers
 from kscm_dask.features.degrade import blur, dim
 from kscm_dask.features.typicality import measure_typicality

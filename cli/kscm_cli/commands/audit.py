@@ -4,55 +4,37 @@ from typing import Annotated, Any
 
 from typer import Exit, Option
 
-from kscm_cli.options import Data, Features, Report, Run
+from kscm_cli.options import Call, Data, Report, with_options
 from kscm_cli.output import say, say_json, say_table
 
 LISTED = 20  # findings of each kind in the terminal
 
 
+@with_options("features")
 def audit(
     data: Data,
-    features: Features,
-    run: Run,
+    call: Call,
     test: Annotated[
         list[str] | None, Option(metavar="DATA", help="A test set, which should share nothing with DATA.")
     ] = None,
     report: Report = None,
 ) -> None:
     """Find unreadable files, duplicates, leaks between splits, suspect labels and outliers."""
-    from kscm_cli.report.audit import write_audit
-    from kscm_cli.report.pages import check_target
-    from kscm_cli.running import labelled_images, running
-    from kscm_cli.settings import merge
-    from kscm_cli.training import plan_from, with_reference
-    from kscm_dask.errors import SettingsError
-    from kscm_dask.pipeline import audit as pipeline
-    from kscm_storage.file_names import printable
-    from kscm_storage.sources import split_folders
+    from kscm_dask.api import audit, pages
+    from kscm_dask.api.inputs import Places
 
-    values = merge(run, features)
-    plan = plan_from(values)
+    pages.check_target(report)
+    found = audit.audit(Places(data), test=test and Places(test), **call.options)
     if report is not None:
-        check_target(report)
-    if both := set(data) & set(test or ()):
-        raise SettingsError(f"{min(both)} is both DATA and --test")
-    given = [part for typed in data for part in split_folders(typed) or [typed]]
-    # As in evaluate, DATA is pooled when there is a test set.
-    splits = [given, *([typed] for typed in test)] if test else [[typed] for typed in given]
-    parts = {printable(" + ".join(split)): labelled_images(split) for split in splits}
-    with running(values, [*data, *(test or ())]) as runtime:
-        plan = with_reference(runtime, plan, values)
-        found = runtime.repair_and_retry(lambda: pipeline.audit(runtime, parts, plan))
-        if report is not None:
-            write_audit(report, runtime, found)
-    (say_json if run.json else _say_findings)(found.summary())
-    if found.unreadable and not values.get("skip_unreadable"):
+        found.save_html(report)
+    (say_json if call.json else _say_findings)(summary := found.to_dict())
+    if summary["unreadable"] and not call.skips_unreadable:
         raise Exit(1)
 
 
 def _say_findings(summary: dict[str, Any]) -> None:
     def paths(found: dict[str, Any]) -> str:
-        """One image of each split and label comes before any second one."""
+        """Name a few images. One of each split and label comes before any second one."""
         images = found["images"]
         firsts = list({(image["split"], image["label"]): image for image in reversed(images)}.values())[::-1]
         shown = (firsts + [image for image in images[:3] if image not in firsts])[:3]
@@ -85,5 +67,6 @@ def _say_findings(summary: dict[str, Any]) -> None:
         (f"Among {summary['images']} readable images", "found"),
         [(title, len(rows)) for title, (_, rows) in tables.items()],
     )
+    say(f"Grouping: {summary['grouping']['description']}.")
     for note in summary["notes"]:
         say(note)

@@ -4,18 +4,15 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from kscm_cli.options import Data, Features, Learning, Report, Run
+from kscm_cli.options import Call, Data, Report, with_options
 from kscm_cli.output import note, say, say_json, say_table
-from kscm_dask.errors import SettingsError
-
-DEFAULT_FOLDS = 5
+from kscm_dask.config import PARAMETERS
 
 
+@with_options("features", "learning")
 def evaluate(
     data: Data,
-    features: Features,
-    learning: Learning,
-    run: Run,
+    call: Call,
     model: Annotated[str | None, Option("--model", metavar="MODEL", help="Test this model on DATA.")] = None,
     test: Annotated[list[str] | None, Option(metavar="DATA", help="Train on DATA and test on this.")] = None,
     train_per_class: Annotated[
@@ -30,60 +27,42 @@ def evaluate(
     report: Report = None,
 ) -> None:
     """Measure accuracy on held-out images."""
-    from kscm_cli.running import FEW, labelled_images, open_model, running
-    from kscm_cli.settings import merge
-    from kscm_cli.training import check_images, masks_from, plan_from
-    from kscm_dask.pipeline import evaluate as pipeline
-    from kscm_dask.pipeline.train import train
+    from kscm_dask.api import evaluate, pages
+    from kscm_dask.api.inputs import Places
 
-    if sum(each is not None for each in (model, test, train_per_class, folds)) > 1:
-        raise SettingsError("choose one of --model, --test, --train-per-class and --folds")
-    if repeats and not train_per_class:
-        raise SettingsError("--repeats goes with --train-per-class")
+    pages.check_target(report)
+    options = call.options
+    if model is not None:  # a file of settings may serve for training too
+        options = {
+            name: value for name, value in options.items() if name in call.typed or _serves_a_test(name)
+        }
+    protocol: dict[str, Any] = {
+        "folds": folds,
+        "train_per_class": train_per_class,
+        "repeats": repeats,
+        "model": model,
+    }
+    evaluation = evaluate.evaluate(Places(data), test=test and Places(test), **protocol, **options)
     if report is not None:
-        from kscm_cli.report.pages import check_target
-
-        check_target(report)
-    values = merge(run, features, learning)
-    skip = values.get("skip_unreadable", False)
-    images, test_images = labelled_images(data), test and labelled_images(test)
-    if model is None:
-        plan = plan_from(values, [*images, *(test_images or ())])
-    else:
-        _refuse_training_options(vars(features) | vars(learning))
-        trained, outside = open_model(model, values)
-        if "masks" in values and trained.keywords is None:
-            raise SettingsError(f"{model} was trained without masks, so it has no keywords to test")
-        masks = masks_from(values, images, trained.keywords.names if trained.keywords else ())
-    with running(values, data, cluster=model is None or len(images) > FEW) as runtime:
-        if model is not None:
-            evaluation = pipeline.Evaluation(f"the model {model}")
-            pipeline.score(runtime, evaluation, trained, outside, images, skip, masks)
-        else:
-            pool, plan = check_images(runtime, images, plan, values)
-            if test_images:
-                evaluation = pipeline.Evaluation("the given split")
-                trained = train(runtime, pool, plan)
-                pipeline.score(runtime, evaluation, trained, plan.outside, test_images, skip, plan.masks)
-            elif train_per_class:
-                evaluation = pipeline.on_random_splits(runtime, pool, plan, train_per_class, repeats or 1)
-            else:
-                evaluation = pipeline.on_folds(runtime, pool, plan, folds or DEFAULT_FOLDS)
-        if report is not None:
-            from kscm_cli.report.evaluation import say_contributions, write_report
-
-            contributions = write_report(report, runtime, evaluation)
-    summary = evaluation.summary()
-    warn_of_mismatch(summary)
-    say_json(summary) if run.json else say_summary(summary)
-    if report is not None and not run.json:
-        say_contributions(contributions)
+        evaluation.save_html(report)
+    warn_of_mismatch(summary := evaluation.to_dict())
+    say_json(summary) if call.json else say_summary(summary)
+    if report is not None and not call.json and (found := evaluation.contributions):
+        say(f"\nCross-validated on {found.images} training images, all terms reach {found.together:.1%}:")
+        rows = [
+            (
+                term.name,
+                f"{term.weight:.3g}",
+                f"{term.alone:.1%}",
+                "" if term.left_out is None else f"{term.left_out:.1%}",
+            )
+            for term in found.terms
+        ]
+        say_table(("term", "weight", "alone", "left out"), rows)
 
 
-def _refuse_training_options(options: dict[str, Any]) -> None:
-    for name, value in options.items():
-        if value and name not in ("masks", "keywords"):
-            raise SettingsError(f"--{name.replace('_', '-')} is for training, and --model trains nothing")
+def _serves_a_test(name: str) -> bool:
+    return PARAMETERS[name].about.scope == "any" or name in ("masks", "keywords", "unlabelled")
 
 
 def warn_of_mismatch(summary: dict[str, Any]) -> None:
@@ -114,6 +93,10 @@ def say_summary(summary: dict[str, Any]) -> None:
     low, high = summary["balanced_accuracy_interval"]
     say(f"\nBalanced accuracy  {summary['balanced_accuracy']:.1%} (95% interval {low:.1%} to {high:.1%})")
     say(f"Accuracy           {summary['accuracy']:.1%} of {summary['predictions']}; {summary['protocol']}")
+    if clean := summary.get("without_leaks"):
+        figure = f"{clean['balanced_accuracy']:.1%} balanced" if clean["predictions"] else "no figure"
+        say(f"Without the leaks  {figure}, on the {clean['predictions']} other test images")
+    say(f"Grouping           {summary['grouping']['description']}")
     say(f"Calibration error  {summary['calibration_error']:.3f}")
     if len(voters := summary.get("voters", {})) > 1:
         say("Each voter alone   " + ", ".join(f"{name} {alone:.1%}" for name, alone in voters.items()))

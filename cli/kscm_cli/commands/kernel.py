@@ -4,32 +4,22 @@ from typing import Annotated
 
 from typer import Option
 
-from kscm_cli.options import Features, Inputs, Run
+from kscm_cli.options import Call, Inputs, with_options
 from kscm_cli.output import say, say_json
 
 
+@with_options("features")
 def kernel(
     inputs: Inputs,
     output: Annotated[str, Option("--output", "-o", metavar="STORE", help="The zarr store to write.")],
-    features: Features,
-    run: Run,
+    call: Call,
     top_k: Annotated[
         int | None, Option(min=1, metavar="K", help="Keep only each image's K neighbours.")
     ] = None,
 ) -> None:
     """Write the divergence between every two images. Labels are not needed."""
-    from kscm_cli.running import input_images, running
-    from kscm_cli.settings import merge
-    from kscm_cli.training import check_images, plan_from
-    from kscm_dask.pipeline.all_pairs import write_store
-    from kscm_storage.matrix_store import MatrixStore
+    from kscm_dask.api import kernel
+    from kscm_dask.api.inputs import Places
 
-    values = merge(run, features)
-    plan, store = plan_from(values), MatrixStore(output)
-    store.check_target()
-    images = input_images(inputs)
-    with running(values, inputs) as runtime:
-        pool, plan = check_images(runtime, images, plan, values)
-        runtime.repair_and_retry(lambda: write_store(runtime, pool, plan, store, top_k))
-    count = len(pool.images)
-    say_json({"store": output, "images": count}) if run.json else say(f"Wrote {output}: {count} images.")
+    written = kernel.write_kernel_store(Places(inputs), output, top_k=top_k, **call.options)
+    say_json(written) if call.json else say(f"Wrote {output}: {written['images']} images.")

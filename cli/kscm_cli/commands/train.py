@@ -1,20 +1,25 @@
 """kscm train"""
 
-from kscm_cli.options import Data, Features, Learning, ModelOutput, Run
+from typing import Any
+
+from kscm_cli.options import Call, Data, ModelOutput, with_options
+from kscm_cli.output import say, say_json
 
 
-def train(data: Data, output: ModelOutput, features: Features, learning: Learning, run: Run) -> None:
+@with_options("features", "learning")
+def train(data: Data, output: ModelOutput, call: Call) -> None:
     """Fit a model to labelled images."""
-    from kscm_cli.running import labelled_images, running
-    from kscm_cli.settings import merge
-    from kscm_cli.training import check_images, plan_from, save_and_say
-    from kscm_dask.pipeline import train as pipeline
-    from kscm_storage import model_file
+    from kscm_dask.api import inputs, models, train
 
-    values = merge(run, features, learning)
-    model_file.check_target(output)
-    images = labelled_images(data)
-    plan = plan_from(values, images)
-    with running(values, data) as runtime:
-        model = pipeline.train(runtime, *check_images(runtime, images, plan, values))
-        save_and_say(model, output, run.json)
+    models.check_model_target(output)
+    trained = train.train(inputs.Places(data), **call.options)
+    trained.save(output)
+    say_model(output, trained.model.describe(), call.json)
+
+
+def say_model(output: str, about: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        say_json({"model": output} | about)
+    else:
+        say(f"Wrote {output}: {len(about['classes'])} classes, learned from {about['images']} images.")
+        say(f"Grouping: {about['grouping']['description']}.")

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kscm_dask.compute.arrays import Floats, Pixels
-from kscm_dask.config import CHAIN_TERMS, GRID_CUES
+from kscm_dask.config import GRID_CUES, GROUP_TERMS
 from kscm_dask.errors import KSCMError
 from kscm_dask.features.backbones.files import first_line
 from kscm_dask.features.backbones.normalisation import normalised
@@ -125,7 +125,7 @@ def _cue_names(outputs: Sequence[str]) -> tuple[str, ...]:
     names: list[str] = []
     for output in outputs:
         name = re.sub(r"\W+", "_", output, flags=re.ASCII).strip("_")
-        while not name.isidentifier() or name in (*GRID_CUES, *CHAIN_TERMS, *names):
+        while not name.isidentifier() or name in (*GRID_CUES, *GROUP_TERMS, *names):
             name = f"output_{name}"
         names.append(name)
     return tuple(names)

@@ -1,1 +1,0 @@
-"""Self-contained HTML pages: no script, and no request to anywhere."""

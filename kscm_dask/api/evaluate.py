@@ -1,0 +1,180 @@
+"""Measuring a model on held-out images. In every split, everything is fitted again from its training part."""
+
+import logging
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from kscm_dask.api import inputs
+from kscm_dask.api.applying import FEW
+from kscm_dask.api.labels import reconcile
+from kscm_dask.api.models import open_model, with_shared_labels
+from kscm_dask.api.parameters import in_scope, takes
+from kscm_dask.api.request import Request
+from kscm_dask.api.train import make_recipe, with_reference
+from kscm_dask.compute.arrays import Bools
+from kscm_dask.config import PARAMETERS
+from kscm_dask.errors import KSCMError, SettingsError
+from kscm_dask.learn import splits
+from kscm_dask.model.model import LabelType
+from kscm_dask.pipeline.check import readable
+from kscm_dask.pipeline.dataset import Dataset, Recipe
+from kscm_dask.pipeline.external import describe_ahead
+from kscm_dask.pipeline.labels import LEAST_A_CLASS, check_classes
+from kscm_dask.pipeline.testing import test_model
+from kscm_dask.pipeline.train import train
+from kscm_dask.reports.evaluation import Evaluation
+from kscm_dask.runtime.runtime import Runtime
+
+log = logging.getLogger("kscm")
+
+DEFAULT_FOLDS = 5
+
+Split = tuple[Bools, Bools]  # the training images and the test images
+
+
+@takes(in_scope("features", "learning"))
+def evaluate(
+    X: Any,
+    y: Any = None,
+    groups: Any = None,
+    *,
+    folds: int | None = None,
+    train_per_class: int | None = None,
+    repeats: int | None = None,
+    test: Any = None,
+    model: Any = None,
+    **options: Any,
+) -> Evaluation:
+    """Measure accuracy on held-out images, as `kscm evaluate` does.
+
+    Choose one of `folds`, `train_per_class`, `test` and `model`; the default is 5 folds. A group of images,
+    and the copies of one picture, stay on one side of every split that we make.
+
+    Parameters
+    ----------
+    X : path, DataFrame or sequence of images
+        Without y: a folder of class folders, a CSV list, or a DataFrame with such a list's columns.
+    y : sequence, optional
+        Each image's label.
+    groups : sequence, optional
+        Each image's group, such as its patient.
+    folds : int, optional
+        Cross-validate with this many folds.
+    train_per_class : int, optional
+        Train on this many random images a class, and test on the rest.
+    repeats : int, optional
+        How many such splits; 1 by default.
+    test : path, DataFrame, or tuple (X, y) or (X, y, groups), optional
+        Train on all of X and test on this. Leaks are reported, and the figures without them.
+    model : path or fitted estimator, optional
+        Train nothing, and test this model on X.
+    {options}
+
+    Returns
+    -------
+    Evaluation
+
+    Examples
+    --------
+    >>> from kscm_dask import evaluate
+    >>> result = evaluate("demo/train", test="demo/test")
+    >>> result.balanced_accuracy > 0.9
+    True
+    >>> result.to_dict()["leaks"]
+    []
+    """
+    if sum(each is not None for each in (model, test, train_per_class, folds)) > 1:
+        raise SettingsError("choose one of `model`, `test`, `train_per_class` and `folds`")
+    if repeats is not None and train_per_class is None:
+        raise SettingsError("`repeats` goes with `train_per_class`")
+    for name, value, least in (
+        ("folds", folds, 2),
+        ("train_per_class", train_per_class, 2),
+        ("repeats", repeats, 1),
+    ):
+        if value is not None and value < least:
+            raise SettingsError(f"`{name}` must be at least {least}, not {value}")
+    request = Request(options)
+    data, label_type = inputs.labelled(X, y, groups, request)
+    if model is not None:
+        return _of_a_model(model, X, data, label_type, request)
+    sets = [data] if test is None else _with_test_set(data, label_type, test, request)
+    recipe = make_recipe(request, sets[0].classes(), label_type)
+    data, *tests = inputs.with_masks(sets, request)
+    with request.session(X) as runtime:
+        data = readable(runtime, data, recipe.settings, skip := request.run.skip_unreadable)
+        recipe = with_reference(runtime, recipe, request)
+        if tests:
+            trained = train(runtime, data, recipe)
+            tested = test_model(runtime, trained, recipe.external, tests[0], skip)
+            return Evaluation("the given split", trained, [tested], trained.catalogue, request.run.n_jobs)
+        data = data.in_content_order(recipe.settings.seed)
+        return _cross_validate(runtime, data, recipe, folds or DEFAULT_FOLDS, train_per_class, repeats or 1)
+
+
+def _with_test_set(data: Dataset, label_type: LabelType, test: Any, request: Request) -> list[Dataset]:
+    tests, test_type = inputs.labelled_pair(test, request)
+    own, other, _ = reconcile(data.classes(), label_type, tests.classes(), test_type)
+    return [inputs.relabelled(data, own), inputs.relabelled(tests, other)]
+
+
+def _of_a_model(model: Any, X: Any, data: Dataset, label_type: LabelType, request: Request) -> Evaluation:
+    for name in [*request.given, *["reference"] * (request.extra.reference is not None)]:
+        if PARAMETERS[name].about.scope != "any" and not (name == "cues" and request.own_cues):
+            raise SettingsError(f"`{name}` is for training, and `model` trains nothing")
+    name = os.fspath(model) if inputs.is_path(model) else type(model).__name__
+    loaded = open_model(model if inputs.is_path(model) else model._adjusted(), request, request.own_cues)
+    if not loaded.model.classes:
+        raise KSCMError("a kernel store has no classes to predict; train a model")
+    loaded, data = with_shared_labels(loaded, data, label_type)
+    trained = loaded.model
+    if request.extra.masks is not None and trained.keywords is None:
+        raise SettingsError(f"{name} was trained without masks, so it has no keywords to test")
+    (data,) = inputs.with_masks([data], request, trained.keywords.names if trained.keywords else ())
+    with request.session(X, stores=request.is_watched and len(data) > FEW) as runtime:
+        tested = test_model(runtime, trained, loaded.external, data, request.run.skip_unreadable)
+    return Evaluation(f"the model {name}", trained, [tested], trained.catalogue, request.run.n_jobs)
+
+
+def _cross_validate(
+    runtime: Runtime, data: Dataset, recipe: Recipe, folds: int, per_class: int | None, repeats: int
+) -> Evaluation:
+    catalogue, classes = data.catalogue(), data.classes()
+    labels, groups = catalogue.labels, catalogue.split_groups()
+    if per_class is None:
+        check_classes(classes, labels, groups, 2 * LEAST_A_CLASS if folds == 2 else LEAST_A_CLASS + 1)
+        fold_of = splits.assign_folds(labels, groups, folds)
+        parts = [(fold_of != fold, fold_of == fold) for fold in np.unique(fold_of)]
+        protocol = f"{len(parts)} folds"
+    else:
+        parts = splits.repeated_draws(labels, groups, per_class, repeats, recipe.settings.seed)
+        protocol = f"{repeats} random splits with {per_class} a class"
+        for empty in (np.setdiff1d(labels, labels[test]) for _, test in parts):
+            if len(empty):
+                raise KSCMError(
+                    f"the class {classes[empty[0]]!r} has {np.sum(labels == empty[0])} images, so training "
+                    f"on {per_class} of them, with their groups, leaves none to test"
+                )
+    data, results = _described_once(runtime, data, recipe, parts), []
+    for number, (inside, outside) in enumerate(parts, 1):
+        if len(parts) > 1:
+            log.info("split %d of %d", number, len(parts))
+        model = None  # or two models would be in memory at once
+        model = train(runtime, data.take(inside), recipe)
+        results.append(test_model(runtime, model, recipe.external, data.take(outside), skip_unreadable=False))
+    assert model is not None
+    return Evaluation(protocol, model, results, catalogue, runtime.n_jobs)
+
+
+def _described_once(runtime: Runtime, data: Dataset, recipe: Recipe, parts: Sequence[Split]) -> Dataset:
+    """Share a network's output between the splits, provided that no test image has a say in the framing."""
+    if len(parts) == 1 or not recipe.external.names:
+        return data
+    framing = data.framing(recipe.settings)
+    if any(data.take(inside).framing(recipe.settings) != framing for inside, _ in parts):
+        return data
+    return replace(data, images=describe_ahead(runtime, data.images, framing, recipe.external, len(data)))

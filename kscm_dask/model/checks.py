@@ -1,0 +1,187 @@
+"""Checks that the parts of a model file fit each other. The compiled kernels check no bounds themselves.
+
+The schema has already checked each field's type and range, and that every float is finite.
+"""
+
+import numpy as np
+
+from kscm_dask.config import Settings
+from kscm_dask.diagnostics.copy_hash import HASH_BYTES
+from kscm_dask.features.cues import BUILT_IN
+from kscm_dask.keywords.context import in_context
+from kscm_dask.model import schema
+from kscm_dask.model.conversion import loaded, settings_of
+from kscm_dask.model.faults import Fault, bounded, counted, distributions, require, shaped
+from kscm_dask.model.space_checks import (
+    LARGEST_FEATURE,
+    MOST_STATES,
+    check_gallery,
+    check_hmm,
+    check_reduction,
+    check_reference,
+    check_space,
+    check_vectors,
+)
+
+MOST_KEYWORDS = 255  # a mask has a byte a pixel, and one value means unlabelled
+BLOCK_FEATURES = 27  # of a spatial HMM
+
+
+def check_model(model: schema.Model) -> None:
+    """Raise a ValueError that names the first part which is out of shape, or at odds with another."""
+    try:
+        _check_model(model, settings_of(model.settings))
+    except Fault as fault:
+        raise ValueError(fault.within(model)) from None
+
+
+def _check_model(model: schema.Model, settings: Settings) -> None:
+    classes = len(model.classes)
+    _check_kind(model, settings)
+    _check_classes(model, settings)
+    _check_framing(model.framing)
+    _check_catalogue(model.catalogue, classes)
+    if model.gallery:
+        check_gallery(model.gallery, settings, len(model.catalogue.names))
+        if model.machine:
+            shaped(model.machine.coefficients, classes, len(model.gallery.rows))
+            _check_scoring(model.machine, classes)
+    if compact := model.compact:
+        _check_compact(compact, settings, classes)
+    if model.trees:
+        _check_trees(model.trees, settings, classes)
+    if model.spatial:
+        _check_spatial(model.spatial, classes)
+    if model.voting:
+        voters = len(model.spatial.block_sizes) + bool(model.machine) if model.spatial else 1
+        _check_voting(model.voting, voters, classes)
+    if model.keywords:
+        _check_keywords(model.keywords, settings, classes)
+
+
+def _check_kind(model: schema.Model, settings: Settings) -> None:
+    """Check that the parts are those of the one kind of classifier that the classes and settings call for."""
+    if len(model.classes) < 2:
+        wanted = [] if model.classes else ["gallery"]
+    elif settings.method == "kernel":
+        wanted = ["compact"] if settings.compact else ["gallery", "machine"]
+    elif settings.method == "shmm":
+        wanted = [*(["gallery", "machine"] if settings.kernel_votes else []), "spatial", "voting"]
+    else:
+        wanted = ["trees", "voting"]
+    found = [name for name in schema.CLASSIFIER_PARTS if getattr(model, name)]
+    require(found == wanted, model, f"has the parts {found}, where its classes and settings need {wanted}")
+
+
+def _check_classes(model: schema.Model, settings: Settings) -> None:
+    classes = model.classes
+    require(len(set(classes)) == len(classes), model, "lists a class twice")
+    require(len(set(settings.cues)) == len(settings.cues), model, "lists a cue twice")
+    if classes and not isinstance(settings.priors, str):
+        require(settings.priors.keys() == set(classes), model, "has priors for other classes than its own")
+    parse = {"str": str, "int": int, "float": float, "bool": ("False", "True").index}[model.label_type]
+    try:
+        for name in classes:
+            parse(name)
+    except ValueError:
+        raise Fault(model, f"has the class {name!r}, which is no {model.label_type}") from None
+
+
+def _check_framing(framing: schema.Framing) -> None:
+    require(framing.side <= framing.cap, framing, "has a side above its cap")
+    reading = framing.reading
+    require(len(reading.bands) in (0, 1, 3), reading, "has neither one band nor three")
+    ordered = all(black < white for _, black, white in reading.ranges)
+    require(ordered, reading, "has a range whose black is not below its white")
+
+
+def _check_catalogue(catalogue: schema.Catalogue, classes: int) -> None:
+    images, labels, hashes = len(catalogue.names), catalogue.labels, catalogue.copy_hashes
+    counted(catalogue, images, "urls", "looks", "groups")
+    shaped(hashes, images, HASH_BYTES)
+    shaped(labels, images if classes else 0)
+    bounded(labels, 0, classes - 1)
+    require(len(np.unique(labels)) == classes, labels, "leaves a class without images")
+
+
+def _check_scoring(scoring: schema.SVM | schema.Folded, classes: int) -> None:
+    shaped(scoring.intercepts, classes)
+    shaped(scoring.calibration.offsets, classes)
+    _check_novelty(scoring.novelty)
+
+
+def _check_novelty(novelty: schema.Novelty) -> None:
+    shaped(novelty.doubts, None)
+    require((np.diff(novelty.doubts) >= 0).all(), novelty.doubts, "is not sorted")
+    shaped(novelty.formless, novelty.formless.size // 2, 2)
+    require(novelty.least_likelihood <= novelty.most_likelihood, novelty, "has an empty range of likelihoods")
+
+
+def _check_compact(compact: schema.Compact, settings: Settings, classes: int) -> None:
+    space = schema.Space(compact.encoder, compact.symmetry, schema.LocalDivergence((), ()))
+    check_vectors(compact.folded.weights, classes, check_space(space, settings), np.int8)
+    _check_scoring(compact.folded, classes)
+
+
+def _check_trees(trees: schema.Trees, settings: Settings, classes: int) -> None:
+    group = trees.chain.lens
+    require(group.cues == settings.grid_cues, group, "has other cues than the settings")
+    check_reference(trees.chain)
+    counted(trees, classes, "classes")
+    for model in trees.classes:
+        check_hmm(model, group)
+
+
+def _check_spatial(spatial: schema.Spatial, classes: int) -> None:
+    counts, wanted = [len(models) for models in spatial.classes], [classes] * len(spatial.block_sizes)
+    require(counts == wanted, spatial, f"has {counts} models for its block sizes, not {wanted}")
+    for model in (*(model for models in spatial.classes for model in models), spatial.regions):
+        states = _check_transitions(model.transitions, None)
+        shaped(model.emissions.log_peak, states)
+        shaped(model.emissions.whitening, states, BLOCK_FEATURES, BLOCK_FEATURES + 1)
+        bounded(model.emissions.whitening, -LARGEST_FEATURE, LARGEST_FEATURE)
+
+
+def _check_transitions(transitions: schema.Transitions, states: int | None) -> int:
+    (states,) = distributions(transitions.initial, states)
+    require(states <= MOST_STATES, transitions, "has too many states")
+    distributions(transitions.horizontal, states, states)
+    distributions(transitions.vertical, states, states)
+    return states
+
+
+def _check_voting(voting: schema.Voting, voters: int, classes: int) -> None:
+    counted(voting, voters, "voters")
+    counted(voting.combiner, voters, "calibrations")
+    for calibration in voting.combiner.calibrations:
+        shaped(calibration.offsets, classes)
+    distributions(voting.combiner.tables, voters, classes, classes)
+    _check_novelty(voting.novelty)
+
+
+def _check_keywords(keywords: schema.Keywords, settings: Settings, classes: int) -> None:
+    annotator, network, cues = keywords.annotator, keywords.annotator.network, keywords.cues
+    built_in = [cue for cue in cues if cue in BUILT_IN]
+    ordered = [*built_in, *(cue for cue in cues if cue in settings.external_cues)]
+    require(cues == tuple(dict.fromkeys(ordered)), keywords, "has unknown, repeated or misplaced cues")
+    counted(annotator, len(cues), "reductions")
+    for cue, reduction in zip(cues, annotator.reductions, strict=True):
+        check_reduction(reduction, cue)
+
+    (states,) = shaped(annotator.keywords, None)
+    bounded(annotator.keywords, 0, min(len(keywords.names), MOST_KEYWORDS) - 1)
+    require(len(np.unique(annotator.keywords)) == states, annotator.keywords, "lists a keyword twice")
+    distributions(annotator.shares, states)
+    require(classes, keywords, "belongs to no class")
+    distributions(annotator.class_shares, classes, states)
+    counted(annotator, classes, "chains")
+    for chain in annotator.chains:
+        _check_transitions(chain, states)
+
+    blank = [np.zeros((1, 1, each.basis.shape[1]), np.float32) for each in annotator.reductions]
+    _, units = shaped(network.hidden, in_context(blank, loaded(annotator.reductions), (1, 1)).size, None)
+    shaped(network.hidden_bias, units)
+    shaped(network.output, units, states)
+    shaped(network.output_bias, states)
+    for weights in (network.hidden, network.hidden_bias, network.output, network.output_bias):
+        bounded(weights, -LARGEST_FEATURE, LARGEST_FEATURE)

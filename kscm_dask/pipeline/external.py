@@ -1,0 +1,52 @@
+"""Adding the external cues to images. A network is slow, so images that are used twice get them ahead."""
+
+from collections.abc import Iterable, Iterator
+
+from kscm_dask.compute.arrays import Pixels
+from kscm_dask.compute.batching import batched
+from kscm_dask.divergence.space import WorkingImage
+from kscm_dask.features.external import BATCH, ExternalCues
+from kscm_dask.features.extractor import Grids
+from kscm_dask.images.framing import Framing
+from kscm_dask.pipeline.images import ImageRef
+from kscm_dask.runtime.runtime import Runtime
+
+
+def opened(images: Iterable[ImageRef], framing: Framing, external: ExternalCues) -> Iterator[WorkingImage]:
+    """Decode checked images and add their external cues, a few at a time."""
+    return with_external(((image, image.working(framing)) for image in images), external)
+
+
+def with_external(
+    decoded: Iterable[tuple[ImageRef, Pixels]], external: ExternalCues
+) -> Iterator[WorkingImage]:
+    """Add the external cues: from the workspace where they were computed ahead, and afresh otherwise."""
+    for group in batched(decoded, BATCH if external.names else 1):
+        fresh = iter(external([pixels for image, pixels in group if image.external is None]))
+        for image, pixels in group:
+            if image.external is None:
+                yield WorkingImage(pixels, next(fresh))
+            else:
+                stored, row = image.external
+                yield WorkingImage(pixels, stored.read()[row] if external.names else {})
+
+
+def _describe(batch: list[ImageRef], framing: Framing, external: ExternalCues) -> tuple[Grids, ...]:
+    return tuple(image.external for image in opened(batch, framing, external))
+
+
+def describe_ahead(
+    runtime: Runtime, images: list[ImageRef], framing: Framing, external: ExternalCues, first: int
+) -> list[ImageRef]:
+    """Store the external cues of the `first` images, and return all images with references to them."""
+    wanted = [row for row, image in enumerate(images[:first]) if image.external is None]
+    if not external.names or not wanted:
+        return images
+    groups = list(batched(wanted, 2 * BATCH))
+    jobs = [[images[row] for row in group] for group in groups]
+    results = runtime.records("describe-images", tuple[Grids, ...], _describe, jobs, framing, external)
+    images = list(images)
+    for group, stored in zip(groups, results, strict=True):
+        for place, row in enumerate(group):
+            images[row] = images[row].but(external=(stored, place))
+    return images

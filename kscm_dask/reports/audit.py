@@ -1,0 +1,100 @@
+"""The result of an audit."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from kscm_dask.learn.splits import sharing
+from kscm_dask.pipeline.audit import Doubt, Findings, Oddity
+from kscm_dask.reports.result import Result
+
+SUSPECT = 0.9  # another class is at least nine times as likely as the given one
+
+
+@dataclass(frozen=True, repr=False)
+class Audit(Result):
+    """What `audit` found. In a notebook it shows as a page, with the pictures.
+
+    Examples
+    --------
+    >>> from kscm_dask import audit
+    >>> result = audit("demo/test")
+    >>> result.to_dict()["duplicates"]
+    []
+    >>> result.save_html("audit.html")
+    """
+
+    found: Findings
+    n_jobs: int | None = None
+
+    def __repr__(self) -> str:
+        counts = (f"{len(each)} {kind}" for kind, each in self.to_dict().items() if kind in _KINDS)
+        return f"<Audit of {len(self.found.data)} images: {', '.join(counts)}>"
+
+    def duplicates(self) -> list[list[int]]:
+        """List the rows of each set of copies."""
+        return sharing(self.found.copy_sets.tolist())
+
+    def is_exact(self, rows: Sequence[int]) -> bool:
+        """Tell whether some rows have the very same pixels."""
+        return len({self.found.data.images[row].pixel_hash for row in rows}) == 1
+
+    def conflicts(self) -> list[list[int]]:
+        """List the sets of copies that have several labels."""
+        images = self.found.data.images
+        return [rows for rows in self.duplicates() if len({images[row].source.label for row in rows}) > 1]
+
+    def leaks(self) -> list[tuple[str, list[int]]]:
+        """List what several splits share, and the rows that share it."""
+        groups = [image.source.group for image in self.found.data.images]
+        shared = [("a picture", rows) for rows in self.duplicates()]
+        shared += [(f"the group {groups[rows[0]]}", rows) for rows in sharing(groups)]
+        return [(what, rows) for what, rows in shared if len({self.found.split_of[row] for row in rows}) > 1]
+
+    def suspects(self) -> list[Doubt]:
+        """List the images whose label is probably wrong."""
+        return [doubt for doubt in self.found.doubts if doubt.suspicion >= SUSPECT]
+
+    def outliers(self) -> list[Oddity]:
+        """List the images that are unlike the rest."""
+        return [oddity for oddity in self.found.oddities if oddity.reason]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Give the values that `kscm audit --json` prints."""
+        found = self.found
+
+        def image(row: int) -> dict[str, Any]:
+            source = found.data.images[row].source
+            return {"path": source.name, "label": source.label, "split": found.split_of[row]}
+
+        def listed(rows: list[int]) -> dict[str, Any]:
+            return {"images": [image(row) for row in rows]}
+
+        def doubted(doubt: Doubt) -> dict[str, Any]:
+            return image(doubt.row) | {"suggested": doubt.suggested, "suspicion": round(doubt.suspicion, 6)}
+
+        return {
+            "images": len(found.data),
+            "splits": list(dict.fromkeys(found.split_of)),
+            "grouping": found.data.catalogue().grouping(found.copy_sets),
+            "unreadable": [{"path": each.path, "error": each.reason} for each in found.unreadable],
+            "duplicates": [{"exact": self.is_exact(rows)} | listed(rows) for rows in self.duplicates()],
+            "conflicts": [listed(rows) for rows in self.conflicts()],
+            "leaks": [{"shares": what} | listed(rows) for what, rows in self.leaks()],
+            "suspect_labels": [doubted(doubt) for doubt in self.suspects()],
+            "outliers": [
+                image(each.row) | {"reason": each.reason, "isolation": round(each.isolation, 2)}
+                for each in self.outliers()
+            ],
+            "notes": found.notes,
+            "label_ranking": [doubted(doubt) for doubt in found.doubts],
+        }
+
+    def to_html(self) -> str:
+        """Make the page that `kscm audit --report` writes."""
+        from kscm_dask.reports.audit_page import audit_page
+
+        return audit_page(self)
+
+
+_KINDS = ("unreadable", "duplicates", "conflicts", "leaks", "suspect_labels", "outliers")

@@ -1,0 +1,152 @@
+"""The result of an evaluation."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from kscm_dask.compute.arrays import Floats, Ints
+from kscm_dask.diagnostics import metrics
+from kscm_dask.errors import KSCMError
+from kscm_dask.model.catalogue import Catalogue
+from kscm_dask.model.model import Model
+from kscm_dask.pipeline.dataset import Dataset
+from kscm_dask.pipeline.testing import Outcome, Tested
+from kscm_dask.reports.insight import Contributions, contributions
+from kscm_dask.reports.result import Result
+from kscm_dask.runtime.runtime import Runtime
+
+
+@dataclass(frozen=True, repr=False)
+class Evaluation(Result):
+    """What `evaluate` measured. In a notebook it shows as a page, with the mistakes' pictures.
+
+    Predictions of all splits are pooled, so a fold that lacks a class does no harm.
+
+    Attributes
+    ----------
+    protocol : str
+        How the images were split.
+    balanced_accuracy : float
+        The mean recall of the classes.
+    accuracy : float
+        The share of predictions that are right.
+
+    Examples
+    --------
+    >>> from kscm_dask import evaluate
+    >>> result = evaluate("demo/test", model="demo/model.kscm")
+    >>> result.to_dict()["per_class"]["city"]["predictions"]
+    12
+    >>> result.save_html("evaluation.html")
+    """
+
+    protocol: str
+    model: Model  # that of the last split
+    splits: list[Tested]
+    grouped: Catalogue  # the images that were split, or else the training images
+    n_jobs: int | None = None
+
+    def __repr__(self) -> str:
+        return f"<Evaluation: balanced accuracy {self.balanced_accuracy:.1%}; {self.protocol}>"
+
+    @cached_property
+    def outcomes(self) -> list[Outcome]:
+        """Every prediction, split by split."""
+        return [outcome for split in self.splits for outcome in split.outcomes]
+
+    @cached_property
+    def classes(self) -> list[str]:
+        """The model's classes and the test images', matched by name."""
+        return sorted(
+            {*self.model.classes, *(name for each in self.outcomes for name in (each.truth, each.predicted))}
+        )
+
+    @cached_property
+    def arrays(self) -> tuple[Ints, Ints, Floats]:
+        """The true and the predicted indices of `classes`, and the probabilities of the predictions."""
+        index = {name: label for label, name in enumerate(self.classes)}
+        truth = np.array([index[each.truth] for each in self.outcomes])
+        predicted = np.array([index[each.predicted] for each in self.outcomes])
+        return truth, predicted, np.array([each.probability for each in self.outcomes])
+
+    @property
+    def balanced_accuracy(self) -> float:
+        """The mean recall of the classes."""
+        return metrics.balanced_accuracy(self.arrays[0], self.arrays[0] == self.arrays[1])
+
+    @property
+    def accuracy(self) -> float:
+        """The share of predictions that are right."""
+        return float(np.mean(self.arrays[0] == self.arrays[1]))
+
+    @cached_property
+    def contributions(self) -> Contributions | None:
+        """What each term of the divergence is worth, cross-validated on the last split's training images."""
+        return contributions(Runtime(n_jobs=self.n_jobs), self.model)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Give the values that `kscm evaluate --json` prints."""
+        classes, (truth, predicted, confidence) = self.classes, self.arrays
+        right, confusion = truth == predicted, metrics.confusion_matrix(truth, predicted, len(classes))
+        groups = Dataset.joined([split.data for split in self.splits]).catalogue().split_groups()
+        tested = {name: int(row.sum()) for name, row in zip(classes, confusion, strict=True) if row.any()}
+        ends = np.cumsum([len(split.outcomes) for split in self.splits])[:-1]
+        return {
+            "protocol": self.protocol,
+            "grouping": self.grouped.grouping(),
+            "balanced_accuracy": self.balanced_accuracy,
+            "balanced_accuracy_interval": metrics.balanced_interval(truth, right, groups),
+            "accuracy": self.accuracy,
+            "calibration_error": metrics.calibration_error(confidence, right),
+            "predictions": len(truth),
+            "splits": list(map(metrics.balanced_accuracy, np.split(truth, ends), np.split(right, ends))),
+            "classes": classes,
+            "per_class": {
+                name: {"predictions": tested[name], "recall": float(confusion[i, i] / tested[name])}
+                for i, name in enumerate(classes)
+                if name in tested
+            },
+            "confusion": confusion.tolist(),
+            "classes_not_in_model": [name for name in tested if name not in self.model.classes],
+            "classes_not_tested": [name for name in classes if name not in tested],
+            **self._leaks(),
+            **self._voters(),
+            **self._pixels(),
+        }
+
+    def to_html(self) -> str:
+        """Make the page that `kscm evaluate --report` writes."""
+        from kscm_dask.reports.evaluation_page import evaluation_page
+
+        return evaluation_page(self)
+
+    def _leaks(self) -> dict[str, Any]:
+        leaks = [{"path": each.image.source.name, "shares": each.leak} for each in self.outcomes if each.leak]
+        if not leaks:
+            return {"leaks": leaks}
+        clean = np.array([each.leak is None for each in self.outcomes])
+        truth, right = self.arrays[0][clean], (self.arrays[0] == self.arrays[1])[clean]
+        without = {
+            "predictions": len(truth),
+            "balanced_accuracy": metrics.balanced_accuracy(truth, right) if len(truth) else None,
+            "accuracy": float(right.mean()) if len(truth) else None,
+        }
+        return {"leaks": leaks, "without_leaks": without}
+
+    def _voters(self) -> dict[str, Any]:
+        if not (voters := self.model.classifier.voters()):
+            return {}
+        right = np.array([[vote == each.truth for vote in each.votes] for each in self.outcomes])
+        alone = (metrics.balanced_accuracy(self.arrays[0], column) for column in right.T)
+        return {"voters": dict(zip(voters, alone, strict=True))}
+
+    def _pixels(self) -> dict[str, Any]:
+        if not (counts := [split.pixels for split in self.splits if split.pixels is not None]):
+            return {}
+        (right, labelled), keywords = np.sum(counts, axis=0), self.splits[0].data.keywords
+        if not labelled.any():
+            raise KSCMError("no test image has a mask with a labelled pixel")
+        recalls = {name: float(right[i] / labelled[i]) for i, name in enumerate(keywords) if labelled[i]}
+        return {"pixel_accuracy": float(right.sum() / labelled.sum()), "per_keyword": recalls}

@@ -1,0 +1,78 @@
+"""Small pictures for the pages, read from the images' own files."""
+
+import posixpath
+from dataclasses import dataclass, replace
+
+import cv2
+
+from kscm_dask.compute.arrays import Pixels
+from kscm_dask.images.framing import Framing, open_frame
+from kscm_dask.images.resize import resize
+from kscm_dask.model.model import Model
+from kscm_dask.pipeline.images import ImageRef
+from kscm_dask.reports.pages import data_url
+from kscm_dask.runtime.runtime import Runtime
+from kscm_storage.sources import Source
+
+SIDE = 128
+
+
+@dataclass
+class Card:
+    """A picture with its caption."""
+
+    image: ImageRef
+    title: str
+    detail: str = ""
+    alarming: bool = False
+    picture: str = ""  # a data URL; empty if the file is gone or cannot be read
+
+    @property
+    def name(self) -> str:
+        return self.image.source.name
+
+    @property
+    def short_name(self) -> str:
+        return posixpath.basename(self.name)
+
+
+def jpeg_url(pixels: Pixels, quality: int = 72) -> str:
+    """Embed pixels in a page."""
+    ordered = pixels if pixels.ndim == 2 else pixels[..., ::-1]
+    options = [cv2.IMWRITE_JPEG_QUALITY, quality, cv2.IMWRITE_JPEG_OPTIMIZE, 1]
+    return data_url("jpeg", cv2.imencode(".jpg", ordered, options)[1].tobytes())
+
+
+class Album:
+    """Collects a page's cards, so that their files are read together and each only once."""
+
+    def __init__(self, framing: Framing) -> None:
+        self.framing = replace(framing, cap=SIDE)
+        self.cards: list[Card] = []
+
+    def card(self, image: ImageRef, title: str, detail: str = "", alarming: bool = False) -> Card:
+        self.cards.append(Card(image, title, detail, alarming))
+        return self.cards[-1]
+
+    def stored(self, model: Model, row: int, detail: str = "") -> Card:
+        """Make the card of an image of the model's catalogue."""
+        source = Source(model.catalogue.urls[row], model.catalogue.names[row], "")
+        return self.card(ImageRef(source), model.label_of(row) or "", detail)
+
+    def read_pictures(self, n_jobs: int | None) -> None:
+        """Give each card its picture."""
+        keys = [card.image.source.url or id(card.image.content) for card in self.cards]
+        images = {key: card.image for key, card in zip(keys, self.cards, strict=True)}
+        pictures = dict(
+            zip(images, Runtime(n_jobs=n_jobs).map_on_driver(self._thumbnail, images.values()), strict=True)
+        )
+        for key, card in zip(keys, self.cards, strict=True):
+            card.picture = pictures[key]
+
+    def _thumbnail(self, image: ImageRef) -> str:
+        try:
+            pixels = open_frame(image.data(), self.framing).pixels
+        except Exception:  # a model outlives its images, and no store's error is worth the page
+            return ""
+        scale = min(1, SIDE / max(pixels.shape[:2]))
+        return jpeg_url(resize(pixels, *(max(1, round(scale * side)) for side in pixels.shape[:2])))

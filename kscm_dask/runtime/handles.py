@@ -1,0 +1,43 @@
+"""Handles to values that are too large to travel in a task graph."""
+
+from typing import Any, Generic, Protocol, TypeVar
+from weakref import WeakValueDictionary
+
+from kscm_storage.records import fingerprint
+
+T = TypeVar("T")
+T_co = TypeVar("T_co", covariant=True)
+
+_alive: WeakValueDictionary[int, "InMemory[Any]"] = WeakValueDictionary()
+
+
+class Handle(Protocol[T_co]):
+    """A value in the workspace or in memory, and the hash of its content."""
+
+    @property
+    def key(self) -> str: ...
+
+    def read(self) -> T_co: ...
+
+
+class InMemory(Generic[T]):
+    """A handle for workers that are threads of this process. While it lives, it pickles as a reference."""
+
+    def __init__(self, value: T) -> None:
+        self.value, self._key = value, ""
+        _alive[id(self)] = self
+
+    @property
+    def key(self) -> str:
+        self._key = self._key or fingerprint(self.value)
+        return self._key
+
+    def read(self) -> T:
+        return self.value
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return _find, (id(self),)
+
+
+def _find(identity: int) -> InMemory[Any]:
+    return _alive[identity]

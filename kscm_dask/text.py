@@ -1,0 +1,22 @@
+"""Users' text stays text: it is never read as a terminal command, or as a spreadsheet's formula."""
+
+import re
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
+
+
+def plain(text: object) -> str:
+    """Replace control characters."""
+    return _CONTROL.sub("\N{REPLACEMENT CHARACTER}", str(text))
+
+
+def csv_text(text: str) -> str:
+    """Put an apostrophe before a cell that a spreadsheet would run. Our CSV reader drops it."""
+    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
+
+
+def csv_path(path: str) -> str:
+    """Put ./ before a path that a spreadsheet would run."""
+    return f"./{path}" if _FORMULA.match(path) else path
