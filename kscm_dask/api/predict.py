@@ -12,6 +12,7 @@ from kscm_dask.api.inputs import Places, labelled
 from kscm_dask.api.models import LoadedModel, Place, open_model, with_shared_labels
 from kscm_dask.api.request import Request
 from kscm_dask.compute.arrays import Bools, Floats
+from kscm_dask.diagnostics.drift import Drift
 from kscm_dask.errors import KSCMError, SettingsError
 from kscm_dask.pipeline.apply import LOCATING, Applied, Prediction, apply, predicting
 from kscm_dask.pipeline.images import Unreadable
@@ -42,8 +43,13 @@ class Row(NamedTuple):
 def _predictions(loaded: LoadedModel, X: Any, request: Request) -> Iterator[Applied[Prediction]]:
     if not loaded.model.classes:
         raise KSCMError("a kernel store has no classes to predict; train a model")
+    drift = Drift(loaded.model.class_counts())
     with applying(X, request) as (runtime, images):
-        yield from apply(runtime, loaded.model, loaded.external, images, predicting(loaded.model))
+        for each in apply(runtime, loaded.model, loaded.external, images, predicting(loaded.model)):
+            if isinstance(each.result, Prediction):
+                drift.add(int(each.result.probabilities.argmax()), each.result.novelty)
+            yield each
+    drift.warn()
 
 
 def predict(model: Place | LoadedModel, X: Any, **options: Any) -> list[Prediction]:

@@ -1,5 +1,6 @@
 """Testing a model on labelled images: its predictions, and with masks, its pixels."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from kscm_dask.compute.arrays import Ints
 from kscm_dask.compute.batching import batched
+from kscm_dask.diagnostics.drift import Drift
 from kscm_dask.errors import KSCMError
 from kscm_dask.features.external import ExternalCues
 from kscm_dask.images.masks import UNLABELLED
@@ -84,6 +86,14 @@ def test_model(
         for each, leak in zip(readable, model.catalogue.shared_with(tested.catalogue()), strict=True)
     ]
     return Tested(tested, outcomes, pixels if data.masks else None)
+
+
+def measure_drift(model: Model, outcomes: Iterable[Outcome]) -> Drift:
+    """Sum up how unlike the model's training images some test images are."""
+    drift, label_of = Drift(model.class_counts()), {name: label for label, name in enumerate(model.classes)}
+    for each in outcomes:
+        drift.add(label_of[each.predicted], each.novelty)
+    return drift
 
 
 def _count_pixels(

@@ -1,0 +1,65 @@
+"""Testing whether a batch as a whole is unlike the training images, in constant memory.
+
+The novelty of familiar images is about uniform, so its mean is about 0.5. A batch has drifted if its mean
+is higher than chance and its mix of classes can explain.
+"""
+
+import logging
+import math
+from typing import Any
+
+import numpy as np
+
+from kscm_dask.compute.arrays import Ints
+
+log = logging.getLogger("kscm")
+
+FAMILIAR_MEAN = 0.5
+IMAGE_VARIANCE = 1 / 12  # that of a uniform value
+CLASS_DEVIATION = 0.17  # of the classes' mean novelties: familiar images of a hard class are more novel
+MARGIN = 0.04  # a smaller rise is not worth a warning, however large the batch
+STANDARD_ERRORS = 2.33  # one batch in a hundred would pass that, were there no margin
+
+
+class Drift:
+    """Sums up the novelty of a batch of predictions.
+
+    Parameters
+    ----------
+    class_counts : ndarray of shape (classes,)
+        The number of training images of each class.
+    """
+
+    def __init__(self, class_counts: Ints) -> None:
+        self._trained = class_counts
+        self._predicted = np.zeros_like(class_counts)
+        self._total = 0.0
+
+    def add(self, label: int, novelty: float | None) -> None:
+        """Count an image that was put in the class `label`. A model of one class has no novelty to count."""
+        if novelty is not None:
+            self._predicted[label] += 1
+            self._total += novelty
+
+    def to_dict(self) -> dict[str, Any] | None:
+        """Give the mean novelty, the limit for a familiar batch, and the verdict; None without images."""
+        if not (images := int(self._predicted.sum())):
+            return None
+        trained = int(self._trained.sum())  # novelty is a rank among these, so they add to its error
+        other_mix = np.sum((self._predicted / images - self._trained / trained) ** 2)
+        variance = IMAGE_VARIANCE * (1 / images + 1 / trained) + CLASS_DEVIATION**2 * other_mix
+        limit = min(FAMILIAR_MEAN + MARGIN + STANDARD_ERRORS * math.sqrt(variance), 1.0)
+        mean = self._total / images
+        return {"mean_novelty": mean, "limit": limit, "detected": mean > limit}
+
+    def warn(self) -> None:
+        """Log a warning if the batch has drifted."""
+        if (found := self.to_dict()) and found["detected"]:
+            log.warning(
+                "these %d images as a whole are unlike the training images: their mean novelty is %.2f, "
+                "where familiar images have about %.1f. Expect more errors than the probabilities suggest; "
+                "training on some images like them would help",
+                self._predicted.sum(),
+                found["mean_novelty"],
+                FAMILIAR_MEAN,
+            )
