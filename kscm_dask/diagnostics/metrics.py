@@ -54,3 +54,13 @@ def reliability(confidence: Floats, right: Bools, bins: int = 15) -> tuple[Float
 def calibration_error(confidence: Floats, right: Bools) -> float:
     said, found, counts = reliability(confidence, right)
     return float(np.abs(said - found) @ counts / counts.sum())
+
+
+def intersection_over_union(confusion: Ints | Floats) -> Floats:
+    """Compute each row's IoU from counts of [truth, answer]. It is NaN for one that is in neither.
+
+    There may be more columns than rows, for answers that are never the truth.
+    """
+    both = confusion.diagonal()
+    either = confusion.sum(axis=1) + confusion.sum(axis=0)[: len(both)] - both
+    return np.asarray(both / np.where(either > 0, either, np.nan))

@@ -32,6 +32,11 @@ def resize(pixels: Pixels, height: int, width: int) -> Pixels:
     return cast(Pixels, cv2.resize(pixels, (width, height), interpolation=interpolation))
 
 
+def resize_mask(mask: Pixels, size: tuple[int, int]) -> Pixels:
+    """Scale an array of indices to a (height, width), without mixing them."""
+    return cast(Pixels, cv2.resize(mask, size[::-1], interpolation=cv2.INTER_NEAREST_EXACT))
+
+
 def to_working_size(pixels: Pixels, side: int = 256) -> Pixels:
     """Scale an image to about side² pixels."""
     return resize(pixels, *working_shape(pixels.shape[0], pixels.shape[1], side))

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from kscm_dask.compute.arrays import Ints
+from kscm_dask.compute.arrays import Ints, Pixels
 from kscm_dask.compute.batching import batched
 from kscm_dask.diagnostics.drift import Drift
 from kscm_dask.errors import KSCMError
 from kscm_dask.features.external import ExternalCues
 from kscm_dask.images.masks import UNLABELLED
+from kscm_dask.images.resize import resize_mask
 from kscm_dask.model.model import Model
 from kscm_dask.pipeline.annotate import BlockLabels, annotating
 from kscm_dask.pipeline.apply import Applied, Work, apply, predicting
@@ -22,6 +23,8 @@ from kscm_dask.pipeline.masks import MaskRef
 from kscm_dask.runtime.runtime import Runtime
 
 HELD = 256  # images whose blocks wait to be compared with their masks
+EXAMPLES = 8  # test images that are kept to be shown
+EXAMPLE_SIDE = 400
 
 
 @dataclass(frozen=True)
@@ -41,12 +44,24 @@ class Outcome:
 
 
 @dataclass(frozen=True)
+class Example:
+    """A test image's mask and the model's answer, at a size for viewing."""
+
+    image: ImageRef
+    accuracy: float
+    truth: Pixels
+    answer: Pixels
+
+
+@dataclass(frozen=True)
 class Tested:
     """The results of one split."""
 
     data: Dataset  # its readable images, with their hashes
     outcomes: list[Outcome]
-    pixels: Ints | None = None  # with masks: (2, keywords), those that are right and all labelled ones
+    # With masks, counts of [truth, answer]. A last column is for the model's keywords that the masks lack.
+    pixels: Ints | None = None
+    examples: tuple[Example, ...] = ()
 
 
 def test_model(
@@ -54,14 +69,15 @@ def test_model(
 ) -> Tested:
     """Predict every image, and find what each shares with the training images."""
     work: Work[Any] = (annotating if data.masks else predicting)(model, hashes=True)
-    pixels = np.zeros((2, len(data.keywords)), np.int64)
+    pixels = np.zeros((len(data.keywords), len(data.keywords) + 1), np.int64)
+    examples: list[Example] = []
     masks, unreadable, readable = iter(data.masks), [], list[Any]()
     for group in batched(apply(runtime, model, external, data.images, work), HELD):
         if data.masks:
             pairs = [(each, next(masks)) for each in group]
-            pixels += sum(
-                runtime.map_on_driver(lambda pair: _count_pixels(model, data.keywords, *pair), pairs)
-            )
+            compared = runtime.map_on_driver(lambda pair: _compare(model, data.keywords, *pair), pairs)
+            pixels += sum(each[0] for each in compared if each)
+            examples += spread([each[1] for each in compared if each])
         for each in group:
             if isinstance(each.result, Unreadable):
                 unreadable.append(each.result)
@@ -85,7 +101,7 @@ def test_model(
         )
         for each, leak in zip(readable, model.catalogue.shared_with(tested.catalogue()), strict=True)
     ]
-    return Tested(tested, outcomes, pixels if data.masks else None)
+    return Tested(tested, outcomes, pixels if data.masks else None, tuple(spread(examples)))
 
 
 def measure_drift(model: Model, outcomes: Iterable[Outcome]) -> Drift:
@@ -96,19 +112,33 @@ def measure_drift(model: Model, outcomes: Iterable[Outcome]) -> Drift:
     return drift
 
 
-def _count_pixels(
+def spread(examples: list[Example]) -> list[Example]:
+    """Pick a few examples, evenly from the worst to the best."""
+    ranked = sorted(examples, key=lambda each: (each.accuracy, each.image.source.name))
+    return [ranked[round(at)] for at in np.linspace(0, len(ranked) - 1, min(EXAMPLES, len(ranked)))]
+
+
+def _compare(
     model: Model, keywords: tuple[str, ...], found: Applied[BlockLabels], mask: MaskRef | None
-) -> Ints:
-    """Count the labelled pixels that are right, and all labelled ones, by keyword."""
+) -> tuple[Ints, Example] | None:
+    """Count an image's labelled pixels by [truth, answer], or return None if it has none."""
     if mask is None or isinstance(found.result, Unreadable):
-        return np.zeros((2, len(keywords)), np.int64)
+        return None
     assert model.keywords is not None
-    # Keywords are matched by name, in case the test masks number them in another way.
-    renumbered = np.array(
-        [keywords.index(name) if name in keywords else UNLABELLED for name in model.keywords.names]
-    )
-    first = np.array([keywords.index(name) for name in keywords])
-    truth = mask.read(size := found.image.size(model.framing))
-    labelled = truth != UNLABELLED
-    said, wanted = renumbered[found.result.mask(size)[labelled]], first[truth[labelled]]
-    return np.array([np.bincount(each, minlength=len(keywords)) for each in (wanted[said == wanted], wanted)])
+    size, count = found.image.size(model.framing), len(keywords)
+    truth = _renumbered(mask.read(size), keywords, keywords)
+    answer = _renumbered(found.result.mask(size), model.keywords.names, keywords)
+    pairs = np.bincount((truth.astype(np.uint16) << 8 | answer).ravel(), minlength=256 * 256)
+    counts = pairs.reshape(256, 256)[:count, : count + 1].copy()
+    if not counts.any():
+        return None
+    height, width = (max(1, round(side * EXAMPLE_SIDE / max(size))) for side in size)
+    small = (resize_mask(each, (height, width)) for each in (truth, answer))
+    return counts, Example(found.image, float(counts.trace() / counts.sum()), *small)
+
+
+def _renumbered(mask: Pixels, names: tuple[str, ...], keywords: tuple[str, ...]) -> Pixels:
+    """Match a mask's names with the keywords, which may number them in another way or lack some."""
+    table = np.full(256, UNLABELLED, np.uint8)
+    table[: len(names)] = [keywords.index(name) if name in keywords else len(keywords) for name in names]
+    return table[mask]

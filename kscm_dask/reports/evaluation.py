@@ -8,12 +8,12 @@ import numpy as np
 
 from kscm_dask.compute.arrays import Floats, Ints
 from kscm_dask.diagnostics import metrics
-from kscm_dask.errors import KSCMError
 from kscm_dask.model.catalogue import Catalogue
 from kscm_dask.model.model import Model
 from kscm_dask.pipeline.dataset import Dataset
 from kscm_dask.pipeline.testing import Outcome, Tested, measure_drift
 from kscm_dask.reports.insight import Contributions, contributions
+from kscm_dask.reports.keyword_scores import keyword_scores
 from kscm_dask.reports.result import Result
 from kscm_dask.runtime.runtime import Runtime
 
@@ -49,6 +49,8 @@ class Evaluation(Result):
     n_jobs: int | None = None
 
     def __repr__(self) -> str:
+        if scores := keyword_scores(self.splits):
+            return f"<Evaluation: mean IoU {scores['mean_iou']:.1%}; {self.protocol}>"
         return f"<Evaluation: balanced accuracy {self.balanced_accuracy:.1%}; {self.protocol}>"
 
     @cached_property
@@ -114,7 +116,7 @@ class Evaluation(Result):
             "drift": measure_drift(self.model, self.splits[-1].outcomes).to_dict(),
             **self._leaks(),
             **self._voters(),
-            **self._pixels(),
+            **keyword_scores(self.splits),
         }
 
     def to_html(self) -> str:
@@ -142,12 +144,3 @@ class Evaluation(Result):
         right = np.array([[vote == each.truth for vote in each.votes] for each in self.outcomes])
         alone = (metrics.balanced_accuracy(self.arrays[0], column) for column in right.T)
         return {"voters": dict(zip(voters, alone, strict=True))}
-
-    def _pixels(self) -> dict[str, Any]:
-        if not (counts := [split.pixels for split in self.splits if split.pixels is not None]):
-            return {}
-        (right, labelled), keywords = np.sum(counts, axis=0), self.splits[0].data.keywords
-        if not labelled.any():
-            raise KSCMError("no test image has a mask with a labelled pixel")
-        recalls = {name: float(right[i] / labelled[i]) for i, name in enumerate(keywords) if labelled[i]}
-        return {"pixel_accuracy": float(right.sum() / labelled.sum()), "per_keyword": recalls}

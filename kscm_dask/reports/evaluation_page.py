@@ -11,6 +11,7 @@ from kscm_dask.model.model import Model
 from kscm_dask.pipeline.testing import Outcome
 from kscm_dask.reports.evaluation import Evaluation
 from kscm_dask.reports.insight import support_images
+from kscm_dask.reports.keyword_scores import comparisons
 from kscm_dask.reports.pages import render
 from kscm_dask.reports.plots import calibration_plot
 from kscm_dask.reports.thumbnails import Album, Card
@@ -52,6 +53,7 @@ def evaluation_page(evaluation: Evaluation) -> str:
         "calibration": calibration_plot(confidence, truth == predicted),
         "contributions": evaluation.contributions,
         "supports": _supports(album, model),
+        "comparisons": comparisons(evaluation.splits, model.framing),
         "about": model.describe(),
     }
     album.read_pictures(evaluation.n_jobs)

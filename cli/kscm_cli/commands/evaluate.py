@@ -78,7 +78,26 @@ def warn_of_mismatch(summary: dict[str, Any]) -> None:
             note(f"  {leak['path']} shares {leak['shares']}")
 
 
+def say_keywords(summary: dict[str, Any]) -> None:
+    say(f"Mean IoU           {summary['mean_iou']:.1%}; {summary['protocol']}")
+    say(f"Pixel accuracy     {summary['pixel_accuracy']:.1%}\n")
+    recalls = {name: f"{recall:.1%}" for name, recall in summary["per_keyword"].items()}
+    areas = {name: f"{ratio:.2f}" for name, ratio in summary["area_ratio"].items()}
+    say_table(
+        ("keyword", "IoU", "recall", "area over the true one"),
+        (
+            (name, f"{iou:.1%}", recalls.get(name, ""), areas.get(name, ""))
+            for name, iou in summary["iou"].items()
+        ),
+    )
+
+
 def say_summary(summary: dict[str, Any]) -> None:
+    if "mean_iou" in summary:
+        say_keywords(summary)
+        if len(summary["classes"]) == 1:  # which is always right
+            return
+        say()
     classes, rows = summary["classes"], []
     for name, about in summary["per_class"].items():
         counts = summary["confusion"][classes.index(name)]
@@ -100,5 +119,3 @@ def say_summary(summary: dict[str, Any]) -> None:
     say(f"Calibration error  {summary['calibration_error']:.3f}")
     if len(voters := summary.get("voters", {})) > 1:
         say("Each voter alone   " + ", ".join(f"{name} {alone:.1%}" for name, alone in voters.items()))
-    if "pixel_accuracy" in summary:
-        say(f"Pixel accuracy     {summary['pixel_accuracy']:.1%}")
