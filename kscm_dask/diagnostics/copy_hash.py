@@ -7,8 +7,6 @@ among many look-alikes, such as the shots of a fixed camera. Cropped copies are 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import minimum_spanning_tree
 
 from kscm_dask.compute.arrays import Ints, Pixels
 from kscm_dask.diagnostics.fingerprint import FINGERPRINT, Fingerprints, fingerprint
@@ -85,6 +83,9 @@ def find_copies(hashes: Hashes) -> Ints:
     repeats = np.flatnonzero((originals >= 0) & (originals != np.arange(len(hashes))))
     pairs = np.vstack([rows[near[sure]], np.column_stack([originals[repeats], repeats])])
     weights = 1 + np.concatenate([distances[sure], np.zeros(len(repeats))])  # 0 would mean no edge
+    from scipy.sparse import coo_array  # predicting never gets here, and need not wait for these
+    from scipy.sparse.csgraph import minimum_spanning_tree
+
     forest = minimum_spanning_tree(coo_array((weights, pairs.T.astype(np.int32)), shape=(len(hashes),) * 2))
     return np.sort(np.column_stack(forest.nonzero()).astype(np.intp), axis=1)
 

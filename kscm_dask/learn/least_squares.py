@@ -4,18 +4,21 @@ All classes share one Cholesky factor, and so do the scores that each image woul
 left out. That makes cross-validation cost no more than a fit.
 """
 
+from collections import deque
 from collections.abc import Callable, Iterable
+from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
 import scipy.linalg
 
+from kscm_dask.compute import lapack
 from kscm_dask.compute.arrays import Bools, Floats, Ints
 from kscm_dask.learn.radial import make_definite
 
 Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 STRIP = 2048  # rows made float64 at a time
-AT_ONCE = 4  # strips, which bounds the memory of their products
+BLOCK = 384  # landmarks; 4096 of them make 66 pairs of blocks
 
 
 def _targets(labels: Ints, classes: int) -> Floats:
@@ -27,19 +30,19 @@ def _ridge(C: float) -> float:
 
 
 def _inverse_root(kernel: Floats, ridge: float, definite: bool = False) -> Floats:
-    """Lower triangular L with LᵀL = (K + 1 + ridge·I)⁻¹. The constant stands for the intercept."""
-    system = kernel + 1
+    """Find the lower triangular L with LᵀL = (K + 1 + ridge·I)⁻¹. The constant stands for the intercept."""
+    system = np.add(kernel, 1, dtype=np.float64, order="C")
     if definite:
         make_definite(system)
     system[np.diag_indices_from(system)] += ridge
-    root, failed = scipy.linalg.lapack.dpotrf(system.T, overwrite_a=True)
-    if failed:  # rounding among many near copies can outweigh the ridge
+    if not lapack.factorise(system):  # rounding among many near copies can outweigh the ridge
         return _inverse_root(kernel, 2 * ridge, definite=True)
-    return np.asarray(scipy.linalg.lapack.dtrtri(root, overwrite_c=True)[0].T)
+    lapack.invert_lower(system)
+    return system
 
 
 def fit_least_squares(kernel: Floats, labels: Ints, groups: Ints, C: float) -> tuple[Floats, Floats, Floats]:
-    """Coefficients (classes, images), intercepts, and each image's scores with its group left out."""
+    """Fit coefficients (classes, images) and intercepts. Also returns scores with each group left out."""
     targets = _targets(labels, int(labels.max()) + 1)
     root = _inverse_root(kernel, _ridge(C))
     alphas = root.T @ (root @ targets)
@@ -69,7 +72,7 @@ class LandmarkSVM:
         self.normal[np.diag_indices_from(self.normal)] += 1e-4  # landmarks may repeat
 
     def fit(self, without: Bools | None = None) -> tuple[Floats, Floats]:
-        """Coefficients (classes, landmarks) and intercepts."""
+        """Fit coefficients (classes, landmarks) and intercepts, `without` some images."""
         normal, moments, kept = self.normal, self.moments, np.ones(len(self.normal), bool)
         if without is not None:
             less_normal, less_moments = self._sums(np.flatnonzero(without))
@@ -81,23 +84,34 @@ class LandmarkSVM:
         return beta[1:].T.copy(), beta[0] - self.centre @ beta[1:]
 
     def held_out(self, out: Bools) -> Floats:
+        """Score some images by an SVM that was fitted to the others."""
         coefficients, intercepts = self.fit(without=out)
         return np.concatenate(
             [self.kernel[rows] @ coefficients.T + intercepts for rows in _strips(np.flatnonzero(out))]
         )
 
     def _sums(self, rows: Ints) -> tuple[Floats, Floats]:
-        def products(strip: Ints) -> tuple[Floats, Floats]:
-            design = np.ones((len(strip), 1 + len(self.centre)))
-            np.subtract(self.kernel[strip], self.centre, out=design[:, 1:])
-            return design.T @ design, design.T @ self.targets[strip]
-
+        """Compute XᵀX and XᵀY over some rows, where X is a constant beside the centred kernel."""
         size, strips = 1 + len(self.centre), _strips(rows)
         normal, moments = np.zeros((size, size)), np.zeros((size, self.targets.shape[1]))
-        for start in range(0, len(strips), AT_ONCE):
-            for square, cross in self.mapper(products, strips[start : start + AT_ONCE]):
-                normal += square
-                moments += cross
+        normal[0, 0], moments[0] = len(rows), self.targets[rows].sum(axis=0)
+        starts = range(0, len(self.centre), BLOCK)
+
+        def design(strip: Ints, start: int) -> Floats:
+            return np.asarray(self.kernel[strip, start : start + BLOCK] - self.centre[start : start + BLOCK])
+
+        def fill(pair: tuple[int, int]) -> None:  # each pair of blocks writes its own entries
+            down, across = (slice(1 + start, 1 + start + BLOCK) for start in pair)
+            for strip in strips:
+                left = design(strip, pair[0])
+                normal[down, across] += left.T @ (left if down == across else design(strip, pair[1]))
+                if down == across:
+                    normal[down, 0] += left.sum(axis=0)
+                    moments[down] += left.T @ self.targets[strip]
+            normal[across, down] = normal[down, across].T
+
+        deque(self.mapper(fill, combinations_with_replacement(starts, 2)), maxlen=0)
+        normal[0] = normal[:, 0]
         return normal, moments
 
 

@@ -1,5 +1,6 @@
 """The fitted classifier on top of the divergences: SVM, probabilities and novelty."""
 
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -7,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from kscm_dask.compute.arrays import Bools, Floats, Ints
+from kscm_dask.compute.batching import CORES
 from kscm_dask.learn import splits
 from kscm_dask.learn.calibration import Calibration
 from kscm_dask.learn.hinge import fit_svm
@@ -106,9 +108,13 @@ def fit_on_landmarks(
     width = kernel_width(divergences, problem.gamma)
     among = radial(divergences[landmarks], width)
     shift = make_definite(among) if problem.indefinite else 0.0
-    divergences *= np.float32(-1 / width)
-    kernel = np.exp(divergences, out=divergences)
-    linear = LandmarkSVM(kernel, landmarks, among, problem.labels, problem.C, mapper)
+
+    def to_kernel(strip: Floats) -> None:
+        strip *= np.float32(-1 / width)
+        np.exp(strip, out=strip)
+
+    deque(mapper(to_kernel, np.array_split(divergences, CORES)), maxlen=0)
+    linear = LandmarkSVM(divergences, landmarks, among, problem.labels, problem.C, mapper)
     return _finish(replace(problem, hinge=False), _Fit(width, shift, *linear.fit(), linear.held_out))
 
 

@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar, overload
 import numpy as np
 
 from kscm_dask.compute.arrays import Floats, Pixels, normalise
-from kscm_dask.compute.batching import batched, batches
+from kscm_dask.compute.batching import CORES, batched, batches
 from kscm_dask.diagnostics.copy_hash import copy_hash
 from kscm_dask.divergence.space import WorkingImage
 from kscm_dask.divergence.tile import Signatures
@@ -28,9 +28,9 @@ from kscm_storage.workspace import Workspace
 
 T = TypeVar("T")
 
-BATCH = 256  # enough rows for the product with the gallery to run at the rate of BLAS
+BATCH, LEAST_BATCH = 256, 32  # each batch passes over the whole gallery
 NETWORK_BATCH = 64
-WINDOW = 16  # batches in flight for each pair of cores
+WINDOW = CORES * BATCH  # images in flight, for each so many cores
 
 
 @dataclass(frozen=True)
@@ -161,13 +161,17 @@ def apply(
 
     def run(window: list[ImageRef]) -> list[Applied[T]]:
         check_workers(runtime, partial(witnesses, window))
-        jobs = batches(window, NETWORK_BATCH if external.names else BATCH) if len(window) > 8 else [window]
+        jobs = (
+            batches(window, NETWORK_BATCH if external.names else BATCH, LEAST_BATCH)
+            if len(window) > 8
+            else [window]
+        )
         done = runtime.map(
             work.stage, _run_once, jobs, work, _Shipped.of(runtime, model, external), runtime.kept
         )
         return [each for job, batch in zip(jobs, done, strict=True) for each in _unpacked(job, batch)]
 
-    for window in batched(images, BATCH * WINDOW * max(1, runtime.cores() // 2 if runtime.client else 1)):
+    for window in batched(images, WINDOW * max(1, runtime.cores() // CORES if runtime.client else 1)):
         yield from runtime.repair_and_retry(partial(run, window))
 
 

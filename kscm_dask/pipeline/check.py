@@ -55,7 +55,7 @@ def _check_batch(batch: list[ImageRef], framing: Framing, workspace: Workspace) 
 
 
 def _check_all(runtime: Runtime, images: Sequence[ImageRef], framing: Framing) -> list[_Checked]:
-    results = runtime.map("check-images", _check_batch, batches(images), framing, runtime.workspace)
+    results = runtime.map("check-images", _check_batch, batches(images, least=4), framing, runtime.workspace)
     return [each for batch in results for each in batch]
 
 

@@ -55,7 +55,7 @@ def find_copy_sets(runtime: Runtime, data: Dataset, framing: Framing) -> Ints:
         "miniature": Column("float16", blank.shape),
         "sketch": Column("float32", copies.sketch(blank).shape),
     }
-    jobs = batches([data.images[row] for row in distinct], BATCH)
+    jobs = batches([data.images[row] for row in distinct], BATCH, least=BATCH // 2)
     stored = runtime.rows("shrink-images", columns, _shrink, jobs, framing)
     found = [
         pair for batch in runtime.map("match-copies", _copies_of, range(len(jobs)), stored) for pair in batch

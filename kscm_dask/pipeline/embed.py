@@ -21,6 +21,7 @@ from kscm_storage.row_store import Column, RowStore
 
 UNMIRRORED = "unmirrored_"  # starts the names of the columns that hold the vectors without mirror images
 NETWORK_BATCH = 32
+LEAST_BATCH = 8  # a task writes up to five files
 
 
 class VectorStore:
@@ -83,7 +84,7 @@ def embed(
     rows = list(also_unmirrored)
     optional = _columns(space, UNMIRRORED) if rows else {}
     columns = _columns(space) | optional | {"typicality": Column("float64", (MEASURES,))}
-    jobs = batches(images, NETWORK_BATCH if external.names else LARGEST_BATCH)
+    jobs = batches(images, NETWORK_BATCH if external.names else LARGEST_BATCH, LEAST_BATCH)
     shared = framing, space.unfitted(), external
     stored = runtime.rows(
         "adapt-images", columns, _embed, jobs, *shared, optional=dict.fromkeys(optional, rows)
@@ -104,6 +105,12 @@ def embed_degraded(
         space, encoder=replace(space.encoder, references=space.encoder.references[:1], summaries=())
     )
     stored = runtime.rows(
-        "adapt-degraded", _columns(space), _embed_degraded, batches(images), framing, space, seed
+        "adapt-degraded",
+        _columns(space),
+        _embed_degraded,
+        batches(images, least=LEAST_BATCH),
+        framing,
+        space,
+        seed,
     )
     return VectorStore(stored, space)

@@ -27,8 +27,9 @@ LARGEST_TILE = 1024
 
 
 def tile_size(count: int) -> int:
-    """Choose the rows of a tile, so that strips are even and there are some for each of a few cores."""
-    strips = max(-(-count // LARGEST_TILE), min(4, count // 256), 1)
+    """Choose the rows of a tile, so that strips are even and there are tiles for many cores."""
+    # 11 strips make 66 tiles. Below 128 rows, reading a strip would cost as much as multiplying it.
+    strips = max(-(-count // LARGEST_TILE), min(11, count // 128), 1)
     return -(-count // strips)
 
 

@@ -36,6 +36,7 @@ EM_BLOCKS = 100_000  # several hundred for each Gaussian; beyond that, an image 
 PCA_IMAGES = 150
 PCA_BLOCKS = 256  # of each
 K_MEANS_BLOCKS = 16_000
+LEAST_BATCH = 18  # a task returns sums of some megabytes
 
 
 @dataclass(frozen=True)
@@ -162,7 +163,9 @@ def _fit_groups(
     """Fit each cue's principal components, and group the cues by their grid."""
     settings = recipe.settings
     shared = Variety.of(settings, recipe.framing), settings.grid_cues, recipe.external
-    parts = runtime.records("fit-pca", dict[str, Scatter], _scatters, batches(sample, 40), *shared)
+    parts = runtime.records(
+        "fit-pca", dict[str, Scatter], _scatters, batches(sample, least=LEAST_BATCH), *shared
+    )
     scatter = {cue: reduce(operator.add, (part.read()[cue] for part in parts)) for cue in settings.cues}
     extractors = [*(BUILT_IN[cue] for cue in settings.grid_cues), *recipe.external.extractors]
     whole = [
@@ -194,7 +197,9 @@ def fit_encoder(runtime: Runtime, images: list[ImageRef], recipe: Recipe) -> Enc
             else EXTERNAL_SHAPE
         )
         shared = variety, group, recipe.external, EM_BLOCKS // len(sample)
-        features = runtime.records("extract-sample", Sampled, _features, batches(sample, 40), *shared)
+        features = runtime.records(
+            "extract-sample", Sampled, _features, batches(sample, least=LEAST_BATCH), *shared
+        )
         model = _fit_hmm(runtime, features, group, shape, settings)
         moments = [each for batch in features for each in batch.read().moments]
         joint = DIVERGENCES[settings.divergence].fit_joint(moments)

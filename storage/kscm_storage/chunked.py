@@ -62,11 +62,11 @@ class ChunkedArray:
 
     def write(self, index: Index, block: np.ndarray) -> None:
         """Store one chunk."""
-        content = bytearray(math.prod(self.chunks) * np.dtype(self.dtype).itemsize + CRC_BYTES)
-        payload = np.frombuffer(content, np.uint8)[:-CRC_BYTES]
+        content = np.zeros(self._file_bytes(), np.uint8)
+        payload = content[:-CRC_BYTES]
         (stored := self._inside(payload, index))[...] = block
-        content[-CRC_BYTES:] = _crc(payload)
-        outputs.write_bytes(url := self._url_of(index), content)
+        content.data[-CRC_BYTES:] = _crc(payload)
+        outputs.write_bytes(url := self._url_of(index), content.data)
         if self.cached:
             cache.keep(url, stored, len(content))
 
@@ -82,7 +82,7 @@ class ChunkedArray:
 
     def _load(self, index: Index) -> np.ndarray | None:
         content = _content(url := self._url_of(index))
-        if len(content) != math.prod(self.chunks) * np.dtype(self.dtype).itemsize + CRC_BYTES:
+        if len(content) != self._file_bytes():
             return None
         payload = np.frombuffer(content, np.uint8)[:-CRC_BYTES]
         if _crc(payload) != content[-CRC_BYTES:]:
@@ -91,6 +91,9 @@ class ChunkedArray:
         if self.cached:
             cache.keep(url, block, block.nbytes)
         return block
+
+    def _file_bytes(self) -> int:
+        return math.prod(self.chunks) * np.dtype(self.dtype).itemsize + CRC_BYTES
 
     def _inside(self, payload: np.ndarray, index: Index) -> np.ndarray:
         """View a chunk's bytes as its values. zarr pads the chunks at an array's edge."""

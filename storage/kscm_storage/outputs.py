@@ -82,7 +82,7 @@ def replacing(typed: str) -> Iterator[Path]:
             draft.unlink(missing_ok=True)
 
 
-def write_bytes(typed: str, data: bytes | bytearray) -> None:
+def write_bytes(typed: str, data: bytes | memoryview) -> None:
     """Write a local or remote file, whole or not at all."""
     if locations.is_url(url := locations.locate(typed)):
         _upload(url, lambda filesystem, path: filesystem.pipe_file(path, bytes(data)))  # for Azure

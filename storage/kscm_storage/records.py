@@ -1,12 +1,16 @@
 """Frozen dataclasses of arrays and plain values, as bytes and as fingerprints. Nothing is pickled."""
 
+import math
 from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
 import xxhash
+from numpy.typing import NDArray
 
 T = TypeVar("T")
+
+_LENGTH_BYTES = 8
 
 
 def digest(data: Any) -> str:
@@ -30,27 +34,33 @@ def fingerprint(*values: object) -> str:
     return digest(msgspec.msgpack.encode(values, enc_hook=reduce))
 
 
-def encode(record: object) -> bytearray:
-    """Write a record as MessagePack."""
+def encode(record: object, spare: int = 0) -> NDArray[np.uint8]:
+    """Write a record as bytes, with `spare` ones after them: a length, MessagePack, then each array's values.
+
+    The arrays stand outside the MessagePack because NumPy copies them without the GIL.
+    """
+    arrays: list[np.ndarray] = []
 
     def spell(array: Any) -> object:
         if isinstance(array, np.generic):
             return array.item()
-        return (
-            array.dtype.str,
-            array.shape,
-            msgspec.msgpack.Ext(0, as_bytes(array)),
-        )  # which decodes with no copy
+        arrays.append(array)
+        return array.dtype.str, array.shape
 
-    msgspec.msgpack.Encoder(enc_hook=spell).encode_into(record, encoded := bytearray())
-    return encoded
+    head = msgspec.msgpack.encode(record, enc_hook=spell)
+    parts = [len(head).to_bytes(_LENGTH_BYTES, "little") + head, *map(as_bytes, arrays), bytes(spare)]
+    return np.concatenate([np.frombuffer(part, np.uint8) for part in parts])
 
 
-def decode(data: Any, kind: type[T]) -> T:
+def decode(data: memoryview, kind: type[T]) -> T:
     """Read a record that `encode` wrote."""
+    at = _LENGTH_BYTES + int.from_bytes(data[:_LENGTH_BYTES], "little")
 
     def build(_: type, spelled: Any) -> np.ndarray:
-        dtype, shape, content = spelled
-        return np.frombuffer(content, dtype).reshape(shape).copy()
+        nonlocal at
+        dtype, shape = spelled
+        array = np.frombuffer(data, dtype, math.prod(shape), at).reshape(shape).copy()
+        at += array.nbytes
+        return array
 
-    return msgspec.msgpack.decode(data, type=kind, dec_hook=build, ext_hook=lambda _, content: content)
+    return msgspec.msgpack.decode(data[_LENGTH_BYTES:at], type=kind, dec_hook=build)

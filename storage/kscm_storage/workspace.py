@@ -1,6 +1,6 @@
 """The workspace: every stage's results, under a hash of all that they depend on.
 
-Rows and matrices are typed zarr arrays. A fitted model or other record is one file: MessagePack, then its
+Rows and matrices are typed zarr arrays. A fitted model or other record is one file: its encoding, then its
 digest. Files are written atomically, so a whole one marks its task as done.
 """
 
@@ -17,7 +17,7 @@ from kscm_storage.row_store import Column, RowStore
 T = TypeVar("T")
 
 FOLDER = file_names.WORKSPACE  # all that we write lies below it, whatever else the user's folder holds
-RECORD = ".msgpack"
+RECORD = ".record"
 DIGEST_BYTES = len(records.digest(b""))
 
 
@@ -86,7 +86,7 @@ class Workspace:
         tasks: dict[str, set[tuple[str, ...]]] = defaultdict(set)
         sizes: Counter[str] = Counter()
         for path, size in file_sizes(self.url).items():
-            stage, *below = path.rpartition(f"/{FOLDER}/")[2].split("/")  # KEY.msgpack, or KEY/NAME/c/INDEX
+            stage, *below = path.rpartition(f"/{FOLDER}/")[2].split("/")  # KEY.record, or KEY/NAME/c/INDEX
             if not path.endswith(("zarr.json", outputs.SCRAP)) and below:
                 tasks[stage].add((below[0], *(*below[3:], "0")[:2]))  # a task writes a chunk of each column
                 sizes[stage] += size
@@ -95,8 +95,8 @@ class Workspace:
 
 def _store(url: str, record: object) -> tuple[str, int]:
     """Write a record, and return its digest and size."""
-    encoded = records.encode(record)
-    encoded += (digest := records.digest(encoded)).encode()
+    encoded = records.encode(record, spare=DIGEST_BYTES).data
+    encoded[-DIGEST_BYTES:] = (digest := records.digest(encoded[:-DIGEST_BYTES])).encode()
     outputs.write_bytes(url, encoded)
     return digest, len(encoded)
 

@@ -97,7 +97,7 @@ def fit_spatial(
         "fit-regions", SHMM, _fit_regions, [finest], sample, pooled[finest], settings.seed
     )
 
-    tests = batches([(place[row], int(folding.fold_of[row])) for row in tested])
+    tests = batches([(place[row], int(folding.fold_of[row])) for row in tested], least=16)
     scored = runtime.rows("score-held-out", score_columns(len(sizes), classes), _score, tests, fitted)
     voters, scores = tuple(f"blocks of {size}" for size in block_sizes), scored.take("scores")
     if kernel is not None:

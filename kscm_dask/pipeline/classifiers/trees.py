@@ -66,7 +66,7 @@ def fit_trees(
     jobs = [([images[row] for row in rows], fits) for rows, fits in members]
     fitted = runtime.records("fit-classes", tuple[HMM, ...], _fit, jobs, framing, reference, settings.temper)
     rows = folding.scored()
-    tests = batches([(images[row], int(folding.fold_of[row])) for row in rows])
+    tests = batches([(images[row], int(folding.fold_of[row])) for row in rows], least=16)
     shared = framing, reference.group, fitted, settings.temper
     scored = runtime.rows("score-held-out", score_columns(1, len(members)), _score, tests, *shared)
     voting, held_out = learn_voting(
