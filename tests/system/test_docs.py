@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from kscm_cli.options import Run
-from kscm_cli.settings import merge, settings_from
-from kscm_dask.config import NAMES
+from kscm_dask.api.request import Request
+from kscm_dask.api.settings_file import read_settings
+from kscm_dask.config import SETTINGS, Settings
 from tests.integration.test_commands import call
 
 ROOT = Path(__file__).parents[2]
@@ -35,12 +35,12 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
     subprocess.run([sys.executable, "-c", "\n".join(blocks(page, "python"))], check=True)
     for block in blocks(page, "toml"):
         Path("kscm.toml").write_text(block)
-        assert settings_from(merge(Run(config="kscm.toml"))) != settings_from({})
+        assert Request(read_settings("kscm.toml")).settings() != Settings()
 
 
 def test_every_setting_is_described():
     text = (ROOT / "docs/commands.md").read_text("utf-8")
-    assert [name for name in NAMES if f"`{name}`" not in text] == []
+    assert [name for name in SETTINGS if f"`{name}`" not in text] == []
 
 
 @pytest.mark.parametrize(
