@@ -9,7 +9,8 @@ import numpy as np
 from harness import Bench, main, report
 
 from kscm_dask import KSCMClassifier
-from kscm_dask.divergence import factors, tile, vectors
+from kscm_dask.divergence import factors, vectors
+from kscm_dask.divergence.bound import BoundDivergence
 from kscm_dask.dthmm.inference import EStep
 
 sys.path.append(str(Path(__file__).parents[1]))
@@ -81,12 +82,11 @@ def qi_times(bench: Bench) -> None:
         "20 ms",
     )
     f, g = zip(*(factors.bound_factors(model, a) for model in models), strict=True)
-    rows = tile.sign(
-        vectors.pack([np.array(f), np.array(g)], exact=True), tile.Metric(True, (1, 1), (None, None))
-    )
+    bound = BoundDivergence()
+    rows = bound.sign(vectors.pack([np.array(f), np.array(g)], exact=True))
     report(
         "A pair in a tile of 1000 × 1000",
-        _milliseconds(lambda: tile.divergences(rows, rows.take(slice(None))), 10**6),
+        _milliseconds(lambda: bound.tile(rows, rows.take(slice(None))), 10**6),
     )
     model, images = (
         KSCMClassifier(preset="paper", cues=["sift"]).fit(bench.scenes[0]),

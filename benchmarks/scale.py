@@ -10,12 +10,12 @@ import numpy as np
 import sets
 from harness import Bench, kscm, main, report, standing_cluster
 
+from kscm_dask.compute.batching import batches
 from kscm_dask.config import make_settings
-from kscm_dask.pipeline.adapt import _adapt
-from kscm_dask.pipeline.divergence import tile_size
-from kscm_dask.pipeline.images import Image, batches
-from kscm_dask.pipeline.kernel_method import estimate
-from kscm_dask.runtime.runtime import build_graph
+from kscm_dask.pipeline.images import ImageRef
+from kscm_dask.pipeline.pairwise import tile_size
+from kscm_dask.pipeline.sizes import training_bytes
+from kscm_dask.runtime.graphs import Guard, mapped_bag
 from kscm_storage.sources import Source
 
 
@@ -64,7 +64,7 @@ def landmarks(bench: Bench) -> None:
 
 
 def workers(bench: Bench) -> None:
-    """As the threads of a local cluster, and as the processes of a standing one."""
+    """As the threads of a local run, and as the processes of a standing one."""
 
     def seconds(*options: object) -> list[float]:
         log = kscm("kernel", *bench.scenes, "-o", bench.scratch / "store", *options).stderr
@@ -90,25 +90,25 @@ def workers(bench: Bench) -> None:
 def graph(_: Bench) -> None:
     count, settings = 1_000_000, make_settings({})
     names = (f"s3://bucket/photos/class{number % 100}/{number}.jpg" for number in range(count))
-    images = [Image(Source(name, name, name, "label")) for name in names]
+    images = [ImageRef(Source(name, name, name, "label")) for name in names]
     for image in images:
-        image.key = image.look = f"{id(image):032x}"
+        image.key = image.pixel_hash = f"{id(image):032x}"
     began = time.perf_counter()
-    _, tasks = build_graph("adapt-images", _adapt, [(batch, "mirror") for batch in batches(images)], ())
-    size = len(pickle.dumps(tasks))
+    bag = mapped_bag("adapt-images", Guard(""), len, batches(images), ())
+    size = len(pickle.dumps(dict(bag.dask)))
     report(
         "The adaptation graph for 1,000,000 images, built and pickled",
         f"{time.perf_counter() - began:.1f} s",
         "under 10",
     )
-    report("  its tasks and size", f"{len(tasks) - 1}, {size / 1e6:.0f} MB")
+    report("  its tasks and size", f"{bag.npartitions}, {size / 1e6:.0f} MB")
     report(
         "  kernel tiles",
         -(-count // tile_size(count)) * -(-settings.landmarks // tile_size(settings.landmarks)),
     )
     report(
         "  estimated driver memory and workspace",
-        "{:.0f} GB, {:.0f} GB".format(*np.divide(estimate(settings, count), 1e9)),
+        "{:.0f} GB, {:.0f} GB".format(*np.divide(training_bytes(settings, count), 1e9)),
     )
 
 

@@ -4,24 +4,19 @@ import shutil
 import sys
 import time
 from collections.abc import Callable
-from functools import partial
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import sets
+import zarr
 from harness import Bench, Run, kscm, main, report, run, standing_cluster
 from threadpoolctl import threadpool_limits
 
 import kscm_dask
+from kscm_dask.api.inputs import Places
 from kscm_dask.config import make_settings
-from kscm_dask.pipeline import divergence
-from kscm_dask.pipeline.all_pairs import embed_all
-from kscm_dask.pipeline.images import Image
-from kscm_dask.pipeline.survey import readable
-from kscm_dask.pipeline.train import Plan, outside_for
-from kscm_dask.runtime.session import session
 from kscm_dask.runtime.threads import usable_cores
-from kscm_storage.sources import iter_inputs
 
 DECODE = """
 import concurrent.futures, glob, os, sys, cv2
@@ -109,23 +104,18 @@ def _timed(call: Callable[[], object]) -> float:
 
 
 def kernel(bench: Bench) -> None:
-    """Only the upper triangle's operations count. The time includes storing and joining the tiles."""
-    settings, rates = make_settings({}), []
-    with kscm_dask.connect(), session(str(bench.scratch)) as runtime:
-        images = [Image(source) for source in iter_inputs(list(map(str, bench.scenes)))]
-        plan = Plan(settings, outside_for(settings))
-        strips = embed_all(runtime, readable(runtime, images, settings, False), plan).strips
-        length = strips.pieces[0].read().vectors.edges[-1]
-        left, right = np.ones((2, 2048, length), np.float32)
-        for _ in range(3):
-            shutil.rmtree(Path(runtime.workspace.url, "kernel-tiles"), ignore_errors=True)
-            ours = strips.count**2 * length / _timed(lambda: divergence.square(runtime, strips))
-            with threadpool_limits(1):  # a share of the rows on each core beats the threads of BLAS here
-                shares = np.array_split(left, usable_cores())
-                plain = _timed(partial(runtime.map_on_driver, lambda rows: rows @ right.T, shares))
-            rates.append((ours, 2 * 2048**2 * length / plain))
+    """Only the upper triangle's operations count. The time includes reading the strips and joining tiles."""
+    matrix, rates = kscm_dask.divergence_array(Places(list(map(str, bench.scenes))), work=bench.scratch), []
+    length = zarr.open_array(next(bench.scratch.glob("*/project-vectors/*/values")), mode="r").shape[1]
+    left, right = np.ones((2, 2048, length), np.float32)
+    shares = np.array_split(left, usable_cores())  # a share on each core beats the threads of BLAS here
+    for _ in range(3):
+        ours = matrix.size * length / _timed(matrix.compute)
+        with threadpool_limits(1), ThreadPoolExecutor(len(shares)) as pool:
+            plain = _timed(lambda: list(pool.map(lambda rows: rows @ right.T, shares)))
+        rates.append((ours, 2 * 2048**2 * length / plain))
     ours, plain = np.median(rates, axis=0) / 1e9
-    about = f"Kernel stage, N = {strips.count}: {ours:.0f} against {plain:.0f} billion operations a second"
+    about = f"Kernel stage, N = {len(matrix)}: {ours:.0f} against {plain:.0f} billion operations a second"
     report(about, f"{ours / plain:.0%}", "at least 75%; goal 90%")
 
 

@@ -3,78 +3,59 @@
 import shutil
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import replace
-from functools import wraps
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
 from harness import Bench, kscm, main, report
 from sklearn.metrics import roc_auc_score
 
+from kscm_dask import KSCMClassifier, audit
+from kscm_dask.api import inputs
+from kscm_dask.api.request import Request
 from kscm_dask.compute.arrays import Pixels
-from kscm_dask.config import make_settings
 from kscm_dask.features.degrade import compress, shrink
-from kscm_dask.features.outside import Outside
 from kscm_dask.images.decode import Reading, decode
-from kscm_dask.pipeline.audit import Audit, audit
-from kscm_dask.pipeline.duplicates import find_duplicates
-from kscm_dask.pipeline.images import Image
-from kscm_dask.pipeline.predict import is_rejected, predict
-from kscm_dask.pipeline.survey import readable
-from kscm_dask.pipeline.train import Plan, train
-from kscm_dask.runtime.runtime import Runtime
-from kscm_dask.runtime.session import session
-from kscm_storage.sources import Source, list_labelled
+from kscm_dask.learn.splits import sharing
+from kscm_dask.pipeline.check import readable
+from kscm_dask.pipeline.duplicates import find_copy_sets
 
-PLAN = Plan(make_settings({}), Outside())
 ROTATIONS = 5
 RATE = 0.05
 COPIES = 600
 COPY_SETS = ("scene15/train", "corel50", "eurosat2k")
 
 
-def images_in(folder: Path) -> list[Image]:
-    return [Image(source) for source in list_labelled([str(folder)]).sources]
+def images_in(folder: Path) -> tuple[np.ndarray, np.ndarray]:
+    """List the paths and the labels."""
+    paths = sorted(folder.glob("*/*"))
+    return np.array(paths), np.array([path.parent.name for path in paths])
 
 
-def on_threads(row: Callable[[Runtime, Path, np.random.Generator], None]) -> Callable[[Bench], None]:
-    @wraps(row)
-    def run(bench: Bench) -> None:
-        with session(None, stores=False) as runtime:
-            row(runtime, bench.data, np.random.default_rng(bench.seed))
-
-    return run
-
-
-@on_threads
-def withheld(runtime: Runtime, folder: Path, rng: np.random.Generator) -> None:
+def withheld(bench: Bench) -> None:
     """Each class is withheld once. Everything, the reference model too, is fitted without it."""
-    pool = readable(runtime, images_in(folder / "scene15/train"), PLAN.settings, False)
-    tests, classes = images_in(folder / "scene15/test"), pool.classes()
+    (paths, labels), (tests, truth) = map(images_in, bench.scenes)
     areas, rejected = [], []
-    for out in np.array_split(rng.permutation(len(classes)), ROTATIONS):
-        model = train(runtime, pool.take(~np.isin(pool.labels(classes), out)), PLAN)
-        novelty = np.array([verdict.novelty for _, verdict in predict(runtime, model, PLAN.outside, tests)])
-        new = np.array([image.source.label not in model.classes for image in tests])
-        areas.append(roc_auc_score(new, novelty))
-        rejected += [is_rejected(each, RATE) for each in novelty[~new]]
-        report(f"  without {', '.join(classes[i] for i in out)}", f"{areas[-1]:.3f}")
+    for out in np.array_split(np.random.default_rng(bench.seed).permutation(np.unique(labels)), ROTATIONS):
+        kept, new = ~np.isin(labels, out), np.isin(truth, out)
+        table = KSCMClassifier().fit(paths[kept], labels[kept]).predict_table(tests, RATE)
+        areas.append(roc_auc_score(new, table["novelty"]))
+        rejected += list(table["label"][~new] == "unknown")
+        report(f"  without {', '.join(out)}", f"{areas[-1]:.3f}")
     report(f"Withheld classes: mean AUROC of {ROTATIONS} rotations", f"{np.mean(areas):.3f}", "at least 0.87")
     report(f"Familiar images that --reject {RATE} rejects", f"{np.mean(rejected):.1%}", f"about {RATE:.0%}")
 
 
-@on_threads
-def flipped(runtime: Runtime, folder: Path, rng: np.random.Generator) -> None:
-    images = images_in(folder / "scene15/train")
-    classes = sorted({str(image.source.label) for image in images})
-    truth = {row: images[row].source.label for row in rng.permutation(len(images))[: len(images) // 20]}
-    for row, label in truth.items():
-        wrong = str(rng.choice([name for name in classes if name != label]))
-        images[row] = Image(replace(images[row].source, label=wrong))
-    found = audit(runtime, {"train": images}, PLAN)
-    caught = [doubt for doubt in found.doubts[: len(images) // 10] if doubt.row in truth]
-    mended = sum(doubt.suggested == truth[doubt.row] for doubt in caught)
-    listed = [doubt.row in truth for doubt in found.suspects()]
+def flipped(bench: Bench) -> None:
+    rng, (paths, labels) = np.random.default_rng(bench.seed), images_in(bench.scenes[0])
+    classes, truth = np.unique(labels), {}
+    for row in rng.permutation(len(paths))[: len(paths) // 20]:
+        truth[str(paths[row])] = labels[row]
+        labels[row] = rng.choice(classes[classes != labels[row]])
+    found = audit(paths, labels).to_dict()
+    caught = [doubt for doubt in found["label_ranking"][: len(paths) // 10] if doubt["path"] in truth]
+    mended = sum(doubt["suggested"] == truth[doubt["path"]] for doubt in caught)
+    listed = [doubt["path"] in truth for doubt in found["suspect_labels"]]
     report("Flipped labels among the 10% most suspect", f"{len(caught) / len(truth):.1%}", "at least 85%")
     report("  of those, with the right label suggested", f"{mended} of {len(caught)}")
     report("  flipped ones among those listed as suspect", f"{sum(listed)} of {len(listed)}")
@@ -94,24 +75,26 @@ CHANGES: dict[str, Callable[[Pixels, np.random.Generator], Pixels]] = {
 }
 
 
-@on_threads
-def copies(runtime: Runtime, folder: Path, rng: np.random.Generator) -> None:
+def copies(bench: Bench) -> None:
     """Other pairs of unequal pictures bound the wrong ones. They are listed, as some are true copies."""
+    rng, request = np.random.default_rng(bench.seed), Request({})
     for name in COPY_SETS:
-        images = images_in(folder / name)
-        count, originals = len(images), rng.permutation(len(images))[:COPIES]
+        paths, _ = images_in(bench.data / name)
+        originals = rng.permutation(len(paths))[:COPIES]
         kinds = [list(CHANGES)[i % len(CHANGES)] for i in range(len(originals))]
-        for row, kind in zip(originals, kinds, strict=True):
-            changed = CHANGES[kind](decode(images[row].data(), Reading()), rng)
-            images.append(Image(Source("", f"copy of {images[row].source.name}", ""), changed.copy()))
-        pool = readable(runtime, images, PLAN.settings, False)
-        found = Audit(pool.framing(PLAN.settings), pool.images)
-        found.pairs = find_duplicates(runtime, pool.images, found.framing)
-        pictures = found.pictures()
-        hits = pictures[originals] == pictures[count:]
-        origin, looks = [*range(count), *originals], [image.look for image in pool.images]
-        ends = ((sorted((origin[pair.first], origin[pair.second])), pair.match) for pair in found.pairs)
-        others = {(a, b): match for (a, b), match in ends if looks[a] != looks[b]}
+        changed = [
+            CHANGES[kind](decode(paths[row].read_bytes(), Reading()), rng).copy()
+            for row, kind in zip(originals, kinds, strict=True)
+        ]
+        with request.session(name) as runtime:
+            data = readable(
+                runtime, inputs.unlabelled([*paths, *changed], request), request.settings(), False
+            )
+            pictures = find_copy_sets(runtime, data, data.framing(request.settings()))
+        hits = pictures[originals] == pictures[len(paths) :]
+        origin, hashes = [*range(len(paths)), *originals], [image.pixel_hash for image in data.images]
+        joined = (sorted({origin[row] for row in rows}) for rows in sharing(pictures.tolist()))
+        others = [(a, b) for rows in joined for a, b in combinations(rows, 2) if hashes[a] != hashes[b]]
         report(f"Copies found in {name}", f"{hits.mean():.1%}", "at least 98%")
         for kind, total in Counter(kinds).items():
             report(f"  {kind}", f"{hits[np.array(kinds) == kind].sum()} of {total}")
@@ -121,8 +104,8 @@ def copies(runtime: Runtime, folder: Path, rng: np.random.Generator) -> None:
             f"{len(others) / max(1, reported):.1%}",
             "under 1% wrong",
         )
-        for (a, b), match in others.items():
-            print(f"    {match:.2f}  {images[a].source.relative}  {images[b].source.relative}")
+        for a, b in others:
+            print(f"    {paths[a].relative_to(bench.data)}  {paths[b].relative_to(bench.data)}")
 
 
 def add(bench: Bench) -> None:

@@ -10,7 +10,6 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from kscm_dask.images import scenes
 from kscm_dask.api.predict import predict
 from kscm_dask.api.request import watched
 from kscm_dask.api.train import train

@@ -171,7 +171,7 @@ def _measure_grain(grey: Pixels, out: Fingerprint) -> int:
     # A sensor's noise is everywhere, unlike texture and the ringing of compression.
     everywhere = True
     for nearby in _filtered(AROUND, roots).flat:
-        everywhere &= nearby > 0.72 * mean
+        everywhere &= bool(nearby > 0.72 * mean)
     out.grain = everywhere * mean * mean / 4.06  # the standard deviation, for Gaussian noise
     return positive
 
@@ -196,7 +196,7 @@ def _shading(grey: Pixels) -> tuple[float, float, float]:
     of a second tone, nor on a sharp edge; and of neighbouring samples that differ greatly.
     """
     ys, xs = _spaced(SAMPLES, grey.shape[0]), _spaced(SAMPLES, grey.shape[1])
-    least, most = 255, 0
+    least, most = np.int64(255), np.int64(0)
     for y in ys:
         for x in xs:
             least, most = min(least, np.int64(grey[y, x])), max(most, np.int64(grey[y, x]))

@@ -57,7 +57,7 @@ def _same_size(a: Fingerprint, b: Fingerprint) -> bool:
 def _judge(a: Fingerprint, b: Fingerprint, order: Ints, distance: float) -> int:
     """Say whether look-alikes are copies. Cell `order[i]` of `a` lies on cell `i` of `b`."""
     if _same_size(a, b):
-        peak, total, agreeing = 0, 0, 0
+        peak, total, agreeing = np.int64(0), np.int64(0), 0
         for cell in range(CELLS):
             own = order[cell]
             difference = abs(np.int64(a.detail[own]) - np.int64(b.detail[cell]))

@@ -37,7 +37,7 @@ def to_pixels(samples: Samples, header: Header, ranges: Ranges, overwrite: Sampl
     def convert(rows: slice) -> Pixels:
         part = samples[rows]
         if widened:
-            levels = part >> 8
+            levels: Samples = part >> 8
         else:
             levels = np.subtract(part, black, dtype=np.float32 if part.itemsize <= 2 else np.float64)
             levels *= 255 / (white - black)
@@ -66,7 +66,7 @@ def _is_widened(samples: Samples) -> bool:
     """Tell whether this is an 8-bit picture saved as 16-bit, which holds multiples of 257 or 256."""
     if samples.dtype != np.uint16:
         return False
-    parts = [len(samples) // 2, *strips(*samples.shape[:2])]  # one row settles it for most
+    parts: list[int | slice] = [len(samples) // 2, *strips(*samples.shape[:2])]  # one row settles it for most
     multiples = any(not any((samples[part] % step).any() for part in parts) for step in (257, 256))
     return bool(multiples and samples.min() < samples.max())
 

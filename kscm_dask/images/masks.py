@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kscm_dask.compute.arrays import Ints, Pixels
+from kscm_dask.compute.arrays import Ints
 from kscm_dask.errors import ImageError
 from kscm_dask.images.raster import exif_orientation, turn_upright
 
@@ -167,7 +167,7 @@ def _open_with_pillow(data: bytes, size: Size | None) -> MaskImage:
     from PIL import BmpImagePlugin, GifImagePlugin, JpegImagePlugin, PngImagePlugin, PpmImagePlugin
     from PIL.WebPImagePlugin import WebPImageFile
 
-    plugins = {
+    plugins: dict[bytes, Any] = {
         b"\x89PNG": PngImagePlugin.PngImageFile,
         b"\xff\xd8": JpegImagePlugin.JpegImageFile,
         b"GIF8": GifImagePlugin.GifImageFile,
@@ -208,13 +208,3 @@ def _open_tiff(data: bytes, size: Size | None) -> MaskImage:
         palette = _codes(first.colormap.T >> (8 if first.colormap.max() > 255 else 0))
     nodata = first.tags.valueof(_GDAL_NODATA)
     return array_mask(turn_upright(samples, orientation), size, palette, float(nodata) if nodata else None)
-
-
-def decode_mask(data: bytes, size: Size, keywords: Sequence[str]) -> Pixels:
-    """Read a mask of indices. `Legend.apply` replaces this."""
-    mask = open_mask(data, size)
-    codes = np.where(mask.contents.stored == HIDDEN, UNLABELLED, mask.contents.stored)
-    for index in codes.tolist():
-        if index != UNLABELLED and not (0 <= index < len(keywords) and keywords[index]):
-            raise ImageError(f"the mask holds the index {spell(index)}, which has no keyword")
-    return mask.paint(codes.astype(np.uint8))

@@ -3,6 +3,8 @@
 The schema has already checked each field's type and range, and that every float is finite.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from kscm_dask.config import Settings
@@ -25,6 +27,12 @@ from kscm_dask.model.space_checks import (
 
 MOST_KEYWORDS = 255  # a mask has a byte a pixel, and one value means unlabelled
 BLOCK_FEATURES = 27  # of a spatial HMM
+_PARSERS: dict[str, Callable[[str], object]] = {
+    "str": str,
+    "int": int,
+    "float": float,
+    "bool": ("False", "True").index,
+}
 
 
 def check_model(model: schema.Model) -> None:
@@ -79,10 +87,9 @@ def _check_classes(model: schema.Model, settings: Settings) -> None:
     require(len(set(settings.cues)) == len(settings.cues), model, "lists a cue twice")
     if classes and not isinstance(settings.priors, str):
         require(settings.priors.keys() == set(classes), model, "has priors for other classes than its own")
-    parse = {"str": str, "int": int, "float": float, "bool": ("False", "True").index}[model.label_type]
     try:
         for name in classes:
-            parse(name)
+            _PARSERS[model.label_type](name)
     except ValueError:
         raise Fault(model, f"has the class {name!r}, which is no {model.label_type}") from None
 

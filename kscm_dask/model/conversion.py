@@ -132,7 +132,7 @@ def _stored(value: Any) -> Any:
     return part(**{in_file.get(name, name): _stored(getattr(value, name)) for name in _field_names(record)})
 
 
-def _field_names(record: type) -> Sequence[str]:
+def _field_names(record: Any) -> Sequence[str]:
     if issubclass(record, msgspec.Struct):
         return record.__struct_fields__
     return [field.name for field in dataclasses.fields(record)]
@@ -188,7 +188,8 @@ def _stored_gallery(gallery: Gallery) -> schema.Gallery:
     )
     ignored, own = _joined([strip.ignored for strip in strips]), _joined([strip.own for strip in strips])
     signatures = schema.Signatures(vectors, ignored, own)
-    return schema.Gallery(_stored(gallery.space), signatures, gallery.rows, gallery.typicality, gallery.pairs)
+    rows, typicality = np.asarray(gallery.rows, np.int64), np.asarray(gallery.typicality, np.float64)
+    return schema.Gallery(_stored(gallery.space), signatures, rows, typicality, gallery.pairs)
 
 
 def _joined(parts: Sequence[np.ndarray]) -> np.ndarray:

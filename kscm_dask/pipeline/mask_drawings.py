@@ -55,7 +55,10 @@ def own_drawings(files: Mapping[int, Source]) -> Drawn:
         file.name: "pass a file of many images as `masks` itself" for file, c in contents if len(c) != 1
     }:
         raise faults_error(several, "annotation files")
-    return {at: (file.name, *content.values()) for at, (file, content) in zip(files, contents, strict=True)}
+    return {
+        at: (file.name, next(iter(content.values())))
+        for at, (file, content) in zip(files, contents, strict=True)
+    }
 
 
 def drawing_masks(

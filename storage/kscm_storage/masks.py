@@ -226,10 +226,3 @@ def _choose(files: list[Source], image: Source) -> list[Source]:
         if apart or ours.mark != theirs.mark or ours.part == theirs.part:
             raise KSCMError(f"both {first.name} and {other.name} could be the mask of {image.name}")
     return files
-
-
-def match_masks(typed: str, images: Sequence[Source]) -> dict[str, Source]:
-    """Give each image's mask by the image's URL. `find_masks` replaces this."""
-    if not (found := masks_in_folder(typed, images).of_image):
-        raise KSCMError(f"no file in {typed} has the name of an image")
-    return {url: files[0] for url, files in found.items()}

@@ -4,17 +4,16 @@ import cv2
 import numpy as np
 import pytest
 
-from kscm_dask.images import scenes
-from kscm_cli.report.audit import write_audit
-from kscm_dask.config import make_settings
+from kscm_dask import audit
+from kscm_dask.config import RunOptions, make_settings
 from kscm_dask.features.degrade import compress, shrink
-from kscm_dask.features.outside import Outside
-from kscm_dask.pipeline.audit import audit
-from kscm_dask.pipeline.duplicates import find_duplicates
-from kscm_dask.pipeline.images import Image
-from kscm_dask.pipeline.survey import readable
-from kscm_dask.pipeline.train import Plan
-from kscm_dask.runtime.runtime import Runtime
+from kscm_dask.images import scenes
+from kscm_dask.learn.splits import sharing
+from kscm_dask.pipeline.check import readable
+from kscm_dask.pipeline.dataset import Dataset
+from kscm_dask.pipeline.duplicates import find_copy_sets
+from kscm_dask.pipeline.images import ImageRef
+from kscm_dask.runtime.session import session
 from kscm_storage.sources import Source
 
 SMALL = {
@@ -29,29 +28,32 @@ SMALL = {
 
 
 def image(name, label, content, group=None):
-    return Image(Source("", name, name, label, group), content)
+    return ImageRef(Source("", name, name, label, group), content)
 
 
 def drawn(names, count, rng):
     return [image(f"{name}{i}", name, scenes.draw(name, rng)[0]) for name in names for i in range(count)]
 
 
-def run(parts, **settings):
-    return audit(Runtime(None, threads=1), parts, Plan(make_settings(SMALL | settings), Outside()))
+def with_labels(images):
+    return images, [each.source.label for each in images], [each.source.group for each in images]
+
+
+def run(images, test=None, **settings):
+    return audit(*with_labels(images), test=test and with_labels(test), **SMALL | settings)
 
 
 def names(found):
-    return [{each["path"] for each in one["images"]} for one in found]
+    return [{each["path"].removeprefix("test ") for each in one["images"]} for one in found]
 
 
 def pairs_among(pictures):
-    runtime, settings = Runtime(None, threads=1), make_settings({})
-    pool = readable(
-        runtime, [image("", None, np.ascontiguousarray(each)) for each in pictures], settings, False
-    )
-    return {
-        (p.first, p.second, p.exact) for p in find_duplicates(runtime, pool.images, pool.framing(settings))
-    }
+    """List the rows of each set of copies, and then whether they are exact."""
+    settings, images = make_settings({}), [image("", None, np.ascontiguousarray(each)) for each in pictures]
+    with session(RunOptions()) as runtime:
+        data = readable(runtime, Dataset(images), settings, False)
+        sets = sharing(find_copy_sets(runtime, data, data.framing(settings)).tolist())
+    return {(*rows, len({data.images[row].pixel_hash for row in rows}) == 1) for rows in sets}
 
 
 @pytest.mark.parametrize("settings", [{}, {"exact_limit": 10, "landmarks": 40}], ids=["exact", "landmarks"])
@@ -70,7 +72,7 @@ def test_every_planted_fault_is_found_and_nothing_else(settings):
         image("black", "forest", np.zeros((96, 128), np.uint8)),
         image("broken", "city", b""),
     ]
-    found = json.loads(json.dumps(run({"train": train, "test": test}, **settings).summary()))
+    found = json.loads(json.dumps(run(train, test, **settings).to_dict()))
     assert found["unreadable"] == [{"path": "broken", "error": "the file is empty"}]
     assert names(found["duplicates"]) == [{"city0", "leaked"}, {"city1", "two labels"}, {"coast1", "twin"}]
     assert [each["exact"] for each in found["duplicates"]] == [False, True, True]
@@ -89,7 +91,7 @@ def test_every_planted_fault_is_found_and_nothing_else(settings):
 def test_one_class_is_still_searched_for_outliers():
     rng = np.random.default_rng(1)
     stripes = np.where(np.indices((96, 128)).sum(axis=0) % 32 < 16, 250, 5).astype(np.uint8)
-    found = run({"all": [*drawn(["coast"], 24, rng), image("stripes", "coast", stripes)]}).summary()
+    found = run([*drawn(["coast"], 24, rng), image("stripes", "coast", stripes)]).to_dict()
     assert found["outliers"][0]["path"] == "stripes"
     assert found["label_ranking"] == []
     assert "Labels were not checked" in found["notes"][0]
@@ -97,7 +99,7 @@ def test_one_class_is_still_searched_for_outliers():
 
 def test_a_class_of_one_is_named_and_the_others_are_checked():
     rng = np.random.default_rng(2)
-    found = run({"all": drawn(["lake"], 1, rng) + drawn(["city", "mountain"], 6, rng)}).summary()
+    found = run(drawn(["lake"], 1, rng) + drawn(["city", "mountain"], 6, rng)).to_dict()
     assert "'lake'" in found["notes"][0]
     assert {(each["label"], each["suggested"]) for each in found["label_ranking"]} == {
         ("city", "mountain"),
@@ -107,11 +109,9 @@ def test_a_class_of_one_is_named_and_the_others_are_checked():
 
 @pytest.mark.parametrize("readable_images", [0, 1])
 def test_a_set_with_next_to_nothing_still_gets_its_page(readable_images, tmp_path):
-    found = run(
-        {"all": [image("<b>", "a", b"text"), *drawn(["city"], readable_images, np.random.default_rng())]}
-    )
-    write_audit(str(tmp_path / "page.html"), Runtime(None), found)
-    assert found.summary()["images"] == readable_images
+    found = run([image("<b>", "a", b"text"), *drawn(["city"], readable_images, np.random.default_rng(0))])
+    found.save_html(tmp_path / "page.html")
+    assert found.to_dict()["images"] == readable_images
     assert "<td>&lt;b&gt;<td>" in (tmp_path / "page.html").read_text("utf-8")
 
 

@@ -10,7 +10,8 @@ import pytest
 from dask.utils import key_split
 
 from kscm_dask import KSCMError, connect
-from kscm_dask.runtime.runtime import build_graph
+from kscm_dask.config import RunOptions
+from kscm_dask.runtime.graphs import Guard, mapped_bag
 from kscm_dask.runtime.session import session
 from kscm_storage import faults, locations
 from tests.runs import draw_set, run
@@ -31,8 +32,8 @@ def test_the_dashboard_loads_on_the_first_visit():
 
 @pytest.mark.parametrize("stage", ["adapt-images", "adapt-degraded", "fit-32"])
 def test_the_dashboard_keeps_every_word_of_a_stage(stage):
-    layer, _ = build_graph(stage, abs, [1], ())
-    assert key_split((layer, 0)).replace("_", "-") == stage
+    (key,) = mapped_bag(stage, Guard(""), abs, [1], ()).__dask_keys__()
+    assert key_split(key).replace("_", "-") == stage
 
 
 def test_a_scheduler_that_does_not_answer_is_named():
@@ -44,7 +45,7 @@ def test_a_scheduler_that_does_not_answer_is_named():
 
 
 def test_an_error_in_a_task_arrives_as_it_was_raised(tmp_path):
-    with connect(workers=1), session(None) as runtime, pytest.raises(KSCMError, match="no such file"):
+    with connect(workers=1), session(RunOptions()) as runtime, pytest.raises(KSCMError, match="no such file"):
         runtime.map("read-files", locations.read_bytes, [str(tmp_path / "missing")])
 
 
@@ -58,12 +59,11 @@ def test_an_outage_is_waited_out_but_not_for_ever(monkeypatch):
             self.wfile.write(b"content")
 
     monkeypatch.setattr(faults, "PAUSES", (0, 0))
-    aiohttp = pytest.importorskip("aiohttp")
     with HTTPServer(("127.0.0.1", 0), Moody) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         url = f"http://127.0.0.1:{server.server_port}/image.png"
         assert [locations.read_bytes(url), locations.read_bytes(url)] == [b"content"] * 2
-        with pytest.raises(aiohttp.ClientResponseError, match="400"):
+        with pytest.raises(KSCMError, match="HTTP 400"):
             locations.read_bytes(url)
         with pytest.raises(faults.UnreachableError, match=r"image\.png: 503.*run the same command again"):
             locations.read_bytes(url)

@@ -55,6 +55,9 @@ def test_exit_statuses_and_one_line_errors(data, tmp_path):
     )
     assert "--test" in kscm("train", data, "-o", tmp_path / "m", status=1).stderr
     kscm("train", "--no-such-option", status=2)
+    (data / "train/city/empty.jpg").touch()
+    told = kscm("train", data / "train", "-o", tmp_path / "m", "--work", tmp_path / "work", status=1).stderr
+    assert "or pass --skip-unreadable" in told
 
 
 def test_predict_gives_a_bad_file_an_error_row_and_goes_on(model, data):
@@ -77,7 +80,7 @@ def test_train_lists_every_unreadable_file_or_skips_them(data, model, tmp_path):
     (data / "train/city/empty.jpg").touch()
     (data / "train/lake/cut.png").write_bytes((data / "train/lake/0.png").read_bytes()[:300])
     command = "train", data / "train", "-o", tmp_path / "m", "--work", tmp_path / "work", *OPTIONS
-    with pytest.raises(KSCMError, match=r"(?s)2 of the images.*empty.jpg.*cut.png.*--skip-unreadable"):
+    with pytest.raises(KSCMError, match=r"(?s)2 of the images.*empty.jpg.*cut.png.*`skip_unreadable`"):
         call(*command)
     call(*command, "--skip-unreadable")
     assert call("predict", tmp_path / "m", data / "test") == call("predict", model, data / "test")

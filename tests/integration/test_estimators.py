@@ -10,11 +10,11 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, cross_val_score
 
-from kscm_dask.images import scenes
 from kscm_dask import KSCMClassifier, KSCMError, MultiScaleSHMM, connect, load_model, pairwise_divergence
-from kscm_dask.config import NAMES
+from kscm_dask.config import SETTINGS
 from kscm_dask.features import degrade
-from kscm_dask.pipeline import divergence
+from kscm_dask.images import scenes
+from kscm_dask.pipeline import pairwise
 from tests.runs import SMALL
 
 
@@ -102,7 +102,7 @@ def test_divergences_do_not_depend_on_tiles_or_order_and_vanish_only_for_copies(
     np.testing.assert_array_equal(whole, whole.T)
     assert np.argwhere(np.triu(whole == 0, 1)).tolist() == [[0, len(TRAIN)]]
     assert not whole.diagonal().any()
-    monkeypatch.setattr(divergence, "LARGEST_TILE", 7)
+    monkeypatch.setattr(pairwise, "LARGEST_TILE", 7)
     np.testing.assert_allclose(
         pairwise_divergence(images[::-1], preset=preset, side=64)[::-1, ::-1], whole, rtol=1e-4
     )
@@ -198,7 +198,7 @@ def test_adding_equals_a_rebuild_with_the_same_reference_and_settings(tmp_path):
 def test_a_compact_model_agrees_with_the_full_one_and_cannot_search(fitted):
     compact = KSCMClassifier(compact=True).fit(TRAIN, LABELS)
     np.testing.assert_allclose(compact.predict_proba(TEST), fitted.predict_proba(TEST), atol=0.1)
-    with pytest.raises(KSCMError, match="without --compact"):
+    with pytest.raises(KSCMError, match="without `compact`"):
         compact.similar(TEST)
 
 
@@ -206,7 +206,7 @@ def test_a_model_file_records_every_setting(fitted, tmp_path):
     fitted.save(tmp_path / "m")
     assert set(
         zarr.open_group(zarr.storage.ZipStore(tmp_path / "m"), mode="r").attrs["model"]["settings"]
-    ) == set(NAMES)
+    ) == set(SETTINGS)
 
 
 def test_pillow_images_are_read_as_their_files_are(fitted, tmp_path):
@@ -245,7 +245,7 @@ class Mean:
         return image.mean(axis=(0, 1), keepdims=True)
 
 
-def test_a_users_cues_get_chains_of_their_own_and_must_be_passed_again(tmp_path):
+def test_a_users_cues_get_models_of_their_own_and_must_be_passed_again(tmp_path):
     estimator = KSCMClassifier(cues=["lbp", Hue(), Mean()], side=64).fit(TRAIN, LABELS)
     titles = ["lbp", "layout", "joint", "hue", "hue layout", "hue joint", "mean"]
     assert list(estimator.info()["fitted"]["weights"]) == titles

@@ -1,5 +1,3 @@
-import io
-from dataclasses import replace
 from functools import cache
 
 import cv2
@@ -7,20 +5,12 @@ import numpy as np
 import PIL.Image
 import pytest
 
-from kscm_cli.report.plots import overlay
-from kscm_dask.config import make_settings
+from kscm_dask import KSCMClassifier, KSCMError
 from kscm_dask.diagnostics.attribution import windows_of, without_each
-from kscm_dask.divergence.encoder import turns
+from kscm_dask.divergence.adapting import turns
 from kscm_dask.dthmm.inference import EStep
-from kscm_dask.errors import KSCMError
 from kscm_dask.images.resize import BLOCK
-from kscm_dask.pipeline.explain import explain
-from kscm_dask.pipeline.images import Image
-from kscm_dask.pipeline.predict import predict
-from kscm_dask.pipeline.survey import readable
-from kscm_dask.pipeline.train import Plan, outside_for, train
-from kscm_dask.runtime.runtime import Runtime
-from kscm_storage.sources import Source
+from kscm_dask.reports.plots import overlay
 from tests.naive.attribution import moments_without
 
 HEIGHT, WIDTH, OBJECT = 64, 96, 24
@@ -38,14 +28,14 @@ class Means:
         return cv2.resize(values, self.size, interpolation=cv2.INTER_AREA)
 
 
-OWN = (Means("coarse", 4, 6), Means("fine", 8, 12), Means("whole", 1, 1))
+COARSE, FINE, WHOLE = Means("coarse", 4, 6), Means("fine", 8, 12), Means("whole", 1, 1)
 RECIPES = {
     "none": {"symmetry": "none"},
     "mirror": {"symmetry": "mirror"},
     "full": {"symmetry": "full"},
     "landmarks": {"exact_limit": 10, "landmarks": 16},
     "bound": {"divergence": "bound", "em_steps": 3, "cues": ("lbp", "colour"), "coordinates": 0},
-    "outside": {"cues": ("lbp", "coarse", "fine", "whole")},
+    "external": {"cues": ("lbp", COARSE, FINE, WHOLE)},
 }
 
 
@@ -58,13 +48,9 @@ def draw(rng, place=None):
     return np.clip(ground + rng.normal(0, 4, ground.shape), 0, 255).astype(np.uint8)
 
 
-def as_image(content, label=None):
-    return Image(Source("", "an image", "", label), content)
-
-
 @cache
 def trained(recipe, **more):
-    rng, runtime = np.random.default_rng(0), Runtime(None, threads=1)
+    rng = np.random.default_rng(0)
     small = {
         "side": 78,
         "states": 2,
@@ -74,11 +60,8 @@ def trained(recipe, **more):
         "gamma": 0.5,
         "C": 10,
     }
-    settings = make_settings(small | RECIPES[recipe] | more, [cue.name for cue in OWN])
-    images = [as_image(draw(rng), "empty") for _ in range(12)]
-    images += [as_image(draw(rng, rng.integers(0, (40, 72))), "marked") for _ in range(12)]
-    plan = Plan(settings, outside_for(settings, OWN))
-    return train(runtime, readable(runtime, images, settings, False), plan), plan.outside
+    images = [draw(rng) for _ in range(12)] + [draw(rng, rng.integers(0, (40, 72))) for _ in range(12)]
+    return KSCMClassifier(**small | RECIPES[recipe] | more).fit(images, ["empty"] * 12 + ["marked"] * 12)
 
 
 def planted():
@@ -92,46 +75,43 @@ def is_on_the_object(heat):
 
 @pytest.mark.parametrize("recipe", RECIPES)
 def test_the_map_finds_a_planted_object(recipe):
-    model, outside = trained(recipe)
-    found = explain(model, outside, as_image(planted()))
-    assert model.classes[found.label] == "marked"
+    found = trained(recipe).explain(planted())
+    assert found.label == "marked"
     assert found.heat.shape == (8, 12)
     assert is_on_the_object(found.heat)
     assert found.heat[1:4, 8:11].mean() > 3 * np.abs(found.heat[:, :5]).mean()
     assert sum(found.terms.values()) > 0
-    assert is_on_the_object(-explain(model, outside, as_image(planted()), "empty").heat)
+    assert is_on_the_object(-trained(recipe).explain(planted(), "empty").heat)
 
 
 def test_every_cue_has_its_effect():
-    terms = explain(
-        *trained("bound", preset="paper", cues=("sift", "moments", "whole")), as_image(planted())
-    ).terms
+    terms = trained("bound", preset="paper", cues=("sift", "moments", WHOLE)).explain(planted()).terms
     assert list(terms) == ["sift", "moments", "layout", "whole"]
-    terms = explain(*trained("outside"), as_image(planted())).terms
+    terms = trained("external").explain(planted()).terms
     assert {"lbp", "layout", "coarse", "coarse layout", "fine", "whole"} <= set(terms)
-    found = explain(*trained("outside", cues=("whole",)), as_image(planted()))
+    found = trained("external", cues=(WHOLE,)).explain(planted())
     assert found.terms["whole"] > 0.5
     assert found.heat.tolist() == [[0]]
 
 
 def test_the_explanation_agrees_with_the_prediction():
-    model, outside = trained("landmarks")
-    found = explain(model, outside, as_image(planted()))
-    ((_, verdict),) = predict(Runtime(None), model, outside, [as_image(planted())])
-    assert found.probabilities == pytest.approx(verdict.probabilities)
-    assert found.novelty == pytest.approx(verdict.novelty)
-    assert set(model.catalogue.labels[found.supports.rows]) == {1}
-    assert set(model.catalogue.labels[found.opponents.rows]) == {0}
+    model = trained("landmarks")
+    found = model.explain(planted())
+    assert found.prediction.probabilities == pytest.approx(model.predict_proba([planted()])[0])
+    assert found.prediction.novelty == pytest.approx(model.novelty([planted()])[0])
+    assert {each["label"] for each in found.to_dict()["supports"]} == {"marked"}
+    assert {each["label"] for each in found.to_dict()["opponents"]} == {"empty"}
     assert (np.diff(found.supports.divergences) >= 0).all()
 
 
 @pytest.mark.parametrize("symmetry", ["none", "mirror", "full"])
 def test_taking_a_window_out_equals_leaving_its_blocks_out(symmetry):
-    encoder, pixels, window = trained("mirror")[0].gallery.space.encoder, planted(), np.zeros((8, 12), bool)
-    chain, window[1:4, 6:10] = encoder.chains[0], True
-    views = [chain.lens.features(turned, {}) for turned in turns(pixels, symmetry)]
-    ((seen, _),) = without_each(chain, EStep(chain.model, encoder.temper), views, symmetry, [window])
-    expected = moments_without(chain, encoder.temper, pixels, window, symmetry)
+    encoder = trained("mirror").model_.model.classifier.gallery.space.encoder
+    pixels, window = planted(), np.zeros((8, 12), bool)
+    reference, window[1:4, 6:10] = encoder.references[0], True
+    views = [reference.group.features(turned, {}) for turned in turns(pixels, symmetry)]
+    ((seen, _),) = without_each(reference, EStep(reference.model, encoder.temper), views, symmetry, [window])
+    expected = moments_without(reference, encoder.temper, pixels, window, symmetry)
     for fast, slow in zip(seen.moments, expected, strict=True):
         np.testing.assert_allclose(fast.reshape(slow.shape), slow, rtol=0.02, atol=0.05)
 
@@ -144,21 +124,21 @@ def test_a_bounded_number_of_windows_covers_every_block_and_none_covers_all(grid
     assert not windows.all(axis=(1, 2)).any()
 
 
-def test_the_overlay_of_a_turned_file_is_upright():
+def test_the_overlay_of_a_turned_file_is_upright(tmp_path):
     exif = PIL.Image.Exif()
     exif[0x0112] = 6
-    PIL.Image.fromarray(np.rot90(planted())).save(file := io.BytesIO(), "PNG", exif=exif)
-    found = explain(*trained("mirror"), as_image(file.getvalue()))
+    PIL.Image.fromarray(np.rot90(planted())).save(tmp_path / "turned.png", exif=exif)
+    found = trained("mirror").explain(tmp_path / "turned.png")
     picture = overlay(found.pixels, found.heat).astype(int)
     assert picture.shape == (341, 512, 3)
     assert is_on_the_object(picture[..., 2] - picture[..., 0])
 
 
-def test_what_cannot_be_explained_is_refused_with_the_cause():
-    model, outside = trained("mirror")
-    with pytest.raises(KSCMError, match="an image: the file is empty"):
-        explain(model, outside, as_image(b""))
+def test_what_cannot_be_explained_is_refused_with_the_cause(tmp_path):
+    (tmp_path / "empty.png").touch()
+    with pytest.raises(KSCMError, match=r"empty\.png: the file is empty"):
+        trained("mirror").explain(tmp_path / "empty.png")
     with pytest.raises(KSCMError, match="did you mean marked"):
-        explain(model, outside, as_image(planted()), "market")
+        trained("mirror").explain(planted(), "market")
     with pytest.raises(KSCMError, match="kernel method"):
-        explain(replace(model, machine=None), outside, as_image(planted()))
+        trained("mirror", compact=True).explain(planted())

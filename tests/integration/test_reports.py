@@ -1,6 +1,5 @@
 """The evaluation page, and the commands similar, explain and audit."""
 
-import json
 import re
 import shutil
 import subprocess
@@ -11,40 +10,21 @@ import cv2
 import numpy as np
 import pytest
 
+from kscm_dask import KSCMClassifier, KSCMError, evaluate, write_kernel_store
+from kscm_dask.api.pages import check_target
 from kscm_dask.images import scenes
-from kscm_cli.commands.explain import explain
-from kscm_cli.commands.similar import similar
-from kscm_cli.options import Run
-from kscm_cli.report.evaluation import write_report
-from kscm_cli.report.pages import check_target
-from kscm_cli.running import labelled_images
-from kscm_dask.config import make_settings
-from kscm_dask.errors import KSCMError
-from kscm_dask.features.outside import Outside
-from kscm_dask.pipeline.all_pairs import write_store
-from kscm_dask.pipeline.evaluate import Evaluation, Outcome, score
-from kscm_dask.pipeline.images import Image
-from kscm_dask.pipeline.insight import contributions, support_images
-from kscm_dask.pipeline.predict import is_rejected, predict
-from kscm_dask.pipeline.survey import readable
-from kscm_dask.pipeline.train import Plan, train
-from kscm_dask.runtime.runtime import Runtime
-from kscm_storage import model_file
-from kscm_storage.matrix_store import MatrixStore
+from kscm_dask.pipeline.images import ImageRef
+from kscm_dask.pipeline.testing import Outcome
+from kscm_dask.reports.insight import support_images
 from kscm_storage.sources import Source
 from tests.integration.test_audit import SMALL
+from tests.integration.test_commands import call
 
-RUNNER = Runtime(None, threads=1)
 CLASSES = ("city", "coast", "forest")
 
 
-def fit(images, **more):
-    plan = Plan(make_settings(SMALL | more), Outside())
-    return train(RUNNER, readable(RUNNER, images, plan.settings, False), plan)
-
-
-def as_images(arrays, label=None):
-    return [Image(Source("", f"{label}{i}", "", label), array) for i, array in enumerate(arrays)]
+def fit(X, y=None, **more):
+    return KSCMClassifier(**SMALL | more).fit(X, y)
 
 
 @pytest.fixture(scope="module")
@@ -60,23 +40,31 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def model(folder):
-    return fit(labelled_images([str(folder / "train")]))
+    return fit(folder / "train")
 
 
 @pytest.fixture(scope="module")
 def model_path(model, tmp_path_factory):
-    model_file.save(model, path := str(tmp_path_factory.mktemp("model") / "model.kscm"))
+    model.save(path := tmp_path_factory.mktemp("model") / "model.kscm")
     return path
 
 
 def page_of(evaluation, tmp_path):
-    write_report(str(path := tmp_path / "page.html"), RUNNER, evaluation)
+    evaluation.save_html(path := tmp_path / "page.html")
     return path.read_text("utf-8")
 
 
 def rejected(model, arrays, rate):
-    verdicts = predict(RUNNER, model, Outside(), as_images(arrays))
-    return np.mean([is_rejected(verdict.novelty, rate) for _, verdict in verdicts])
+    return np.mean(model.predict_table(arrays, rate)["label"] == "unknown")
+
+
+def with_outcomes(evaluation, outcomes):
+    """Put made-up predictions in place of the real ones."""
+    (split,) = evaluation.splits
+    data = split.data.take(np.zeros(len(outcomes), int))
+    images = [each.image.but(pixel_hash=str(row)) for row, each in enumerate(outcomes)]
+    data = replace(data, images=images, copy_hashes=np.zeros_like(data.copy_hashes))
+    return replace(evaluation, splits=[replace(split, data=data, outcomes=outcomes)])
 
 
 def test_reject_turns_away_its_rate_of_familiar_images_and_far_more_of_others(model):
@@ -90,39 +78,37 @@ def test_reject_turns_away_its_rate_of_familiar_images_and_far_more_of_others(mo
 def test_the_cue_that_tells_the_classes_apart_gets_the_credit():
     rng = np.random.default_rng(2)
     tints = {"red": (149, 110, 120), "green": (90, 140, 120)}  # equally bright, to the last grey level
-    images = [
-        each
-        for name, tint in tints.items()
-        for each in as_images(np.add(rng.integers(-40, 40, (20, 40, 40, 1)), tint).astype(np.uint8), name)
-    ]
-    found = contributions(
-        RUNNER, fit(images, states=1, cues=("lbp", "colour"), weights={"layout": 0, "joint": 0})
-    )
+    labels = ["red"] * 20 + ["green"] * 20
+    images = [np.add(rng.integers(-40, 40, (40, 40, 1)), tints[name]).astype(np.uint8) for name in labels]
+    model = fit(images, labels, states=1, cues=("lbp", "colour"), weights={"layout": 0, "joint": 0})
+    found = evaluate(images, labels, model=model).contributions
     lbp, colour = found.terms
     assert (found.images, found.together, colour.name, colour.alone, lbp.left_out) == (40, 1, "colour", 1, 1)
     assert lbp.alone == colour.left_out < 0.8
 
 
 def test_a_mislabelled_image_is_its_class_s_first_support(folder):
-    images = labelled_images([str(folder / "train")])
-    images[0] = Image(replace(images[0].source, label="forest"))
-    model = fit(images)
-    assert model.catalogue.names[support_images(model)["forest"][0]] == images[0].source.name
+    paths = sorted((folder / "train").rglob("*.png"))
+    model = fit(paths, ["forest", *(path.parent.name for path in paths[1:])]).model_.model
+    assert model.catalogue.names[support_images(model)["forest"][0]] == str(paths[0])
 
 
-@pytest.mark.parametrize("kind", ["exact", "landmarks", "bound", "no machine", "no gallery"])
-def test_the_report_shows_what_each_kind_of_model_has(kind, model, folder, tmp_path):
-    recipes = {"landmarks": {"exact_limit": 9, "landmarks": 18}, "bound": {"preset": "paper", "em_steps": 1}}
-    if kind in recipes:
-        model = fit(labelled_images([str(folder / "train")]), **recipes[kind])
-    evaluation = Evaluation("a test")
-    score(RUNNER, evaluation, model, Outside(), labelled_images([str(folder / "test")]), False)
-    lacking = {"no machine": {"machine": None}, "no gallery": {"machine": None, "gallery": None}}
-    evaluation.model = replace(model, **lacking.get(kind, {}))
+RECIPES = {
+    "exact": {},
+    "landmarks": {"exact_limit": 9, "landmarks": 18},
+    "bound": {"preset": "paper", "em_steps": 1},
+    "compact": {"compact": True},
+    "dthmm": {"method": "dthmm"},
+}
+
+
+@pytest.mark.parametrize("kind", RECIPES)
+def test_the_report_shows_what_each_kind_of_model_has(kind, folder, tmp_path):
+    evaluation = evaluate(folder / "train", test=folder / "test", **SMALL | RECIPES[kind])
     page = page_of(evaluation, tmp_path)
-    assert f"<strong>{evaluation.summary()['balanced_accuracy']:.1%}</strong>" in page
-    assert ("<td>layout<" in page) == (kind not in ("bound", "no gallery"))
-    assert ('id="supports"' in page) == (kind not in lacking)
+    assert f"<strong>{evaluation.to_dict()['balanced_accuracy']:.1%}</strong>" in page
+    assert ("<td>layout<" in page) == (kind in ("exact", "landmarks"))
+    assert ('id="supports"' in page) == (kind not in ("compact", "dthmm"))
     assert re.search(r"<dt>dimensions<dd>\s*12", page)
     assert "no picture" not in page
 
@@ -130,21 +116,22 @@ def test_the_report_shows_what_each_kind_of_model_has(kind, model, folder, tmp_p
 def test_the_report_stays_small_with_many_classes_and_predictions(model, folder, tmp_path):
     rng, url = np.random.default_rng(3), str(folder / "test/city/0.png")
     outcomes = [
-        Outcome(Source(url, f"{i}.png", "", f"class {truth}"), str(i), f"class {said}", rng.random(), 0, 0)
+        Outcome(ImageRef(Source(url, f"{i}.png", "", f"class {truth}")), f"class {said}", rng.random())
         for i, (truth, said) in enumerate(rng.integers(0, 200, (20_000, 2)))
     ]
-    page = page_of(Evaluation("a test", outcomes, model), tmp_path)
+    page = page_of(with_outcomes(evaluate(folder / "test", model=model), outcomes), tmp_path)
     assert page.count("<img") < 1400
     assert len(page) < 8e6
     assert page.count('<th scope="row"') == 30
     first_row = page.split('<th scope="row" title="')[1].split("</tr>")[0]
-    tested = sum(each.source.label == first_row.partition('"')[0] for each in outcomes)
+    tested = sum(each.truth == first_row.partition('"')[0] for each in outcomes)
     assert sum(map(int, re.findall(r">(\d+)</button>", first_row))) == tested
 
 
-def test_only_our_own_pages_are_overwritten(model, tmp_path):
-    gone = Outcome(Source(str(tmp_path / "gone.png"), "gone.png", "", "city"), "", "coast", 0.5, 0, 0)
-    assert "no picture" in page_of(Evaluation("a test", [gone], model), tmp_path)
+def test_only_our_own_pages_are_overwritten(model, folder, tmp_path):
+    evaluation = evaluate(shutil.copytree(folder / "test", tmp_path / "gone"), model=model)
+    shutil.rmtree(tmp_path / "gone")
+    assert "no picture" in page_of(evaluation, tmp_path)
     check_target(str(tmp_path / "page.html"))
     (tmp_path / "page.html").write_text("<!doctype html><p>My own page")
     with pytest.raises(KSCMError, match="is not a kscm page"):
@@ -152,14 +139,12 @@ def test_only_our_own_pages_are_overwritten(model, tmp_path):
 
 
 @pytest.mark.parametrize("stored", ["model", "store"])
-def test_similar_finds_a_stored_image_first(stored, model_path, folder, tmp_path, capsys):
+def test_similar_finds_a_stored_image_first(stored, model_path, folder, tmp_path):
     if stored == "store":
-        plan, model_path = Plan(make_settings(SMALL), Outside()), str(tmp_path / "store")
-        pool = readable(RUNNER, labelled_images([str(folder / "train")]), plan.settings, False)
-        write_store(RUNNER, pool, plan, MatrixStore(model_path), None)
+        write_kernel_store(folder / "train", model_path := tmp_path / "store", **SMALL)
     asked, page = str(folder / "train/coast/3.png"), tmp_path / "page.html"
-    similar(model_path, [asked, "absent.png"], Run(json=True, skip_unreadable=True), 3, str(page))
-    found, absent = json.loads(capsys.readouterr().out)["results"]
+    options = "-k", 3, "--report", page, "--skip-unreadable", "--json"
+    found, absent = call("similar", model_path, asked, "absent.png", *options)["results"]
     assert found["neighbours"][0] == {
         "path": asked,
         "label": "coast" if stored == "model" else None,
@@ -170,15 +155,14 @@ def test_similar_finds_a_stored_image_first(stored, model_path, folder, tmp_path
     assert page.read_text("utf-8").count("<img") == 4
 
 
-def test_explain_gives_json_and_a_page(model_path, folder, tmp_path, capsys):
-    explain(model_path, str(folder / "test/city/0.png"), Run(json=True), str(tmp_path / "page.html"))
-    found = json.loads(capsys.readouterr().out)
+def test_explain_gives_json_and_a_page(model_path, folder, tmp_path):
+    found = call("explain", model_path, folder / "test/city/0.png", "-o", tmp_path / "page.html", "--json")
     assert found["label"] == found["supports"][0]["label"] == "city"
     assert sum(abs(term["share"]) for term in found["terms"].values()) == pytest.approx(1, abs=1e-3)
     assert np.shape(found["heat"]) == (9, 12)
     assert "<h1>Why city?</h1>" in (tmp_path / "page.html").read_text("utf-8")
     with pytest.raises(KSCMError, match="holds several"):
-        explain(model_path, str(folder / "test"), Run())
+        call("explain", model_path, folder / "test")
 
 
 def test_audit_of_a_root_with_splits_lists_the_leak_and_fails_for_the_bad_file(folder, tmp_path):

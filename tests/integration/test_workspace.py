@@ -7,12 +7,15 @@ import numpy as np
 import pytest
 import zarr
 
+from kscm_dask.config import RunOptions
 from kscm_dask.errors import KSCMError
 from kscm_dask.runtime.preflight import check_room
 from kscm_dask.runtime.session import resumable_folder, session
-from kscm_storage import records
-from kscm_storage.matrix_store import MatrixStore
-from kscm_storage.workspace import DamagedWorkError, Workspace, forget_cached
+from kscm_storage.cache import forget_cached
+from kscm_storage.errors import DamagedWorkError
+from kscm_storage.kernel_store import KernelStore
+from kscm_storage.row_store import Column
+from kscm_storage.workspace import Workspace
 from tests.runs import HARMS, chunks, draw_set, run, stamps
 
 
@@ -86,33 +89,46 @@ def test_a_file_is_no_workspace(root):
 
 
 def test_zarr_opens_a_result(tmp_path):
-    piece = Workspace(str(tmp_path)).ensure("stage", "key", list[int], lambda: [1, 2, 3])
-    assert zarr.open_array(piece.url, mode="r")[:].tobytes() == records.encode([1, 2, 3]) + piece.key.encode()
-    assert Workspace(str(tmp_path)).progress() == {"stage": {"tasks": 1, "bytes": 36}}
+    array = Workspace(str(tmp_path)).rows("stage", "key", 3, 2, {"values": Column("int8")}).arrays["values"]
+    array.create()
+    array.write((0,), np.array([1, 2]))
+    array.write((1,), np.array([3]))
+    assert zarr.open_array(array.url, mode="r")[:].tolist() == [1, 2, 3]
+    assert Workspace(str(tmp_path)).progress() == {"stage": {"tasks": 2, "bytes": 12}}
 
 
 @pytest.mark.parametrize("harm", [*HARMS, lambda path: path.write_bytes(b"")])
-def test_a_damaged_result_is_never_read(tmp_path, harm):
+def test_a_damaged_chunk_is_never_read(tmp_path, harm):
+    array = Workspace(str(tmp_path)).matrix("stage", "key", "values", "int64", (100,), (100,))
+    array.write((0,), np.arange(100))
+    forget_cached()
+    harm(*chunks(tmp_path))
+    assert not array.has((0,))
+    with pytest.raises(DamagedWorkError, match="stage/key"):
+        array.read((0,))
+
+
+@pytest.mark.parametrize("harm", [*HARMS, lambda path: path.write_bytes(b"")])
+def test_a_damaged_record_is_never_read(tmp_path, harm):
     workspace = Workspace(str(tmp_path))
-    piece = workspace.ensure("stage", "key", str, lambda: "right" * 100)
+    piece = workspace.record("stage", "key", str, lambda: "right" * 100)
     forget_cached()
     harm(*chunks(tmp_path))
     with pytest.raises(DamagedWorkError, match="stage/key"):
         piece.read()
-    assert workspace.ensure("stage", "key", str, lambda: "anew").read() == "anew"
+    assert workspace.record("stage", "key", str, lambda: "anew").read() == "anew"
 
 
 def test_a_kernel_store_gives_no_damaged_tile_and_takes_it_again(tmp_path):
-    store, names = MatrixStore(str(tmp_path)), list("abcde")
-    store.prepare("key", names, 2, None)
-    spans = [slice(0, 2), slice(2, 4), slice(4, 5)]
-    right = np.arange(25, dtype=np.float32).reshape(5, 5)
-    store.write("divergence", slice(None), slice(None), right)
+    store, names = KernelStore(str(tmp_path)), list("abcde")
+    matrix, right = store.prepare("key", names, 2, None)["divergence"], np.arange(25).reshape(5, 5)
+    matrix.create()
     harms = cycle([*HARMS, lambda path: path.write_bytes(b"")])
-    for i, j in np.ndindex(3, 3):
+    for i, j in matrix.indices():
+        matrix.write((i, j), right[matrix.region((i, j))])
         next(harms)(tmp_path / f"divergence/c/{i}/{j}")
-        assert store.read("divergence", spans[i], spans[j]) is None
-        store.write("divergence", spans[i], spans[j], right[spans[i], spans[j]])
+        assert not matrix.has((i, j))
+        matrix.write((i, j), right[matrix.region((i, j))])
     HARMS[2](tmp_path / "paths/c/0")
     store.prepare("key", names, 2, None)
     assert np.array_equal(zarr.open_array(tmp_path / "divergence", mode="r")[:], right)
@@ -121,29 +137,29 @@ def test_a_kernel_store_gives_no_damaged_tile_and_takes_it_again(tmp_path):
 
 @pytest.mark.parametrize("harm", HARMS[:2])
 def test_a_kernel_store_with_damaged_metadata_starts_again(tmp_path, harm):
-    store = MatrixStore(str(tmp_path))
-    store.prepare("key", list("abc"), 2, None)
+    store = KernelStore(str(tmp_path))
+    store.prepare("key", list("abc"), 2, None)["divergence"].create()
     harm(tmp_path / "divergence/zarr.json")
-    store.prepare("key", list("abc"), 2, None)
+    assert store.prepare("key", list("abc"), 2, None)["divergence"].create()
     assert store.progress() == {"tiles": 4, "tiles_written": 0}
 
 
 @pytest.mark.parametrize(
     ("memory", "disk", "message"),
     [
-        (5e14, 0, r"500000\.0 GB of memory on the driver, which has \d+\.\d GB; lower --exact-limit"),
+        (5e14, 0, r"500000\.0 GB of memory on the driver, which has \d+\.\d GB; lower `exact_limit`"),
         (0, 5e17, r"500000000\.00 GB in .*, which has \d+\.\d\d GB free"),
     ],
 )
 def test_what_cannot_fit_is_refused_with_the_figures(tmp_path, memory, disk, message):
-    with session(str(tmp_path)) as runtime, pytest.raises(KSCMError, match=message):
+    with session(RunOptions(work=str(tmp_path))) as runtime, pytest.raises(KSCMError, match=message):
         check_room(runtime, memory, disk)
 
 
 def test_the_default_workspace_outlives_only_a_failure(tmp_path, monkeypatch):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     with pytest.raises(KeyboardInterrupt), resumable_folder("job") as folder:
-        Workspace(folder).ensure("stage", "key", int, lambda: 1)
+        Workspace(folder).record("stage", "key", int, lambda: 1)
         raise KeyboardInterrupt
     with resumable_folder("job") as again:
         with resumable_folder("job") as at_the_same_time:

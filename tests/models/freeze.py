@@ -13,8 +13,8 @@ from pathlib import Path
 import cv2
 from typer.testing import CliRunner
 
-from kscm_dask.images import scenes
 from kscm_cli.app import app
+from kscm_dask.images import scenes
 
 PICTURES = Path(__file__).parent / "pictures"
 TINY = ["--config", "tiny.toml"]

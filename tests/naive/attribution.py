@@ -5,13 +5,13 @@ import numpy as np
 from kscm_dask.dthmm.inference import EStep
 
 
-def moments_without(chain, temper, pixels, window, symmetry):
-    totals = [0.0] * len(chain.lens.cues)
+def moments_without(reference, temper, pixels, window, symmetry):
+    totals = [0.0] * len(reference.group.cues)
     for turn in range(4 if symmetry == "full" else 1):
         for direction in (1,) if symmetry == "none" else (1, -1):
             seen = np.ascontiguousarray(np.rot90(pixels, turn)[:, ::direction])
-            features = chain.lens.features(seen, {})
-            view = EStep(chain.model, temper).views(features)[0]
+            features = reference.group.features(seen, {})
+            view = EStep(reference.model, temper).views(features)[0]
             for block, inside in enumerate(np.rot90(window, turn)[:, ::direction].ravel()):
                 for cue, grid in enumerate(features):
                     x = grid.reshape(len(grid), -1)[:, block].astype(float)

@@ -18,7 +18,7 @@ CLONE_NEWNS = 0x20000
 
 # Forked from a process that has done the imports, a worker starts in a tenth of the time.
 _forks = multiprocessing.get_context("forkserver")
-_forks.set_forkserver_preload(["distributed", "s3fs", "kscm_cli.training", "kscm_dask.pipeline.predict"])
+_forks.set_forkserver_preload(["distributed", "s3fs", "kscm_dask.api.train", "kscm_dask.api.predict"])
 
 
 class Deaths(WorkerPlugin):

@@ -4,13 +4,15 @@ import random
 import re
 import signal
 import socket
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing
+from http.client import HTTPConnection
+from urllib.parse import urlsplit
 
 import psutil
 import pytest
 
-from tests.runs import HUNG, KSCM, OPTIONS, chunks, kscm, predictions, run, stamps, wait_for
-from tests.system.parts import Process
+from tests.runs import HUNG, KSCM, OPTIONS, chunks, kscm, predictions, run, stamps
+from tests.system.parts import Process, fetch
 
 STOPPED = "Stopped. Run the same command again to go on from here."
 BAR = re.compile(r"dashboard: |[a-z-]+ +\[")
@@ -47,10 +49,12 @@ def test_killed_at_random_moments(tiny_set, clean_slow, tmp_path):
 def test_after_ctrl_c_only_unfinished_tasks_run(tiny_set, clean_slow, tmp_path):
     command = training(tiny_set, model := tmp_path / "model.kscm", "--workers", 1)
     with Process([*KSCM, *command], tmp_path / "log", {"TMPDIR": str(tmp_path)}) as driver:
-        adapted = driver.until(lambda: list(tmp_path.glob("*/*/*/adapt-images/*/c.0")), "a batch was adapted")
+        adapted = driver.until(
+            lambda: list(tmp_path.glob("*/*/*/adapt-images/*/values/c/0/0")), "a batch was adapted"
+        )
         driver.send(signal.SIGINT)
         assert (driver.wait(), messages(driver)) == (130, [STOPPED])
-    work = adapted[0].parents[3]  # the default one, which a finished run would delete
+    work = adapted[0].parents[6]  # the default one, which a finished run would delete
     finished = stamps(work)
     assert not model.exists()
     kscm(*command, "--work", work)
@@ -85,34 +89,35 @@ def endless(tiny_set, tmp_path):
         yield [*KSCM, "train", listed, "-o", tmp_path / "model.kscm", "--work", tmp_path], server
 
 
-def family(driver):
-    parent = psutil.Process(driver.popen.pid)
-    return [parent, *parent.children(recursive=True)]
-
-
-def is_running(process):
-    with suppress(psutil.NoSuchProcess):
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    return False
-
-
 def assert_stops(driver, number):
-    processes = family(driver)
+    assert not psutil.Process(driver.popen.pid).children()
     driver.send(number)
     assert driver.wait() == 130
-    wait_for(lambda: not any(map(is_running, processes)), "the workers to end")
     assert messages(driver) == [STOPPED]
 
 
-@pytest.mark.parametrize(("workers", "number"), [(2, signal.SIGINT), (6, signal.SIGINT), (2, signal.SIGTERM)])
-def test_stays_on_loopback_and_stops_without_waiting_for_a_task(endless, tmp_path, workers, number):
+def link_of(driver):
+    return driver.until(lambda: re.search(r"dashboard: (\S+)\n", driver.output()), "a link")[1]
+
+
+def assert_only_the_link_listens(driver):
+    sockets = psutil.Process(driver.popen.pid).net_connections()
+    (listening,) = (each.laddr for each in sockets if each.status == psutil.CONN_LISTEN)
+    assert link_of(driver).startswith(f"http://127.0.0.1:{listening.port}/")
+    assert {end.ip for each in sockets for end in (each.laddr, each.raddr) if end} == {"127.0.0.1"}
+
+
+@pytest.mark.parametrize(
+    ("workers", "number", "watched"),
+    [(2, signal.SIGINT, False), (6, signal.SIGINT, True), (2, signal.SIGTERM, True)],
+)
+def test_stays_on_loopback_and_stops_without_waiting_for_a_task(endless, tmp_path, workers, number, watched):
     command, server = endless
     with Process([*command, "--workers", workers], tmp_path / "log") as driver, server.accept()[0]:
-        processes = family(driver)
-        assert (len(processes) > 2) == (workers == 6)
-        sockets = [each for process in processes for each in process.net_connections()]
-        assert sum(each.status == psutil.CONN_LISTEN for each in sockets) >= 3
-        assert {end.ip for each in sockets for end in (each.laddr, each.raddr) if end} == {"127.0.0.1"}
+        assert_only_the_link_listens(driver)
+        if watched:
+            assert "Bokeh.embed" in fetch(link_of(driver))
+            assert_only_the_link_listens(driver)
         assert_stops(driver, number)
 
 
@@ -124,12 +129,19 @@ def test_ctrl_c_leaves_no_draft_of_the_predictions(tiny_set, endless, tmp_path):
     assert not list((tmp_path / "out").iterdir())
 
 
-def test_ctrl_c_while_the_workers_start(endless, tmp_path):
+def test_ctrl_c_while_the_dashboard_starts(endless, tmp_path):
     with Process([*endless[0], "--workers", 6], tmp_path / "log") as driver:
-        driver.until(lambda: len(family(driver)) >= 4, "the workers were spawned")
-        assert_stops(driver, signal.SIGINT)
+        link, process = urlsplit(link_of(driver)), psutil.Process(driver.popen.pid)
+        with closing(HTTPConnection(link.netloc)) as visit:
+            visit.request("GET", link.path)
+            driver.until(
+                lambda: all(each.status != psutil.CONN_LISTEN for each in process.net_connections()),
+                "the port was being handed over",
+                0.002,
+            )
+            assert_stops(driver, signal.SIGINT)
 
 
-def test_worker_processes_give_the_same_model(tiny_set, clean, tmp_path):
+def test_six_workers_give_the_same_model(tiny_set, clean, tmp_path):
     kscm("train", tiny_set / "train", "-o", tmp_path / "model.kscm", *OPTIONS, "--workers", 6)
     assert predictions(tmp_path / "model.kscm", tiny_set) == clean

@@ -8,7 +8,8 @@ from itertools import cycle
 import pytest
 
 from kscm_dask.errors import KSCMError
-from kscm_storage.workspace import forget_cached
+from kscm_storage.cache import forget_cached
+from kscm_storage.workspace import FOLDER
 from tests.runs import HARMS, OPTIONS, at_stage, chunks, kscm, predictions, run, stamps, wait_for
 from tests.system.clusters import Deaths
 from tests.system.parts import small_disk
@@ -38,7 +39,7 @@ def test_workers_killed_in_each_stage(tiny_set, clean, empty_cluster, client, tm
 def test_a_chunk_of_each_stage_damaged_between_runs(tiny_set, clean, tmp_path, harm):
     run(tiny_set, tmp_path)
     before = stamps(tmp_path)
-    victims = {path.parts[-3]: path for path in before}.values()
+    victims = {path.relative_to(tmp_path / FOLDER).parts[0]: path for path in before}.values()
     for path in victims:
         harm(path)
     assert run(tiny_set, tmp_path) == clean

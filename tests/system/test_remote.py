@@ -13,7 +13,7 @@ from distributed import SchedulerPlugin
 import kscm_dask
 from kscm_dask.errors import KSCMError
 from kscm_storage import locations, model_file
-from kscm_storage.matrix_store import MatrixStore
+from kscm_storage.kernel_store import KernelStore
 from tests.runs import KSCM, OPTIONS, at_stage, chunks, kscm, predictions, run, wait_for
 from tests.system.parts import KEY, SECRET, Process, certificates, free_ports
 
@@ -55,7 +55,7 @@ def test_everything_on_s3_and_no_secret_anywhere(tiny_set, clean, minio, bucket,
 def test_targets_in_a_missing_bucket_are_refused_before_the_work(tiny_set, minio):
     for attempt in (
         lambda: model_file.check_target("s3://missing/model.kscm"),
-        MatrixStore("s3://missing/pairs").check_target,
+        KernelStore("s3://missing/pairs").check_target,
         lambda: run(tiny_set, "s3://missing/work"),
     ):
         with pytest.raises(KSCMError, match=r"cannot write to s3://missing.*bucket does not exist"):
@@ -128,7 +128,7 @@ WORKER = [*DASK, "worker", "--no-nanny", "--no-dashboard", "--nthreads=1", "--da
 
 def test_a_worker_of_another_version_is_named(tiny_set, cluster, tmp_path):
     shutil.copytree(kscm_dask.__path__[0], tmp_path / "other/kscm_dask")
-    with (tmp_path / "other/kscm_dask/config.py").open("a") as source:
+    with (tmp_path / "other/kscm_dask/errors.py").open("a") as source:
         source.write("# patched\n")
     env = {"PYTHONPATH": f"{tmp_path}/other:{os.getenv('PYTHONPATH', '')}", "PYTHONSAFEPATH": "1"}
     with Process([*WORKER, cluster.address, "--name=other"], tmp_path / "log", env) as worker:

@@ -7,7 +7,9 @@ from hypothesis import strategies as st
 
 from kscm_dask.compute import byte_products
 from kscm_dask.compute.jit import compiled
-from kscm_dask.divergence import factors, joint, tile, vectors
+from kscm_dask.divergence import factors, joint, vectors
+from kscm_dask.divergence.bound import BoundDivergence
+from kscm_dask.divergence.local import LocalDivergence
 from kscm_dask.divergence.projection import degradation_shifts, quality_directions
 from kscm_dask.dthmm.inference import EStep
 from kscm_dask.dthmm.updates import adapt_by_interpolation, adapt_by_relevance
@@ -19,18 +21,17 @@ from tests.naive import dthmm as naive
 rngs = st.builds(np.random.default_rng, st.integers(0, 9999))
 gaussian_shifts, layout_shifts = compiled(factors.gaussian_shifts), compiled(factors.layout_shifts)
 mean_products = compiled(joint._mean_products)
+BOUND, LOCAL = BoundDivergence(), LocalDivergence()
 
 
 def bound_signatures(models, reference, grid):
     f, g = zip(*(factors.bound_factors(model, reference, grid) for model in models), strict=True)
-    return tile.sign(
-        vectors.pack([np.array(f), np.array(g)], exact=True), tile.Metric(True, (1, 1), (None, None))
-    )
+    return BOUND.sign(vectors.pack([np.array(f), np.array(g)], exact=True))
 
 
 def local_signatures(terms, weights=None, directions=None, exact=False):
-    metric = tile.Metric(False, weights or (1,) * len(terms), directions or (None,) * len(terms))
-    return tile.sign(vectors.pack(terms, exact), metric)
+    divergence = LocalDivergence(weights or (1,) * len(terms), directions or (None,) * len(terms))
+    return divergence.sign(vectors.pack(terms, exact))
 
 
 @given(rngs, st.sampled_from([(1, 1), (1, 5), (4, 1), (3, 4), (31, 31)]), st.integers(1, 4))
@@ -38,9 +39,9 @@ def test_the_bound_tile_equals_the_recursion(rng, grid, states):
     reference, *models = (naive.random_model(rng, states) for _ in range(4))
     expected = [naive.symmetric_bound(models[0], other, grid) for other in models]
     signatures = bound_signatures(models, reference, grid)
-    np.testing.assert_allclose(tile.divergences(signatures, signatures)[0], expected, rtol=1e-4, atol=1e-6)
+    np.testing.assert_allclose(BOUND.tile(signatures, signatures)[0], expected, rtol=1e-4, atol=1e-6)
     np.testing.assert_allclose(
-        tile.divergences(signatures.take(slice(1)), signatures)[0], expected, rtol=1e-4, atol=1e-6
+        BOUND.tile(signatures.take(slice(1)), signatures)[0], expected, rtol=1e-4, atol=1e-6
     )
 
 
@@ -49,7 +50,7 @@ def test_the_bound_is_not_below_the_true_divergence(states):
     rng, grid = np.random.default_rng(states), (3, 3)
     a, b = (naive.random_model(rng, states, gaussians=states) for _ in range(2))
     signatures = bound_signatures([a, b], a, grid)
-    bound = tile.divergences(signatures, signatures)[0, 1]
+    bound = BOUND.tile(signatures, signatures)[0, 1]
     estimate, error = naive.monte_carlo_kl(a, b, grid, rng, 300, lambda model: EStep(model).log_likelihood)
     assert bound > estimate - 3 * error > 0
     if states == 1:  # one Gaussian leaves the log-sum inequality nothing to lose
@@ -134,11 +135,11 @@ def test_the_local_tile_is_half_the_squared_distance_off_the_ignored_directions(
     )
     joined = np.hstack([terms[0], np.sqrt(0.3) * (terms[1] - terms[1] @ basis.T @ basis)])
     expected = 0.5 * np.sum((joined[:, None] - joined) ** 2, axis=2)
-    whole = tile.divergences(signatures, signatures)
+    whole = LOCAL.tile(signatures, signatures)
     np.testing.assert_allclose(whole, expected, rtol=1e-4, atol=1e-5)
     np.testing.assert_array_equal(whole, whole.T)
     np.testing.assert_allclose(
-        tile.divergences(signatures.take(slice(0, 2)), signatures), whole[:2], rtol=1e-4, atol=1e-5
+        LOCAL.tile(signatures.take(slice(0, 2)), signatures), whole[:2], rtol=1e-4, atol=1e-5
     )
 
 
@@ -220,7 +221,7 @@ def test_classes_that_differ_only_in_their_transitions_are_told_apart(form):
         else:
             terms = [factors.local_terms(adapt_by_relevance(reference, s, 16), reference) for s in seen]
             signatures = local_signatures([np.array(term) for term in zip(*terms, strict=True)])
-        divergences = tile.divergences(signatures, signatures)
+        divergences = (BOUND if form == "bound" else LOCAL).tile(signatures, signatures)
         kernel = radial(divergences, kernel_width(divergences, 0.5))
         make_definite(kernel)
         return np.mean(fit_least_squares(kernel, labels, np.arange(30), 10)[2].argmax(axis=1) == labels)

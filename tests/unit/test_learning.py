@@ -72,13 +72,13 @@ def test_the_hinge_svm_scores_as_scikit_learn_does(classes):
 def test_a_small_class_gets_a_fair_recall(solver):
     rng = np.random.default_rng(1)
     (points, labels), (fresh, truth) = blobs(rng, [250, 10], 2.5), blobs(rng, [200, 200], 2.5)
-    lesson = SVMProblem(labels, np.arange(260), np.zeros(260), 0.5, 100, False, hinge=solver == "hinge")
-    stored = splits.balanced_prefix(labels, lesson.groups, 100 if solver == "landmarks" else 260)
+    problem = SVMProblem(labels, np.arange(260), np.zeros((260, 3)), 0.5, 100, False, hinge=solver == "hinge")
+    stored = splits.balanced_prefix(labels, problem.groups, 100 if solver == "landmarks" else 260)
     if solver == "landmarks":
-        machine, _ = fit_on_landmarks(between(points, points[stored]), stored, lesson, map)
+        svm, _ = fit_on_landmarks(between(points, points[stored]), stored, problem, map)
     else:
-        machine, _ = fit_exact(between(points, points), lesson, map)
-    predicted = machine.judge(between(fresh, points[stored]), np.zeros(400))[0].argmax(axis=1)
+        svm, _ = fit_exact(between(points, points), problem, map)
+    predicted = svm.predict(between(fresh, points[stored]), np.zeros((400, 3)))[0].argmax(axis=1)
     assert min(np.mean(predicted[truth == label] == label) for label in (0, 1)) > 0.7
 
 
@@ -86,11 +86,12 @@ def test_landmarks_are_held_out_with_their_images():
     """In many dimensions a landmark is far nearer to itself than to any other image."""
     rng = np.random.default_rng(0)
     (points, labels), (fresh, truth) = blobs(rng, [90, 10], 9, dims=900), blobs(rng, [100, 100], 9, dims=900)
-    lesson = SVMProblem(labels, np.arange(100), np.zeros(100), 0.5, 100, False)
-    stored = splits.balanced_prefix(labels, lesson.groups, 32)
-    machine, _ = fit_on_landmarks(between(points, points[stored]), stored, lesson, map)
+    problem = SVMProblem(labels, np.arange(100), np.zeros((100, 3)), 0.5, 100, False)
+    stored = splits.balanced_prefix(labels, problem.groups, 32)
+    svm, _ = fit_on_landmarks(between(points, points[stored]), stored, problem, map)
     assert (
-        np.mean(machine.judge(between(fresh, points[stored]), np.zeros(200))[0].argmax(axis=1) == truth) > 0.9
+        np.mean(svm.predict(between(fresh, points[stored]), np.zeros((200, 3)))[0].argmax(axis=1) == truth)
+        > 0.9
     )
 
 
@@ -123,13 +124,15 @@ def test_tuning_weighs_the_useful_term_up_and_leaves_equal_ones_alone():
     rng = np.random.default_rng(0)
     signal, labels = blobs(rng, [60] * 3, 2.5, dims=10)
     twin = rng.normal(size=signal.shape) + 2.5 * np.eye(10)[labels]
-    judge, free = tuning.CrossValidator(labels, np.arange(180), False), tuning.Freedom((0, 1), False, False)
+    validate, free = (
+        tuning.CrossValidator(labels, np.arange(180), False),
+        tuning.Freedom((0, 1), False, False),
+    )
 
     def chosen(other):
         terms = [between(signal, signal), between(other, other)]
-        return tuning.search(lambda choice: judge(terms, choice), tuning.Choice((1.0, 1.0), C=1), free, map)[
-            0
-        ].weights
+        start = tuning.Choice((1.0, 1.0), gamma=0.5, C=1)
+        return tuning.search(lambda choice: validate(terms, choice), start, free, map)[0].weights
 
     useful, useless = chosen(rng.normal(0, 2, (180, 100)))
     assert useful / useless >= 3

@@ -1,16 +1,20 @@
 import numpy as np
 import pytest
 
-from kscm_dask.images import scenes
 from kscm_dask.diagnostics import outliers
 from kscm_dask.features.degrade import blur, dim
 from kscm_dask.features.typicality import measure_typicality
+from kscm_dask.images import scenes
 from kscm_dask.images.resize import to_working_size
 from kscm_dask.learn.novelty import fit_novelty
 
 
 def typicalities(images):
     return np.array([measure_typicality(0.0, to_working_size(image, 128)) for image in images])
+
+
+def with_likelihoods(likelihoods):
+    return np.array([[each, 1.0, 0.0] for each in likelihoods])
 
 
 def noise(rng, deviation, shape=(64, 64)):
@@ -22,15 +26,15 @@ def landscapes(rng):
 
 
 def test_novelty_is_the_share_of_held_out_images_with_less_doubt():
-    novelty = fit_novelty(np.arange(9.0), np.zeros(9))
-    found = novelty(np.array([-1, 0, 4.5, 8, 9, 50]), np.zeros(6))
+    novelty = fit_novelty(np.arange(9.0), with_likelihoods(np.zeros(9)))
+    found = novelty(np.array([-1, 0, 4.5, 8, 9, 50]), with_likelihoods(np.zeros(6)))
     assert found[:4] == pytest.approx([0, 0.1, 0.55, 0.9])
     assert 0.9 < found[4] < 0.99 < found[5] < 1
 
 
 def test_a_likelihood_far_outside_the_training_range_is_novel():
-    novelty = fit_novelty(np.arange(100.0), np.linspace(10, 20, 100))
-    assert novelty(np.full(4, -1.0), np.array([0, 8, 22, 30])).tolist() == [1, 0, 0, 1]
+    novelty = fit_novelty(np.arange(100.0), with_likelihoods(np.linspace(10, 20, 100)))
+    assert novelty(np.full(4, -1.0), with_likelihoods([0, 8, 22, 30])).tolist() == [1, 0, 0, 1]
 
 
 def test_noise_and_blanks_are_novel_whatever_their_score():

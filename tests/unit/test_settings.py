@@ -1,7 +1,8 @@
 import pytest
 
-from kscm_cli.options import Features, Learning, Run
-from kscm_cli.settings import merge, settings_from
+from kscm_cli.options import Call
+from kscm_dask.api.request import Request
+from kscm_dask.api.settings_file import read_settings
 from kscm_dask.config import make_settings
 from kscm_dask.errors import SettingsError
 
@@ -11,7 +12,11 @@ CLEAN = 'preset = "paper"\nC = 10\nem_steps = 2\ncues = ["sift", "lbp"]\n'
 def from_file(tmp_path, content, **options):
     path = tmp_path / "kscm.toml"
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return merge(Run(config=str(path)), Features(), Learning(**options))
+    return Call(options, read_settings(str(path)), json=False).options
+
+
+def settings_from(options):
+    return Request(options).settings()
 
 
 @pytest.mark.parametrize(
@@ -62,9 +67,7 @@ def test_a_wrong_setting_is_named(tmp_path, content, message):
 
 
 def test_lists_and_weights_on_the_command_line():
-    settings = settings_from(
-        merge(Run(bands="4,3,2"), Features(weights="lbp=2, layout=0"), Learning(block_sizes="16 32"))
-    )
+    settings = settings_from({"bands": "4,3,2", "weights": "lbp=2, layout=0", "block_sizes": "16 32"})
     assert (settings.bands, settings.weights, settings.block_sizes) == (
         (4, 3, 2),
         {"lbp": 2, "layout": 0},
