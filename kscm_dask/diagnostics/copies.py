@@ -6,6 +6,7 @@ pair on it is aligned and correlated. This finds crops, which `copy_hash` does n
 of sketches and tries no mirror images or turns.
 """
 
+from functools import cache
 from itertools import product
 
 import cv2
@@ -54,28 +55,35 @@ def _warped(image: Floats, warp: Floats) -> Floats:
     return np.asarray(cv2.warpAffine(image, warp, (SIDE, SIDE), flags=flags, borderMode=cv2.BORDER_REPLICATE))
 
 
-def sketch(small: Floats, window: int = 0) -> Floats:
-    """Describe the coarse detail in a window of a miniature as a unit vector, or as zeros if it is blank."""
-    part = _warped(small.astype(np.float32), _warp(window))
-    coarse = np.asarray(
-        cv2.resize(part, (SKETCH_SIDE, SKETCH_SIDE), interpolation=cv2.INTER_AREA), np.float32
-    )
-    inside = coarse[1:-1, 1:-1]
-    detail = (inside - _blur(inside, 1.5)).ravel()
+@cache
+def _shrinking(size: float, start: float) -> Floats:
+    """Make the matrix that cuts a window from one axis of a miniature, shrinks it, and drops its ends."""
+    places = size * np.arange(SIDE) + SIDE * start + (size - 1) / 2
+    cut = np.array([np.interp(places, np.arange(SIDE), pixel) for pixel in np.eye(SIDE)], np.float32).T
+    return np.asarray(cut.reshape(SKETCH_SIDE, -1, SIDE).mean(axis=1)[1:-1])
+
+
+def sketches(miniatures: Floats, window: int = 0) -> Floats:
+    """Describe the coarse detail in a window of each miniature as a unit vector; zeros if it is blank."""
+    size, left, top = WINDOWS[window]
+    coarse = _shrinking(size, top) @ np.asarray(miniatures, np.float32) @ _shrinking(size, left).T
+    blur = cv2.GaussianBlur(np.eye(SKETCH_SIDE - 2, dtype=np.float32), (1, 13), 1.5)  # along one axis
+    detail = (coarse - blur @ coarse @ blur.T).reshape(len(coarse), -1)
     detail /= np.sqrt(np.abs(detail) + 0.01)  # or a horizon would be all that counts
-    return np.asarray(detail / (np.linalg.norm(detail) + 0.01))
+    return np.asarray(detail / (np.linalg.norm(detail, axis=1, keepdims=True) + 0.01))
 
 
 def window_sketches(miniatures: Floats) -> Floats:
     """Sketch every window of every miniature. Returns (windows, images, values)."""
-    return np.array([[sketch(small, window) for small in miniatures] for window in range(len(WINDOWS))])
+    floats = miniatures.astype(np.float32)
+    return np.array([sketches(floats, window) for window in range(len(WINDOWS))])
 
 
-def resemblance(originals: Floats, sketches: Floats) -> Floats:
-    """Correlate each sketch with the best window of each original. Returns (originals, sketches)."""
-    best = originals[0] @ sketches.T
+def resemblance(originals: Floats, others: Floats) -> Floats:
+    """Correlate each other sketch with the best window of each original. Returns (originals, others)."""
+    best = originals[0] @ others.T
     for window in originals[1:]:
-        np.maximum(best, window @ sketches.T, out=best)
+        np.maximum(best, window @ others.T, out=best)
     return np.asarray(best)
 
 

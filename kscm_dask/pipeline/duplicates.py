@@ -18,11 +18,8 @@ SHORTLIST = 4  # for each image; a larger set of copies is still joined, through
 
 
 def _shrink(batch: list[ImageRef], framing: Framing) -> Columns:
-    miniatures = [copies.miniature(image.frame(framing).pixels) for image in batch]
-    return {
-        "miniature": np.array(miniatures),
-        "sketch": np.array([copies.sketch(each) for each in miniatures]),
-    }
+    miniatures = np.array([copies.miniature(image.frame(framing).pixels) for image in batch])
+    return {"miniature": miniatures, "sketch": copies.sketches(miniatures)}
 
 
 def _copies_of(own: int, stored: RowStore) -> list[tuple[int, int]]:
@@ -50,12 +47,11 @@ def find_copy_sets(runtime: Runtime, data: Dataset, framing: Framing) -> Ints:
     """Give each picture one number, which its copies share: those that the hashes find, and cropped ones."""
     catalogue = data.catalogue()
     distinct = np.sort(np.unique(catalogue.pixel_hashes, return_index=True)[1])
-    blank = np.zeros((copies.SIDE, copies.SIDE), np.float16)
     columns = {
-        "miniature": Column("float16", blank.shape),
-        "sketch": Column("float32", copies.sketch(blank).shape),
+        "miniature": Column("float16", (copies.SIDE, copies.SIDE)),
+        "sketch": Column("float32", ((copies.SKETCH_SIDE - 2) ** 2,)),
     }
-    jobs = batches([data.images[row] for row in distinct], BATCH, least=BATCH // 2)
+    jobs = batches([data.images[row] for row in distinct], BATCH, least=BATCH // 4)
     stored = runtime.rows("shrink-images", columns, _shrink, jobs, framing)
     found = [
         pair for batch in runtime.map("match-copies", _copies_of, range(len(jobs)), stored) for pair in batch

@@ -43,3 +43,13 @@ def distances(details):
             for each in details
         ]
     )
+
+
+def sketch(miniature, size, left, top):
+    """A window of a 64 x 64 miniature, shrunk to 16 x 16, less its border and its blur, as a unit vector."""
+    places = size * (np.indices((64, 64)) + 0.5) - 0.5 + 64 * np.array([top, left])[:, None, None]
+    window = ndimage.map_coordinates(miniature.astype(float), places, order=1, mode="nearest")
+    coarse = window.reshape(16, 4, 16, 4).mean(axis=(1, 3))[1:-1, 1:-1]
+    detail = (coarse - ndimage.gaussian_filter(coarse, 1.5, mode="mirror")).ravel()
+    detail /= np.sqrt(np.abs(detail) + 0.01)
+    return detail / (np.linalg.norm(detail) + 0.01)
