@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from pathlib import Path
@@ -53,9 +53,9 @@ class Request:
         if self.own_cues:
             self.given["cues"] = [cue if isinstance(cue, str) else cue.name for cue in self.given["cues"]]
 
-    def settings(self) -> Settings:
+    def settings(self, network_cues: Sequence[str] = ()) -> Settings:
         """Make the settings to train with, and warn of any that will have no effect."""
-        settings = config.make_settings(self.given, [cue.name for cue in self.own_cues])
+        settings = config.make_settings(self.given, [cue.name for cue in self.own_cues], network_cues)
         idle = config.idle_settings(settings)
         idle += ["device"] * (self.run.device != RunOptions.device and not settings.has_network)
         idle += ["reference"] * (

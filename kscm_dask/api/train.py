@@ -9,6 +9,7 @@ from kscm_dask.api import inputs
 from kscm_dask.api.labels import named_priors
 from kscm_dask.api.models import LoadedModel, Place, open_model, with_shared_labels
 from kscm_dask.api.request import Request
+from kscm_dask.config import wanted_network
 from kscm_dask.features.backbones import identify
 from kscm_dask.features.external import ExternalCues
 from kscm_dask.images.framing import first_framing
@@ -24,8 +25,10 @@ def make_recipe(request: Request, classes: tuple[str, ...] = (), label_type: Lab
     """Settle all that can be checked before any image is read."""
     if "priors" in request.given:
         request.given["priors"] = named_priors(request.given["priors"], classes, label_type)
-    settings = request.settings()
-    backbone = identify(settings.backbone) if settings.has_network else None
+    name, side = wanted_network(request.given)
+    found = None if name is None else identify(name, side)
+    settings = request.settings(found.cues if found else ())
+    backbone = found if settings.has_network else None
     external = ExternalCues(settings.external_cues, request.own_cues, backbone, request.run.device)
     return Recipe(settings, external, first_framing(settings))
 

@@ -2,13 +2,14 @@
 
 from kscm_dask.config.declaring import About, Declared, declared, refuse_unknown
 from kscm_dask.config.options import ExtraInputs, RunOptions
-from kscm_dask.config.presets import PRESETS, idle_settings, make_settings
+from kscm_dask.config.presets import PRESETS, idle_settings, make_settings, wanted_network
 from kscm_dask.config.settings import (
     BLOCK_SIZES,
     DEFAULT_CUES,
     GRID_CUES,
     GROUP_TERMS,
     LARGEST_SIDE,
+    MOBILENET,
     NETWORK_CUES,
     SPATIAL_SIDE,
     Adaptation,
@@ -27,6 +28,7 @@ __all__ = [
     "GRID_CUES",
     "GROUP_TERMS",
     "LARGEST_SIDE",
+    "MOBILENET",
     "NETWORK_CUES",
     "PARAMETERS",
     "PRESETS",
@@ -44,4 +46,5 @@ __all__ = [
     "idle_settings",
     "make_settings",
     "refuse_unknown",
+    "wanted_network",
 ]

@@ -1,13 +1,23 @@
 """The presets, and making settings that agree with each other."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from kscm_dask.config.declaring import checked, declared, refuse_unknown
-from kscm_dask.config.settings import DEFAULT_CUES, GRID_CUES, GROUP_TERMS, NETWORK_CUES, Settings
+from kscm_dask.config.settings import (
+    DEFAULT_CUES,
+    DINOV2,
+    GRID_CUES,
+    GROUP_TERMS,
+    MOBILENET,
+    NETWORK_CUES,
+    Settings,
+)
 from kscm_dask.errors import SettingsError
 
+# A preset lists only its built-in cues. Those of a backbone are added to them.
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
     "accurate": {
@@ -31,26 +41,53 @@ PRESETS: dict[str, dict[str, Any]] = {
         "projection": "off",
         "loss": "hinge",
     },
-    "deep": {"cues": (*DEFAULT_CUES, *NETWORK_CUES)},
+    "mobilenet": {"cues": (), "backbone": MOBILENET},
+    "deep": {"backbone": DINOV2},
 }
 CLASS_MODEL_SIZES = {"states": 8, "gaussians": 4}  # every image is scored under every class's model
 _SETTINGS = declared(Settings)
 
 
-def make_settings(given: Mapping[str, Any], own_cues: Iterable[str] = ()) -> Settings:
-    """Make the preset's settings, with each given value that is not None in place of the preset's."""
+def wanted_network(given: Mapping[str, Any]) -> tuple[str | None, int | None]:
+    """Name the backbone that these settings ask for, if any, and the side that they ask of it."""
+    typed = checked(Settings, chosen := _chosen(given))
+    if typed.backbone is not None:
+        return typed.backbone, typed.side
+    if "cues" in chosen and set(typed.cues) <= set(GRID_CUES):
+        return None, None
+    implied = DINOV2 if set(typed.cues) & set(NETWORK_CUES) else None
+    return PRESETS[typed.preset].get("backbone", implied), typed.side
+
+
+def make_settings(
+    given: Mapping[str, Any], own_cues: Iterable[str] = (), network_cues: Sequence[str] = NETWORK_CUES
+) -> Settings:
+    """Make the preset's settings, with each given value that is not None in place of the preset's.
+
+    `network_cues` are the outputs of the backbone that `wanted_network` names.
+    """
+    chosen, own_cues = _chosen(given), tuple(own_cues)
+    preset, (backbone, _) = PRESETS[checked(Settings, chosen).preset], wanted_network(given)
+    offered = tuple(network_cues) if backbone is not None else ()
+    if shared := set(own_cues) & set(offered):
+        raise SettingsError(f"the name {min(shared)!r} belongs to a cue of the backbone {backbone}")
+    cues = (*preset.get("cues", DEFAULT_CUES), *offered)
+    sizes = CLASS_MODEL_SIZES if chosen.get("method") == "dthmm" else {}
+    settings = checked(Settings, preset | sizes | {"cues": cues, "backbone": backbone} | chosen)
+    _check_names(settings, (*GRID_CUES, *(offered or NETWORK_CUES), *own_cues))
+    _check_agreement(settings)
+    if set(offered) & set(settings.cues):
+        return settings
+    if "backbone" in chosen:
+        raise SettingsError(f"`cues` names none of the backbone's, which are {', '.join(offered)}")
+    return replace(settings, backbone=None)
+
+
+def _chosen(given: Mapping[str, Any]) -> dict[str, Any]:
     for name in given:
         if name not in _SETTINGS:
             refuse_unknown("setting", name, _SETTINGS)
-    chosen = {name: value for name, value in given.items() if value is not None}
-    preset = PRESETS[checked(Settings, chosen).preset]
-    sizes = CLASS_MODEL_SIZES if chosen.get("method") == "dthmm" else {}
-    settings = checked(Settings, preset | sizes | chosen)
-    _check_names(settings, (*GRID_CUES, *NETWORK_CUES, *own_cues))
-    _check_agreement(settings)
-    if "backbone" in chosen and not settings.has_network:
-        raise SettingsError("a backbone needs the deep preset")
-    return settings
+    return {name: value for name, value in given.items() if value is not None}
 
 
 def idle_settings(settings: Settings) -> list[str]:

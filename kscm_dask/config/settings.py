@@ -15,7 +15,8 @@ Priors = Literal["equal", "training"] | dict[str, Positive]
 
 DEFAULT_CUES = ("opponent", "sift64", "lbp", "lbp3", "colour")
 GRID_CUES = (*DEFAULT_CUES, "lines", "sift16", "sift32", "sift", "moments")
-NETWORK_CUES = ("patches", "summary")
+NETWORK_CUES = ("patches", "summary")  # of any network that transformers loads
+DINOV2, MOBILENET = "facebook/dinov2-small", "timm/mobilenetv3_large_100.ra_in1k"
 GROUP_TERMS = ("layout", "joint")  # the terms of a group of cues, beside one for each cue
 LARGEST_SIDE = 256  # unless the user sets `side`
 BLOCK_SIZES = (32, 48, 64)
@@ -38,7 +39,7 @@ class Settings:
         _learning("The kind of classifier; kernel by default.", scope="learning"),
     ] = "kernel"
     preset: Annotated[
-        Literal["default", "accurate", "paper", "deep"],
+        Literal["default", "accurate", "paper", "mobilenet", "deep"],
         _learning("A named set of settings.", scope="features", parts=("svm", "dthmm")),
     ] = "default"
     seed: Annotated[int, Meta(ge=0, lt=2**32), _learning("Decides every random choice; 0 by default.")] = 0
@@ -56,7 +57,10 @@ class Settings:
     max_megapixels: Annotated[Positive, _reading("Refuse larger images; 250 by default.")] = 250.0
     side: Annotated[
         Annotated[int, Meta(ge=16, le=2048)] | None,
-        _learning("Work at about side x side pixels; at most 256 by default.", scope="features"),
+        _learning(
+            "Work at about side x side pixels; by default at most 256, and a network at its own size.",
+            scope="features",
+        ),
     ] = None
 
     # From an image to its own HMM
@@ -92,9 +96,13 @@ class Settings:
             "Use full for images that have no up; auto by default.", scope="features", parts=("svm", "dthmm")
         ),
     ] = "auto"
-    backbone: Annotated[str, _learning("The deep preset's network: a hub name or a folder.")] = (
-        "facebook/dinov2-small"
-    )
+    backbone: Annotated[
+        str | None,
+        _learning(
+            "A pretrained network, whose outputs become cues: a hub name, a folder or an ONNX file.",
+            metavar="NAME",
+        ),
+    ] = None
 
     # From HMMs to a classifier
     divergence: Annotated[Literal["local", "bound"], _of_the_kernel("The form of the KL divergence.")] = (
@@ -149,7 +157,7 @@ class Settings:
 
     @property
     def has_network(self) -> bool:
-        return bool(set(NETWORK_CUES) & set(self.cues))
+        return self.backbone is not None and bool(self.external_cues)
 
     @property
     def has_svm(self) -> bool:

@@ -21,8 +21,8 @@ class _Planes:
         self.luv = cache(lambda: colour.to_luv(pixels))
 
 
-def _planes(images: Sequence[Pixels]) -> list[_Planes]:
-    return [_Planes(image) for image in images]
+def _planes(batch: ImageBatch) -> list[_Planes]:
+    return [_Planes(image) for image in batch.images]
 
 
 @dataclass(frozen=True)

@@ -94,7 +94,8 @@ class NetworkPass:
     backbone: Backbone
     device: str
 
-    def __call__(self, images: Sequence[Pixels]) -> dict[str, Floats]:
+    def __call__(self, batch: ImageBatch) -> dict[str, Floats]:
+        images = batch.images if self.backbone.at_working_size else batch.decoded
         return load_network(self.backbone, self.device)([as_rgb(image) for image in images])
 
 
@@ -140,5 +141,6 @@ class ExternalCues:
         """What a workspace knows these cues by."""
         return self.names, self.backbone and (self.backbone.key, self.device)
 
-    def __call__(self, images: Sequence[Pixels]) -> list[Grids]:
-        return extract(self.extractors, images) if images else []
+    def __call__(self, images: Sequence[Pixels], decoded: Sequence[Pixels] | None = None) -> list[Grids]:
+        """Describe images at their working size. A network takes them as `decoded`, if those are given."""
+        return extract(self.extractors, images, decoded) if images else []

@@ -13,14 +13,15 @@ Grids = dict[str, Floats]  # for one image and by cue, float32 (rows, columns, d
 class ImageBatch:
     """Some images at their working size, and the intermediate results that several cues share."""
 
-    def __init__(self, images: Sequence[Pixels]) -> None:
+    def __init__(self, images: Sequence[Pixels], decoded: Sequence[Pixels] | None = None) -> None:
         self.images = images
+        self.decoded = images if decoded is None else decoded  # the same before they were scaled
         self._shared: dict[Hashable, Any] = {}
 
-    def shared(self, compute: Callable[[Sequence[Pixels]], T]) -> T:
-        """Return `compute(images)`, which runs only for the first cue that asks."""
+    def shared(self, compute: Callable[["ImageBatch"], T]) -> T:
+        """Return `compute(self)`, which runs only for the first cue that asks."""
         if compute not in self._shared:
-            self._shared[compute] = compute(self.images)
+            self._shared[compute] = compute(self)
         result: T = self._shared[compute]
         return result
 
@@ -47,8 +48,10 @@ class Extractor(Protocol):
         """Return float32 (rows, columns, dimensions) for each image."""
 
 
-def extract(extractors: Sequence[Extractor], images: Sequence[Pixels]) -> list[Grids]:
-    """Run all extractors on all images."""
-    batch = ImageBatch(images)
+def extract(
+    extractors: Sequence[Extractor], images: Sequence[Pixels], decoded: Sequence[Pixels] | None = None
+) -> list[Grids]:
+    """Run all extractors on all images. A network takes them as `decoded`, where those are given."""
+    batch = ImageBatch(images, decoded)
     by_cue = {extractor.name: extractor(batch) for extractor in extractors}
     return [{name: grids[row] for name, grids in by_cue.items()} for row in range(len(images))]

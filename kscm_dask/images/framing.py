@@ -11,6 +11,7 @@ from kscm_dask.images.decode import ImageData, ImageInfo, Reading, decode_reduce
 from kscm_dask.images.resize import resize, working_shape
 
 MOST_ENLARGEMENT = 2
+NETWORK_CAP = 384  # a network scales each image to its own square, and most need no scaling before that
 SMALLEST_SIDE = 64  # tiny images are enlarged further, or they would have too few blocks to adapt a model
 
 
@@ -38,16 +39,17 @@ class Frame:
 
 def first_framing(settings: Settings) -> Framing:
     """Return a framing for checking the images, from which `fit_framing` then learns the rest."""
-    cap = settings.side or (SPATIAL_SIDE if settings.method == "shmm" else LARGEST_SIDE)
-    return Framing(Reading(settings.bands, settings.max_megapixels), cap, cap)
+    side = settings.side or (SPATIAL_SIDE if settings.method == "shmm" else LARGEST_SIDE)
+    cap = max(side, NETWORK_CAP) if settings.has_network else side
+    return Framing(Reading(settings.bands, settings.max_megapixels), side, cap)
 
 
 def fit_framing(settings: Settings, surveys: Sequence[ImageInfo]) -> Framing:
     """Choose a set's working size and the scale of its deep samples. Raises as `fit_ranges` does."""
-    cap = first_framing(settings).cap
+    first = first_framing(settings)
     typical = statistics.median(math.sqrt(seen.height * seen.width) for seen in surveys)
-    side = settings.side or min(cap, max(SMALLEST_SIDE, round(MOST_ENLARGEMENT * typical)))
-    return Framing(Reading(settings.bands, settings.max_megapixels, fit_ranges(surveys)), side, cap)
+    side = settings.side or min(first.side, max(SMALLEST_SIDE, round(MOST_ENLARGEMENT * typical)))
+    return Framing(Reading(settings.bands, settings.max_megapixels, fit_ranges(surveys)), side, first.cap)
 
 
 def open_frame(data: ImageData, framing: Framing) -> Frame:

@@ -8,13 +8,14 @@ from typing import Any, Generic, TypeVar, overload
 
 import numpy as np
 
-from kscm_dask.compute.arrays import Floats, Pixels, normalise
+from kscm_dask.compute.arrays import Floats, normalise
 from kscm_dask.compute.batching import CORES, batched, batches
 from kscm_dask.diagnostics.copy_hash import copy_hash
 from kscm_dask.divergence.space import WorkingImage
 from kscm_dask.divergence.tile import Signatures
 from kscm_dask.errors import ImageError, for_the_caller
 from kscm_dask.features.external import ExternalCues
+from kscm_dask.images.framing import Frame
 from kscm_dask.images.memory import OutOfMemoryError
 from kscm_dask.model.gallery import Neighbours
 from kscm_dask.model.model import Model
@@ -123,7 +124,7 @@ class _Batch(Generic[T]):
 def _run(batch: list[ImageRef], work: Work[T], shipped: _Shipped) -> _Batch[T]:
     model, done = shipped.model(), _Batch[T]([], [], {})
 
-    def decoded() -> Iterator[tuple[ImageRef, Pixels]]:
+    def decoded() -> Iterator[tuple[ImageRef, Frame]]:
         for row, image in enumerate(batch):
             try:
                 frame = image.frame(model.framing, keep=False)
@@ -134,9 +135,9 @@ def _run(batch: list[ImageRef], work: Work[T], shipped: _Shipped) -> _Batch[T]:
                 done.errors[row] = str(error)
                 done.is_final &= not isinstance(error, OutOfMemoryError)
             else:
-                yield image, frame.working(model.framing.side)
+                yield image, frame
 
-    images = with_external(decoded(), shipped.external)
+    images = with_external(decoded(), model.framing.side, shipped.external)
     if (first := next(images, None)) is not None:
         done.results.extend(work.function(chain([first], images), model, *work.options))
     return done

@@ -67,7 +67,8 @@ def check_images(
     An image deeper than 8 bits must also fit the scale of the `framing`, or else that of the set.
     """
     check_workers(runtime, partial(witnesses, data.images))
-    found = _check_all(runtime, data.images, first_framing(settings))
+    first = first_framing(settings)
+    found = _check_all(runtime, data.images, replace(first, cap=framing.cap) if framing else first)
     if deep := [row for row, each in enumerate(found) if each.info and each.info.kind]:
         framing = framing or _readable_part(data, found).framing(settings)
         rescaled = _check_all(runtime, [data.images[row] for row in deep], framing)

@@ -2,28 +2,29 @@
 
 from collections.abc import Iterable, Iterator
 
-from kscm_dask.compute.arrays import Pixels
 from kscm_dask.compute.batching import batched
 from kscm_dask.divergence.space import WorkingImage
 from kscm_dask.features.external import BATCH, ExternalCues
 from kscm_dask.features.extractor import Grids
-from kscm_dask.images.framing import Framing
+from kscm_dask.images.framing import Frame, Framing
 from kscm_dask.pipeline.images import ImageRef
 from kscm_dask.runtime.runtime import Runtime
 
 
 def opened(images: Iterable[ImageRef], framing: Framing, external: ExternalCues) -> Iterator[WorkingImage]:
     """Decode checked images and add their external cues, a few at a time."""
-    return with_external(((image, image.working(framing)) for image in images), external)
+    return with_external(((image, image.checked_frame(framing)) for image in images), framing.side, external)
 
 
 def with_external(
-    decoded: Iterable[tuple[ImageRef, Pixels]], external: ExternalCues
+    decoded: Iterable[tuple[ImageRef, Frame]], side: int, external: ExternalCues
 ) -> Iterator[WorkingImage]:
     """Add the external cues: from the workspace where they were computed ahead, and afresh otherwise."""
     for group in batched(decoded, BATCH if external.names else 1):
-        fresh = iter(external([pixels for image, pixels in group if image.external is None]))
-        for image, pixels in group:
+        working = [frame.working(side) for _, frame in group]
+        new = [row for row, (image, _) in enumerate(group) if image.external is None]
+        fresh = iter(external([working[row] for row in new], [group[row][1].pixels for row in new]))
+        for (image, _), pixels in zip(group, working, strict=True):
             if image.external is None:
                 yield WorkingImage(pixels, next(fresh))
             else:

@@ -94,12 +94,16 @@ class ImageRef:
                 cache.keep(entry, frame, frame.pixels.nbytes)
         return frame
 
-    def working(self, framing: Framing) -> Pixels:
-        """Decode an image that has passed the check, at its working size. A failure ends the run."""
+    def checked_frame(self, framing: Framing) -> Frame:
+        """Decode an image that has passed the check. A failure ends the run."""
         try:
-            return self.frame(framing).working(framing.side)
+            return self.frame(framing)
         except ImageError as error:
             raise KSCMError(f"{self.source.name}: {error}") from error
+
+    def working(self, framing: Framing) -> Pixels:
+        """Decode an image that has passed the check, at its working size."""
+        return self.checked_frame(framing).working(framing.side)
 
     def size(self, framing: Framing) -> tuple[int, int]:
         """Read the upright image's height and width."""

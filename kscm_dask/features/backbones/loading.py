@@ -65,7 +65,8 @@ def require(backbone: Backbone, name: str | None = None) -> Backbone:
             f"{name} has {weights[:12]}; pass a copy of the former as `backbone`, or train again"
         )
     if backbone.mean is None:  # a model file of format 2
-        return identify(name)
+        found = identify(name)
+        backbone = dataclasses.replace(backbone, mean=found.mean, deviation=found.deviation)
     return dataclasses.replace(backbone, name=name)
 
 

@@ -11,13 +11,14 @@ from pathlib import Path
 import xxhash
 
 from kscm_dask.compute.cache import cache_folder
+from kscm_dask.config import MOBILENET
 from kscm_dask.errors import KSCMError
 from kscm_dask.features.backbones.files import find_folder, read_json, require_packages, sha256
 from kscm_dask.features.backbones.normalisation import IMAGENET
 from kscm_dask.features.backbones.onnx_network import OnnxNetwork
 from kscm_dask.features.backbones.records import Backbone, Network
 
-NAME = "timm/mobilenetv3_large_100.ra_in1k"
+NAME = MOBILENET
 REVISION = "96f46a1c52932f27492dff66c72378eb99b443a7"
 FILE = "model.safetensors"
 SHA256 = "f425af34cc1cead2b5d6211f789a1f30b94835dc32f9c0fcc5a916e4fd2dde85"

@@ -24,6 +24,7 @@ class Backbone:
     deviation: tuple[float, ...] | None = None
     side: int | None = None  # of the network's square input, in pixels; None is the network's own default
     cues: tuple[str, ...] = ("patches", "summary")
+    at_working_size: bool = False  # in format 2, an image is first scaled as for the built-in cues
 
     def __post_init__(self) -> None:
         if self.side is not None and self.side not in _SIDES:
@@ -39,7 +40,7 @@ class Backbone:
     @property
     def key(self) -> object:
         """Everything that decides the network's outputs. Where its files are does not."""
-        return self.weights, self.mean, self.deviation, self.side
+        return self.weights, self.mean, self.deviation, self.side, self.at_working_size
 
 
 class Network(Protocol):

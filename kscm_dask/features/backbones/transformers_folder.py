@@ -9,6 +9,7 @@ from kscm_dask.features.backbones.mobilenet import unsupported_timm
 from kscm_dask.features.backbones.normalisation import PREPROCESSOR, PROCESSOR, read_normalisation
 from kscm_dask.features.backbones.records import Backbone, Network
 
+DINOV2_SIDE = 140  # 10 × 10 patches; 224 pixels take over twice as long, for half a point
 _NETWORK = ("config.json", "model.safetensors")
 _PATTERNS = ("config.json", PREPROCESSOR, PROCESSOR, "model*.safetensors", "model.safetensors.index.json")
 
@@ -22,6 +23,8 @@ def identify(name: str, side: int | None) -> Backbone:
             f"the backbone {name} has no {PREPROCESSOR}, so how it scales pixels is unknown; "
             "put that file in a folder with its other files, and pass the folder as `backbone`"
         )
+    if side is None and read_json(folder / "config.json").get("model_type") == "dinov2":
+        side = DINOV2_SIDE
     return Backbone(name, weights, normalisation.mean, normalisation.deviation, side)
 
 
