@@ -30,7 +30,17 @@ def flag(name: str) -> str:
     return f"--{name.replace('_', '-')}"
 
 
-_OF_ONE_COMMAND = ("folds", "model", "reject", "repeats", "test", "top_k", "train_per_class")
+_OF_ONE_COMMAND = (
+    "folds",
+    "model",
+    "reject",
+    "repeats",
+    "sort_into",
+    "test",
+    "top",
+    "top_k",
+    "train_per_class",
+)
 FLAGS = {name: flag(name) for name in _OF_ONE_COMMAND} | {n: flag(p.option) for n, p in PARAMETERS.items()}
 
 

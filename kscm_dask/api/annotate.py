@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from kscm_dask.api import inputs
-from kscm_dask.api.annotation_folder import AnnotationFolder
-from kscm_dask.api.applying import applying
+from kscm_dask.api.annotation_folder import AnnotationFolder, from_common_folder
+from kscm_dask.api.applying import applying, refuse_unreadable
 from kscm_dask.api.models import LoadedModel, Place, open_model
 from kscm_dask.api.request import Request
 from kscm_dask.compute.batching import batched
@@ -70,9 +70,14 @@ def _annotations(
 
 
 def _folder(output: Place, X: Any, model: Model, names: tuple[str, ...]) -> AnnotationFolder:
-    folder = AnnotationFolder(os.fspath(output), names, has_regions=model.keywords is None)
-    folder.prepare(X.typed if isinstance(X, inputs.Places) else [os.fspath(X)] if inputs.is_path(X) else [])
-    return folder
+    return AnnotationFolder(os.fspath(output), inputs.typed_places(X), names, model.keywords is None)
+
+
+def _placed(images: Iterable[ImageRef], X: Any) -> list[ImageRef]:
+    """Settle each image's path below the output folder. In a sequence, every image is named by itself."""
+    listed = list(images)
+    named = [image.source.name for image in listed] if inputs.is_sequence(X) else inputs.typed_places(X)
+    return from_common_folder(listed, named)
 
 
 def _write(
@@ -107,14 +112,8 @@ def annotate(
     names = _names(loaded.model, keywords)
     folder = None if output is None else _folder(output, X, loaded.model, names)
     with applying(X, request) as (runtime, images):
-        found = list(_annotations(runtime, loaded, images, names))
-        errors = (
-            _write(runtime, folder, found).errors
-            if folder
-            else [e for e in found if isinstance(e, Unreadable)]
-        )
-    if errors:
-        raise KSCMError("\n".join(map(str, errors)))
+        found = list(_annotations(runtime, loaded, _placed(images, X), names))
+        refuse_unreadable(_write(runtime, folder, found).errors if folder else found)
     return [each for each in found if isinstance(each, Annotation)]
 
 
@@ -127,4 +126,4 @@ def write_annotations(
     names = _names(loaded.model, keywords)
     folder = _folder(output, X, loaded.model, names)
     with applying(X, request) as (runtime, images):
-        return _write(runtime, folder, _annotations(runtime, loaded, images, names))
+        return _write(runtime, folder, _annotations(runtime, loaded, _placed(images, X), names))

@@ -4,48 +4,53 @@ import json
 import posixpath
 import threading
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import count
 
 import numpy as np
 
+from kscm_dask.api.output_folder import prepare_folder
 from kscm_dask.compute.arrays import Pixels
 from kscm_dask.pipeline.images import ImageRef
 from kscm_dask.reports import overlays
 from kscm_dask.reports.annotation import Annotation
 from kscm_storage import locations, outputs
 from kscm_storage.errors import KSCMError
-from kscm_storage.file_names import ANNOTATIONS_MARK, REGIONS, printable
+from kscm_storage.file_names import ANNOTATIONS_MARK, REGIONS, mirrored, printable
 
 ENDINGS = (".png", ".overlay.png", ".json")
 CROPS = 24  # on a contact sheet
 
 
+def from_common_folder(images: Iterable[ImageRef], inputs: Sequence[str]) -> list[ImageRef]:
+    """Make the images that were named by absolute paths relative to the folder that they have in common.
+
+    An image in one of the `inputs` that is a folder, or below a list's own folder, stays relative to that.
+    """
+    listed, named = list(images), set(map(printable, inputs))
+    whole = {
+        row: mirrored(source.url)
+        for row, source in enumerate(image.source for image in listed)
+        if locations.is_absolute(source.name)
+        and (source.name in named or source.relative == mirrored(source.url))
+    }
+    common = posixpath.commonpath([posixpath.dirname(path) for path in whole.values()] or [""])
+    for row, path in whole.items():
+        relative = path.removeprefix(common).lstrip("/")
+        listed[row] = listed[row].but(source=replace(listed[row].source, relative=relative))
+    return listed
+
+
 class AnnotationFolder:
     """Writes each image's files under a name of its own, and a contact sheet of each numbered region."""
 
-    def __init__(self, typed: str, names: Sequence[str], has_regions: bool) -> None:
+    def __init__(self, typed: str, inputs: Sequence[str], names: Sequence[str], has_regions: bool) -> None:
+        prepare_folder(typed, inputs, "annotations", ANNOTATIONS_MARK, always_mark=True)
         self.typed, self.names, self.has_regions = typed, names, has_regions
         self.taken: set[str] = set()
         self.crops: dict[int, list[tuple[float, str, Pixels]]] = defaultdict(list)
         self.lock = threading.Lock()
-
-    def prepare(self, inputs: Sequence[str]) -> None:
-        """Check the folder. One that we fill from empty is marked, so its files never count as images."""
-        url = locations.locate(self.typed)
-        if (is_folder := locations.is_folder(url)) is False:
-            raise KSCMError(f"{self.typed} is a file; annotations need a folder")
-        names = [entry.name for entry in locations.entries(url)] if is_folder else []
-        inside = locations.join(str(locations.identity(url)), "")
-        for typed in inputs:
-            source = locations.join(str(locations.identity(locations.locate(typed))), "")
-            if inside == source or (inside.startswith(source) and names and ANNOTATIONS_MARK not in names):
-                raise KSCMError(
-                    f"in {self.typed} the annotations would mix with the images; choose a new folder"
-                )
-        if not names:
-            outputs.write_bytes(locations.join(url, ANNOTATIONS_MARK), b"")
 
     def _is_free(self, stem: str, image: ImageRef) -> bool:
         if any((stem + end).casefold() in self.taken for end in ENDINGS):

@@ -52,6 +52,16 @@ def _places(X: Any) -> list[str | Table] | None:
     return [os.fspath(X)] if is_path(X) else None
 
 
+def is_sequence(X: Any) -> bool:
+    """Tell a sequence of images from places and lists, in which images must be found."""
+    return _places(X) is None
+
+
+def typed_places(X: Any) -> list[str]:
+    """List the files, folders and lists that X stands for, as typed. A sequence of images has none."""
+    return list(X.typed) if isinstance(X, Places) else [os.fspath(X)] if is_path(X) else []
+
+
 def _list_options(request: Request) -> ListOptions:
     run = request.run
     return ListOptions(run.path_column, run.label_column, run.group_column, run.images, run.label_pattern)

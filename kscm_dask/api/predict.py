@@ -1,55 +1,37 @@
 """Classifying images, and placing them in the model's space."""
 
-import csv
+import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from typing import Any, NamedTuple, TextIO
+from typing import Any
 
 import numpy as np
 
 from kscm_dask.api.applying import all_results, applying
-from kscm_dask.api.inputs import Places, labelled
+from kscm_dask.api.inputs import iter_images, labelled, typed_places
 from kscm_dask.api.models import LoadedModel, Place, open_model, with_shared_labels
 from kscm_dask.api.request import Request
+from kscm_dask.api.rows import UNKNOWN, Columns, Row
+from kscm_dask.api.sorting import SortedFolder
 from kscm_dask.compute.arrays import Bools, Floats
-from kscm_dask.diagnostics.drift import Drift
+from kscm_dask.compute.batching import as_they_come
 from kscm_dask.errors import KSCMError, SettingsError
 from kscm_dask.pipeline.apply import LOCATING, Applied, Prediction, apply, predicting
-from kscm_dask.pipeline.images import Unreadable
-from kscm_dask.text import csv_path, csv_text
-from kscm_storage import locations, outputs
+from kscm_dask.pipeline.images import ImageRef, Unreadable
+from kscm_storage.sources import Source
+from kscm_storage.summaries import FileFaults
 
-COLUMNS = ("path", "label", "probability", "novelty", "error")
-UNKNOWN = "unknown"
+WAITING = 1024  # paths that are read ahead of their answers
 
 
-class Row(NamedTuple):
-    """The answer for one image. An unreadable one has only a path and an error."""
-
-    path: str
-    label: str | None = None
-    probability: float | None = None
-    novelty: float | None = None
-    error: str | None = None
-    probabilities: Floats | None = None  # in the order of the model's classes
-    rejected: bool = False
-
-    def to_dict(self) -> dict[str, Any]:
-        """Give the columns of the command line's table, rounded."""
-        values = (round(value, 4) if isinstance(value, float) else value for value in self)
-        return dict(zip(COLUMNS, values, strict=False))
+def _check_classes(loaded: LoadedModel) -> None:
+    if not loaded.model.classes:
+        raise KSCMError("a kernel store has no classes to predict; train a model")
 
 
 def _predictions(loaded: LoadedModel, X: Any, request: Request) -> Iterator[Applied[Prediction]]:
-    if not loaded.model.classes:
-        raise KSCMError("a kernel store has no classes to predict; train a model")
-    drift = Drift(loaded.model.class_counts())
+    _check_classes(loaded)
     with applying(X, request) as (runtime, images):
-        for each in apply(runtime, loaded.model, loaded.external, images, predicting(loaded.model)):
-            if isinstance(each.result, Prediction):
-                drift.add(int(each.result.probabilities.argmax()), each.result.novelty)
-            yield each
-    drift.warn()
+        yield from apply(runtime, loaded.model, loaded.external, images, predicting(loaded.model))
 
 
 def predict(model: Place | LoadedModel, X: Any, **options: Any) -> list[Prediction]:
@@ -58,30 +40,98 @@ def predict(model: Place | LoadedModel, X: Any, **options: Any) -> list[Predicti
     return all_results(_predictions(open_model(model, request), X, request))
 
 
-def predict_rows(model: Place | LoadedModel, X: Any, reject: float = 0.0, **options: Any) -> Iterator[Row]:
-    """Classify any number of images, in constant memory and in the order given.
+class Predictor:
+    """Classifies any number of images as rows of a table, in the order given, and counts what it has seen.
 
-    An image that is too novel is labelled "unknown", as about a share `reject` of the familiar ones are.
+    Parameters
+    ----------
+    model
+        A model file, or a loaded model.
+    reject
+        An image that is too novel is labelled "unknown", as about this share of the familiar ones are.
+    top, probabilities
+        How many of the likeliest classes the `columns` hold, and whether they hold every class's probability.
+    sort_into
+        A folder that gets a link to each readable image, or a copy, in a subfolder for its label.
     """
-    request = Request(options)
-    loaded = open_model(model, request)
-    classes = loaded.model.classes
-    if not 0 <= reject <= 1:
-        raise SettingsError(f"`reject` is a share from 0 to 1, not {reject}")
-    if reject and UNKNOWN in classes:
-        raise SettingsError(
-            f"a class is called {UNKNOWN}, so `reject` would be ambiguous; use the novelty column"
-        )
 
-    def row(each: Applied[Prediction]) -> Row:
-        path, found = each.image.source.name, each.result
+    def __init__(
+        self,
+        model: Place | LoadedModel,
+        reject: float = 0.0,
+        top: int = 1,
+        probabilities: bool = False,
+        sort_into: Place | None = None,
+        **options: Any,
+    ) -> None:
+        self.request, self.sort_into = Request(options), sort_into
+        self.loaded = open_model(model, self.request)
+        _check_classes(self.loaded)
+        self.columns = Columns(self.loaded.model.classes, reject, top, probabilities)
+        if not 0 <= reject <= 1:
+            raise SettingsError(f"`reject` is a share from 0 to 1, not {reject}")
+        if reject and UNKNOWN in self.columns.classes:
+            raise SettingsError(
+                f"a class is called {UNKNOWN}, so `reject` would be ambiguous; use the novelty column"
+            )
+        self.images, self.rejected, self.faults = 0, 0, FileFaults()
+
+    def rows(self, X: Any) -> Iterator[Row]:
+        """Classify the images of X. An unreadable one gets a row with an error."""
+        folder = self._folder(typed_places(X), links=True)
+        for each in _predictions(self.loaded, X, self.request):
+            yield self._record(each, folder)
+
+    def serve(self, lines: Iterable[str]) -> Iterator[Row]:
+        """Answer each line, which is one image's path, without waiting for the next. Empty lines are skipped.
+
+        Lines that have piled up are classified together. All slow starting-up is over when this returns.
+        """
+        folder = self._folder([], links=False)  # a camera may write its next frame into the same file
+        model, external = self.loaded.model, self.loaded.external
+        list(_predictions(self.loaded, [np.zeros((model.framing.side,) * 2, np.uint8)], self.request))
+
+        def answers() -> Iterator[Row]:
+            paths = filter(None, (line.rstrip("\r\n") for line in lines))
+            with self.request.session("lines", stores=False) as runtime:
+                for ready in as_they_come(map(self._image_at, paths), WAITING):
+                    images = [each for each in ready if isinstance(each, ImageRef)]
+                    found = apply(runtime, model, external, images, predicting(model))
+                    for each in ready:
+                        yield self._record(next(found) if isinstance(each, ImageRef) else each, folder)
+
+        return answers()
+
+    def counts(self) -> dict[str, int]:
+        """Count the images so far."""
+        return {"images": self.images, "unreadable": len(self.faults), "rejected": self.rejected}
+
+    def _image_at(self, path: str) -> ImageRef | Applied[Prediction]:
+        """Find one line's image. A path that is refused gets its answer at once, and must not be echoed."""
+        try:
+            return next(iter_images([path], self.request))
+        except KSCMError as error:
+            return Applied(ImageRef(Source("", "-", "")), Unreadable("-", str(error)))
+
+    def _folder(self, inputs: list[str], links: bool) -> SortedFolder | None:
+        if self.sort_into is None:
+            return None
+        return SortedFolder(os.fspath(self.sort_into), [*self.columns.classes, UNKNOWN], inputs, links)
+
+    def _record(self, each: Applied[Prediction], folder: SortedFolder | None) -> Row:
+        """Make an image's row, count it, and sort the image into its folder."""
+        source, found = each.image.source, each.result
+        self.images += 1
         if isinstance(found, Unreadable):
-            return Row(path, error=found.reason)
-        chances, rejected = found.probabilities, found.is_rejected(reject)
-        label = UNKNOWN if rejected else classes[chances.argmax()]
-        return Row(path, label, float(chances.max()), found.novelty, None, chances, rejected)
-
-    return map(row, _predictions(loaded, X, request))
+            self.faults.add(source.name, found.reason)
+            return Row(source, error=found.reason)
+        chances, rejected = found.probabilities, found.is_rejected(self.columns.reject)
+        best = self.columns.classes[chances.argmax()]
+        label, guess = (UNKNOWN, best) if rejected else (best, None)
+        self.rejected += rejected
+        if folder is not None:
+            folder.put(source, label)
+        return Row(source, label, float(chances.max()), found.novelty, None, chances, guess)
 
 
 def is_right(model: Place | LoadedModel, X: Any, y: Any = None, **options: Any) -> Bools:
@@ -101,30 +151,3 @@ def transform(model: Place | LoadedModel, X: Any, **options: Any) -> Floats:
     with applying(X, request) as (runtime, images):
         points = all_results(apply(runtime, loaded.model, loaded.external, images, LOCATING))
     return np.array(points, np.float32).reshape(-1, length)
-
-
-@contextmanager
-def table_file(output: str, inputs: Places) -> Iterator[TextIO]:
-    """Open a file for predictions, which replaces `output` only once the block has ended well."""
-    if locations.identity(locations.locate(output)) in [
-        locations.identity(locations.locate(i)) for i in inputs.typed
-    ]:
-        raise SettingsError(f"{output} is an input too; choose another name for the predictions")
-    header = ",".join(COLUMNS).encode() + b"\n"
-    outputs.check_writable(output, "list of predictions", lambda head: head.startswith(header))
-    with outputs.replacing(output) as draft, draft.open("w", encoding="utf-8", newline="") as stream:
-        yield stream
-
-
-def write_csv(stream: TextIO, rows: Iterable[Row]) -> None:
-    """Write predictions as CSV, in which no cell can run as a formula."""
-    writer = csv.DictWriter(stream, COLUMNS, lineterminator="\n")
-    for number, row in enumerate(rows):
-        if number == 0:  # only now, so that a run that fails at once prints nothing
-            writer.writeheader()
-        texts = {
-            "path": csv_path(row.path),
-            "label": csv_text(row.label or ""),
-            "error": csv_text(row.error or ""),
-        }
-        writer.writerow(row.to_dict() | texts)

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
+from queue import Queue
+from threading import Thread
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -26,3 +28,26 @@ def batches(items: Sequence[T], largest: int = LARGEST_BATCH, least: int = 1) ->
     count = CORES * -(-len(items) // (CORES * largest))
     count = min(count, 4 * max(1, len(items) // (4 * least)))
     return list(batched(items, max(1, -(-len(items) // max(1, count)))))
+
+
+def as_they_come(items: Iterable[T], most: int) -> Iterator[list[T]]:
+    """Yield lists of the items that a slow source has given so far, without waiting to fill a list."""
+    waiting: Queue[T | BaseException] = Queue(most)
+
+    def read() -> None:
+        try:
+            for item in items:
+                waiting.put(item)
+            waiting.put(StopIteration())
+        except Exception as error:
+            waiting.put(error)
+
+    Thread(target=read, daemon=True).start()  # it may never end, if the source is a pipe
+    while True:
+        taken = [waiting.get(), *(waiting.get() for _ in range(waiting.qsize()))]
+        if ready := [item for item in taken if not isinstance(item, BaseException)]:
+            yield ready
+        if isinstance(end := taken[-1], StopIteration):
+            return
+        if isinstance(end, BaseException):
+            raise end

@@ -174,7 +174,9 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             [each.novelty for each in predict.predict(self._fitted(), X, **self._options())], float
         )
 
-    def predict_table(self, X: Any, reject: float = 0.0) -> "pd.DataFrame":
+    def predict_table(
+        self, X: Any, reject: float = 0.0, *, top: int = 1, sort_into: Place | None = None
+    ) -> "pd.DataFrame":
         """Give each image's label, probabilities and novelty, from one pass over the images.
 
         Parameters
@@ -182,7 +184,12 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         X : sequence of images, path or DataFrame
             An unreadable image gets a row with an `error`, and raises nothing.
         reject : float, default=0
-            Label the most novel images "unknown", at this rate of false rejections.
+            Label the most novel images "unknown", at this rate of false rejections. The column `best_guess`
+            then holds their likeliest class.
+        top : int, default=1
+            Give so many of the likeliest classes, in the columns `label_2`, `probability_2` and so on.
+        sort_into : path or URL, optional
+            Also link or copy each image into a subfolder of this for its label. No file is replaced.
 
         Returns
         -------
@@ -197,7 +204,7 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         >>> list(table.columns[:6])
         ['path', 'label', 'probability', 'novelty', 'error', 'p_city']
         """
-        return tables.predict_table(self._fitted(), X, reject, **self._options())
+        return tables.predict_table(self._fitted(), X, reject, top, sort_into, **self._options())
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Measure the share of images that are classified rightly.

@@ -1,7 +1,7 @@
 """The first stage: hash and decode every image, so that all bad files are known before any learning."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -19,6 +19,7 @@ from kscm_dask.pipeline.images import ImageRef, Unreadable, witnesses
 from kscm_dask.runtime.preflight import check_workers
 from kscm_dask.runtime.runtime import Runtime, work_key
 from kscm_storage.records import fingerprint
+from kscm_storage.summaries import LINES, FileFaults
 from kscm_storage.workspace import Workspace
 
 log = logging.getLogger("kscm")
@@ -93,15 +94,19 @@ def _readable_part(data: Dataset, found: list[_Checked]) -> Dataset:
     )
 
 
+def faults_of(unreadable: Iterable[Unreadable]) -> FileFaults:
+    """Sort unreadable images by the kind of their fault."""
+    return FileFaults((each.path, each.reason) for each in unreadable)
+
+
 def report_unreadable(unreadable: Sequence[Unreadable], skip: bool) -> None:
-    """Stop with a list of the unreadable images, or only warn of them."""
-    if unreadable:
-        listed = "".join(f"\n  {each}" for each in unreadable)
+    """Stop with one message about all unreadable images, or only warn of them."""
+    if faults := faults_of(unreadable):
+        in_full = "kscm audit lists them all" * (len(faults) > LINES)
         if not skip:
-            raise KSCMError(
-                f"cannot read {len(unreadable)} of the images:{listed}\nMend them, or pass `skip_unreadable`"
-            )
-        log.warning("skipping %d unreadable images:%s", len(unreadable), listed)
+            remedy = "Mend them, or pass `skip_unreadable`" + f"; {in_full}" * bool(in_full)
+            raise KSCMError(faults.message(f"cannot read {len(faults):,} of the images", remedy))
+        log.warning("%s", faults.message(f"skipping {len(faults):,} unreadable images", in_full))
 
 
 def readable(

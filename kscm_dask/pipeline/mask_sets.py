@@ -1,6 +1,5 @@
 """What `find_masks` returns, and what its two kinds of input share."""
 
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -8,7 +7,7 @@ from typing import TypeVar
 
 from kscm_dask.compute.arrays import Pixels
 from kscm_dask.errors import KSCMError
-from kscm_storage.summaries import EXAMPLES, few
+from kscm_storage.summaries import FileFaults
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -56,14 +55,5 @@ def read_each(read: Callable[[T], R], files: Sequence[T]) -> list[R | KSCMError]
 
 
 def faults_error(faults: Mapping[str, object], things: str) -> KSCMError:
-    """Make one error of the causes in many files, by name, with a few examples and the count of each."""
-    files: dict[str, list[str]] = defaultdict(list)
-    for name, cause in faults.items():
-        files[str(cause)].append(name)
-    commonest = sorted(files.items(), key=lambda item: -len(item[1]))[:EXAMPLES]
-    lines = [f"{few(names)}: {cause}" for cause, names in commonest]
-    if len(faults) == 1:
-        return KSCMError(lines[0])
-    if rest := len(faults) - sum(len(names) for _, names in commonest):
-        lines.append(f"and {rest} more")
-    return KSCMError("\n  ".join([f"cannot use {len(faults)} {things}:", *lines]))
+    """Make one error of the causes in many files, which are given by name."""
+    return FileFaults(faults.items()).error(things)

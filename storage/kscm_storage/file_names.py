@@ -26,6 +26,7 @@ _IMAGE_START = re.compile(
 WORKSPACE = "kscm-workspace"
 REGIONS = "kscm-regions"
 ANNOTATIONS_MARK = ".kscm-annotations"
+SORTED_MARK = ".kscm-sorted"
 _LITTER = frozenset(
     {
         "__macosx",
@@ -47,8 +48,8 @@ def is_litter(name: str) -> bool:
 
 
 def is_our_output(names: Collection[str]) -> bool:
-    """Whether a folder with these entries is a workspace, a zarr store or a folder of annotations."""
-    return set(names) == {WORKSPACE} or "zarr.json" in names or ANNOTATIONS_MARK in names
+    """Whether a folder with these entries is a workspace, a zarr store or pictures that we wrote."""
+    return set(names) == {WORKSPACE} or not {"zarr.json", ANNOTATIONS_MARK, SORTED_MARK}.isdisjoint(names)
 
 
 def is_list(name: str) -> bool:

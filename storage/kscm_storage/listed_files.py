@@ -50,14 +50,14 @@ class FileFinder:
         self._names: dict[str, dict[str, list[str]]] = {}
         self._claims: dict[str, Parts] = {}
         self._searches = False
-        relative = [path for path in self.sample if not _is_absolute(path)]
+        relative = [path for path in self.sample if not locations.is_absolute(path)]
         if relative and not locations.is_web(folder.url):
             self._settle(relative)
 
     def source(self, written: str) -> Source:
         """Find the file of one path. One that is not found keeps its path, to be reported as unreadable."""
         path = _with_slashes(written)
-        searched = self.is_named if _is_absolute(path) else self._searches
+        searched = self.is_named if locations.is_absolute(path) else self._searches
         if searched and (image := self._search(path)):
             self.found += 1
             return Source(image.url, image.name, mirrored(image.relative))
@@ -74,8 +74,8 @@ class FileFinder:
             self.missing += not matches
             if matches and matches[0] != url:
                 url = matches[0]
-                path = url if _is_absolute(path) else url.removeprefix(inside)
-        if _is_absolute(path):
+                path = url if locations.is_absolute(path) else url.removeprefix(inside)
+        if locations.is_absolute(path):
             return Source(url, printable(path), mirrored(url.removeprefix(inside)))
         shown = locations.join(self.folder.typed, path) if self.folder.typed else path
         return Source(url, printable(shown), mirrored(path))
@@ -181,10 +181,6 @@ class _Index:
 
 def _with_slashes(path: str) -> str:
     return path if locations.is_url(path) else path.replace("\\", "/")
-
-
-def _is_absolute(path: str) -> bool:
-    return locations.is_url(path) or path.startswith(("/", "~/")) or path[1:3] == ":/"
 
 
 def _written_parts(path: str) -> Parts:

@@ -18,7 +18,7 @@ from kscm_storage import archives, remote
 from kscm_storage.errors import KSCMError
 from kscm_storage.faults import DENIED, blaming_the_file, lasting_cause
 from kscm_storage.remote import open_filesystem, remotely, storage_options
-from kscm_storage.urls import decoded, file_name, is_url, is_web, join, locate, resolve, split
+from kscm_storage.urls import decoded, file_name, is_absolute, is_url, is_web, join, locate, resolve, split
 
 __all__ = [
     "Entry",
@@ -26,6 +26,7 @@ __all__ = [
     "file_name",
     "holds_files",
     "identity",
+    "is_absolute",
     "is_folder",
     "is_url",
     "is_web",

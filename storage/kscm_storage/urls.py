@@ -20,6 +20,11 @@ def is_url(location: str) -> bool:
     return _URL.match(location) is not None
 
 
+def is_absolute(path: str) -> bool:
+    """Whether a path or URL leads to the same place from any folder, here or on Windows."""
+    return is_url(path) or path.startswith(("/", "~/")) or path[1:3] in (":/", ":\\")
+
+
 def is_web(location: str) -> bool:
     """Whether this is an HTTP URL. Only those write names percent-encoded."""
     return location.startswith(("http://", "https://"))

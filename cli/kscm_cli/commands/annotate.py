@@ -18,12 +18,13 @@ def annotate(
 ) -> None:
     """Name each part of each image: an index PNG, a coloured overlay and JSON."""
     from kscm_dask.api import annotate
+    from kscm_dask.api.applying import describe_failures
     from kscm_dask.api.inputs import Places
 
     options = {name: value for name, value in call.options.items() if name != "keywords"}  # those of training
     written = annotate.write_annotations(model, Places(inputs), output, keywords, **options)
-    for error in written.errors:
-        note(f"error: {error}")
+    if failures := describe_failures(written.to_dict()["errors"]):
+        note(f"error: {failures}")
     if call.json:
         say_json(written.to_dict())
     else:

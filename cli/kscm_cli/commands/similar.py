@@ -18,6 +18,7 @@ def similar(
 ) -> None:
     """Find the nearest stored images."""
     from kscm_dask.api import pages, similar
+    from kscm_dask.api.applying import describe_failures
     from kscm_dask.api.inputs import Places
 
     pages.check_target(report)
@@ -26,11 +27,9 @@ def similar(
         found.save_html(report)
     results = found.to_dict()["results"]
     say_json({"results": results}) if call.json else _say_results(results, labelled=bool(found.model.classes))
-    failed = [result for result in results if result["error"]]
-    for result in failed:
-        note(f"error: {result['path']}: {result['error']}")
-    if failed and not call.skips_unreadable:
-        raise Exit(1)
+    if failures := describe_failures(results):
+        note(f"error: {failures}")
+        raise Exit(0 if call.skips_unreadable else 1)
 
 
 def _say_results(results: list[dict[str, Any]], labelled: bool) -> None:
