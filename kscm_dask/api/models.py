@@ -8,7 +8,8 @@ from typing import Any
 from kscm_dask.api.inputs import relabelled
 from kscm_dask.api.labels import named_priors, reconcile
 from kscm_dask.api.request import Request
-from kscm_dask.config import make_settings
+from kscm_dask.config import Settings
+from kscm_dask.config.declaring import checked
 from kscm_dask.errors import KSCMError
 from kscm_dask.features.backbones import require
 from kscm_dask.features.external import Cue, ExternalCues
@@ -39,8 +40,8 @@ class LoadedModel:
             given["priors"] = named_priors(
                 given.get("priors", model.settings.priors), model.classes, model.label_type
             )
-            checked = make_settings(given)
-            settings = replace(model.settings, **{name: getattr(checked, name) for name in given})
+            valid = checked(Settings, given)
+            settings = replace(model.settings, **{name: getattr(valid, name) for name in given})
             reading = replace(
                 model.framing.reading, bands=settings.bands, max_megapixels=settings.max_megapixels
             )

@@ -83,6 +83,9 @@ class Request:
 
 
 def _plain(value: Any) -> Any:
+    """Turn NumPy values, paths and other sequences into the plain values that the checks take."""
+    if type(value) in (str, int, float, bool):
+        return value
     if isinstance(value, np.generic | np.ndarray):  # as a parameter grid supplies them
         return value.tolist()
     if isinstance(value, Mapping):

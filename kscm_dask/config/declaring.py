@@ -4,6 +4,7 @@ import dataclasses
 import difflib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, NoReturn, TypeVar, Union, get_args, get_origin
 
@@ -45,17 +46,17 @@ class Declared:
     def option(self) -> str:
         return self.about.option or self.name
 
-    @property
+    @cached_property
     def alternatives(self) -> list[Any]:
         """The types that it may have, without None and without their ranges."""
         return _alternatives(self.type)
 
-    @property
+    @cached_property
     def kind(self) -> Any:
         """The first of them without its arguments, such as `int`, `tuple` or `Literal`."""
         return get_origin(self.alternatives[0]) or self.alternatives[0]
 
-    @property
+    @cached_property
     def choices(self) -> tuple[str, ...]:
         """The words that it may be."""
         literals = (each for each in self.alternatives if get_origin(each) is Literal)
