@@ -31,8 +31,6 @@ PRESETS: dict[str, dict[str, Any]] = {
         "cues": ("sift", "moments"),
         "dimensions": 50,
         "coordinates": 0.0,
-        "states": None,
-        "gaussians": None,
         "temper": 1.0,
         "adaptation": "interpolate",
         "em_steps": None,

@@ -76,10 +76,14 @@ class Settings:
     coordinates: Annotated[
         float, Meta(ge=0, le=10), _of_the_hmm("The weight of a block's position; 0.6 by default.")
     ] = 0.6
-    states: Annotated[Annotated[int, Meta(ge=1, le=64)] | None, _of_the_hmm("Hidden states.")] = 8
+    states: Annotated[
+        Annotated[int, Meta(ge=1, le=64)] | None,
+        _of_the_hmm("Hidden states; by default 4 to 8, more for more classes."),
+    ] = None
     gaussians: Annotated[
-        Annotated[int, Meta(ge=1, le=256)] | None, _of_the_hmm("Gaussians for each state and cue.")
-    ] = 16
+        Annotated[int, Meta(ge=1, le=256)] | None,
+        _of_the_hmm("Gaussians for each state and cue; by default 12 to 16, more for more classes."),
+    ] = None
     temper: Annotated[
         float, Meta(gt=0, le=1), _of_the_hmm("The power to which likelihoods are raised; 0.1 by default.")
     ] = 0.1

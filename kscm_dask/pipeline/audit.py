@@ -75,7 +75,7 @@ def examine(runtime: Runtime, parts: Mapping[str, Dataset], recipe: Recipe) -> F
     found.framing = data.framing(settings)
     recipe, (memory, disk) = (
         replace(recipe, settings=settings, framing=found.framing),
-        training_bytes(settings, len(data)),
+        training_bytes(settings, len(data), len(data.classes())),
     )
     check_room(runtime, memory, disk + pairwise.shortlist_bytes(len(data), CANDIDATES))
     found.copy_sets = find_copy_sets(runtime, data, found.framing)

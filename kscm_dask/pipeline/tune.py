@@ -11,6 +11,7 @@ import numpy as np
 from kscm_dask.compute.arrays import Floats, Ints
 from kscm_dask.compute.batching import batched
 from kscm_dask.config import Settings
+from kscm_dask.config.model_size import open_sizes
 from kscm_dask.divergence import vectors
 from kscm_dask.divergence.projection import degradation_shifts, quality_directions
 from kscm_dask.divergence.space import DIVERGENCES, AnyDivergence, Space
@@ -29,7 +30,6 @@ log = logging.getLogger("kscm")
 
 TUNING_A_CLASS = 50
 TUNING_IMAGES = 750, 1500  # at least and at most, but never under 4 a class
-OPEN_SIZES = ((4, 2), (2, 2), (4, 4))  # (states, Gaussians) to choose from; the first is the start
 OPEN_STEPS = (1, 3)
 
 Directions = tuple[Vectors | None, ...]  # for each term, those to ignore
@@ -68,10 +68,9 @@ class _SpaceFitter:
         )
         self.images = images if recipe.reference else self.reference
 
-    def candidates(self) -> list[Settings]:
+    def candidates(self, classes: int) -> list[Settings]:
         """List the settings for each model size and number of EM steps that is open."""
-        settings = self.settings
-        sizes = dict.fromkeys((settings.states or s, settings.gaussians or g) for s, g in OPEN_SIZES)
+        settings, sizes = self.settings, open_sizes(self.settings, classes)
         steps = (settings.em_steps,) if settings.em_steps else OPEN_STEPS
         return [replace(settings, states=s, gaussians=g, em_steps=n) for n in steps for s, g in sizes]
 
@@ -110,7 +109,7 @@ class _Tuner(_SpaceFitter):
         self, runtime: Runtime, images: list[ImageRef], recipe: Recipe, labels: Ints, groups: Ints
     ) -> None:
         super().__init__(runtime, images, recipe)
-        classes = int(labels.max()) + 1
+        self.classes = classes = int(labels.max()) + 1
         most = max(int(np.clip(TUNING_A_CLASS * classes, *TUNING_IMAGES)), 4 * classes)
         self.sample = splits.balanced_prefix(labels, groups, most)
         self.validate = CrossValidator(labels[self.sample], groups[self.sample], self.divergence.indefinite)
@@ -126,7 +125,7 @@ class _Tuner(_SpaceFitter):
         return list(batched((stored.chunk("divergence", index)[0] for index in range(len(jobs))), terms))
 
     def choose_size(self) -> Space:
-        spaces = [self.space(settings) for settings in self.candidates()]
+        spaces = [self.space(settings) for settings in self.candidates(self.classes)]
         if len(spaces) == 1:
             return spaces[0]
         images, trials = [self.images[row] for row in self.sample], []
@@ -200,7 +199,7 @@ def fit_untuned(runtime: Runtime, data: Dataset, recipe: Recipe) -> tuple[Space,
     """
     images, order = data.images, data.content_order(recipe.settings.seed)
     fitter = _SpaceFitter(runtime, [images[row] for row in order], recipe)
-    space = fitter.space(fitter.candidates()[0])
+    space = fitter.space(fitter.candidates(len(data.classes()))[0])
     plain = fitter.embed([fitter.images[place] for place in np.argsort(order)], space)
     directions = fitter.directions(space, plain, order[: recipe.settings.copies])
     return replace(space, divergence=space.divergence.fitted(fitter.start(space).weights, directions)), plain

@@ -52,7 +52,7 @@ def write_store(
 ) -> None:
     """Write the whole matrix, or each image's `top_k` neighbours, and a model file to search them with."""
     count, settings, k = len(data), recipe.settings, top_k or 0
-    vectors = count * vector_bytes(settings)
+    vectors = count * vector_bytes(settings, len(data.classes()))
     check_workers(runtime, partial(witnesses, data.images), store.url)
     check_disk(store.url, count * (12 * k or 4 * count) + vectors, "`top_k`")
     check_room(

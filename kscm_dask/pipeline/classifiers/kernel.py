@@ -66,7 +66,7 @@ def fit_kernel(
         raise SettingsError(
             f"`compact` needs the exact SVM, so at most {settings.exact_limit} images (`exact_limit`)"
         )
-    check_room(runtime, *training_bytes(settings, len(images)))
+    check_room(runtime, *training_bytes(settings, len(images), int(labels.max()) + 1))
     space, plain, choice = fit_tuned(runtime, images, recipe, labels, groups)
     signatures, typicality = pairwise.sign(runtime, plain, space), plain.typicality()
     problem = svm_problem(settings, space, choice, labels, groups, typicality, hold_out_all)

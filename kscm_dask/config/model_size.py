@@ -1,0 +1,19 @@
+"""The size of the reference HMM, where the user leaves it open."""
+
+import math
+
+from kscm_dask.config.settings import Settings
+
+# (most classes, states, Gaussians). Few classes are told apart as well by a small model, which is quicker.
+SIZES_BY_CLASSES = ((20, 4, 12), (40, 6, 14), (math.inf, 8, 16))
+TUNED_SIZES = ((4, 2), (2, 2), (4, 4))  # (states, Gaussians) of the paper preset; the first is the start
+
+
+def open_sizes(settings: Settings, classes: float) -> list[tuple[int, int]]:
+    """List the (states, Gaussians) to choose from. There are several only under the paper preset.
+
+    A set without labels has 0 classes.
+    """
+    by_rule = next((states, gaussians) for most, states, gaussians in SIZES_BY_CLASSES if classes <= most)
+    sizes = TUNED_SIZES if settings.preset == "paper" else [by_rule]
+    return list(dict.fromkeys((settings.states or s, settings.gaussians or g) for s, g in sizes))
