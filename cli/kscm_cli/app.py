@@ -1,6 +1,7 @@
 """The `kscm` program. Commands import what is slow inside their bodies, so that --help is quick."""
 
 import gc
+import inspect
 import logging
 import os
 import sys
@@ -62,7 +63,7 @@ for command in (
     add.add,
     info.info,
 ):
-    app.command()(command)
+    app.command(short_help=inspect.getdoc(command))(command)  # or the list would cut it short
 
 
 def _show_version(asked: bool) -> None:

@@ -12,6 +12,8 @@ from kscm_dask.reports.result import Result
 from kscm_dask.reports.similar import listed, neighbour_cards
 from kscm_dask.reports.thumbnails import Album, jpeg_url
 
+UNFAMILIAR = 0.99  # a novelty that one familiar image in a hundred reaches
+
 
 @dataclass(frozen=True, repr=False)
 class Explanation(Result):
@@ -53,6 +55,11 @@ class Explanation(Result):
     def __repr__(self) -> str:
         return f"<Explanation of {self.label!r} for {self.path}: score {self.score:+.2f}>"
 
+    @property
+    def is_unfamiliar(self) -> bool:
+        """Whether the image is so unlike the training images that the explanation means little."""
+        return self.prediction.is_rejected(1 - UNFAMILIAR)
+
     def to_dict(self) -> dict[str, Any]:
         """Give the values that `kscm explain --json` prints."""
         classes, probabilities = self.model.classes, self.prediction.probabilities
@@ -86,5 +93,10 @@ class Explanation(Result):
         album.read_pictures(self.n_jobs)
         pictures = {"picture": jpeg_url(self.pixels, 92), "heat_map": heat_map(self.pixels, self.heat)}
         return render(
-            "explanation.html", summary=self.to_dict(), supports=supports, opponents=opponents, **pictures
+            "explanation.html",
+            summary=self.to_dict(),
+            unfamiliar=self.is_unfamiliar,
+            supports=supports,
+            opponents=opponents,
+            **pictures,
         )

@@ -1,17 +1,19 @@
 """Small pictures for the pages, read from the images' own files."""
 
 import posixpath
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import cv2
 
 from kscm_dask.compute.arrays import Pixels
-from kscm_dask.images.framing import Framing, open_frame
+from kscm_dask.images.framing import Framing
 from kscm_dask.images.resize import resize
 from kscm_dask.model.model import Model
 from kscm_dask.pipeline.images import ImageRef
 from kscm_dask.reports.pages import data_url
 from kscm_dask.runtime.runtime import Runtime
+from kscm_storage import locations
+from kscm_storage.records import fingerprint
 from kscm_storage.sources import Source
 
 SIDE = 128
@@ -25,7 +27,8 @@ class Card:
     title: str
     detail: str = ""
     alarming: bool = False
-    picture: str = ""  # a data URL; empty if the file is gone or cannot be read
+    picture: str = ""  # a data URL
+    absence: str = ""  # why there is none
 
     @property
     def name(self) -> str:
@@ -47,7 +50,7 @@ class Album:
     """Collects a page's cards, so that their files are read together and each only once."""
 
     def __init__(self, framing: Framing) -> None:
-        self.framing = replace(framing, cap=SIDE)
+        self.framing = framing
         self.cards: list[Card] = []
 
     def card(self, image: ImageRef, title: str, detail: str = "", alarming: bool = False) -> Card:
@@ -57,22 +60,34 @@ class Album:
     def stored(self, model: Model, row: int, detail: str = "") -> Card:
         """Make the card of an image of the model's catalogue."""
         source = Source(model.catalogue.urls[row], model.catalogue.names[row], "")
-        return self.card(ImageRef(source), model.label_of(row) or "", detail)
+        image = ImageRef(source).but(pixel_hash=model.catalogue.pixel_hashes[row])
+        return self.card(image, model.label_of(row) or "", detail)
 
     def read_pictures(self, n_jobs: int | None) -> None:
-        """Give each card its picture."""
-        keys = [card.image.source.url or id(card.image.content) for card in self.cards]
+        """Give each card its picture, or the reason why it has none."""
+        keys = [
+            (card.image.source.url or id(card.image.content), card.image.pixel_hash) for card in self.cards
+        ]
         images = {key: card.image for key, card in zip(keys, self.cards, strict=True)}
-        pictures = dict(
+        found = dict(
             zip(images, Runtime(n_jobs=n_jobs).map_on_driver(self._thumbnail, images.values()), strict=True)
         )
         for key, card in zip(keys, self.cards, strict=True):
-            card.picture = pictures[key]
+            card.picture, card.absence = found[key]
 
-    def _thumbnail(self, image: ImageRef) -> str:
+    def _thumbnail(self, image: ImageRef) -> tuple[str, str]:
+        if not image.source.url and image.content is None:
+            return "", "given as an array"
         try:
-            pixels = open_frame(image.data(), self.framing).pixels
+            if image.content is None and locations.is_folder(image.source.url) is None:
+                return "", "moved or deleted"
+            image = ImageRef(image.source, image.content).hashed().but(pixel_hash=image.pixel_hash)
+            frame = image.frame(self.framing, keep=False)
+            if image.pixel_hash not in ("", fingerprint(image.unscaled(self.framing, frame))):
+                return "", "changed since training"
         except Exception:  # a model outlives its images, and no store's error is worth the page
-            return ""
-        scale = min(1, SIDE / max(pixels.shape[:2]))
-        return jpeg_url(resize(pixels, *(max(1, round(scale * side)) for side in pixels.shape[:2])))
+            return "", "cannot be read"
+        scale = min(1, SIDE / max(frame.pixels.shape[:2]))
+        return jpeg_url(
+            resize(frame.pixels, *(max(1, round(scale * side)) for side in frame.pixels.shape[:2]))
+        ), ""

@@ -131,7 +131,7 @@ def test_the_report_stays_small_with_many_classes_and_predictions(model, folder,
 def test_only_our_own_pages_are_overwritten(model, folder, tmp_path):
     evaluation = evaluate(shutil.copytree(folder / "test", tmp_path / "gone"), model=model)
     shutil.rmtree(tmp_path / "gone")
-    assert "no picture" in page_of(evaluation, tmp_path)
+    assert "moved or deleted" in page_of(evaluation, tmp_path)
     check_target(str(tmp_path / "page.html"))
     (tmp_path / "page.html").write_text("<!doctype html><p>My own page")
     with pytest.raises(KSCMError, match="is not a kscm page"):

@@ -69,3 +69,24 @@ def test_a_confusion_cell_opens_its_thumbnails(folder, browser):
     expect(pictures).to_have_count(0)
     (diagonal := row.locator("button.right")).click()
     expect(pictures).to_have_count(int(diagonal.inner_text()))
+
+
+def test_a_picture_enlarges_and_shows_its_path(folder, browser):
+    page = browser.new_page(offline=True)
+    page.goto((folder / "similar.html").as_uri())
+    card = page.locator(".card").first
+    expect(card.locator("code")).to_be_hidden()
+    card.click()
+    expect(card.locator("code")).to_have_text(f"test/{MARKUP}/coast-test-00.png", use_inner_text=True)
+    assert card.locator("img").bounding_box()["width"] > 300
+
+
+def test_nothing_scrolls_in_print_and_the_theme_follows_the_screen(folder, browser):
+    page = browser.new_page(offline=True, color_scheme="dark")
+    page.goto((folder / "evaluation.html").as_uri())
+    overflows = "[...document.querySelectorAll('main *')].filter(e => getComputedStyle(e).overflowY == 'auto'"
+    scrolling = f"{overflows} && e.checkVisibility()).length"
+    background = "getComputedStyle(document.body).backgroundColor"
+    assert (page.evaluate(scrolling) > 0, page.evaluate(background)) == (True, "rgb(20, 24, 31)")
+    page.emulate_media(media="print")
+    assert (page.evaluate(scrolling), page.evaluate(background)) == (0, "rgb(255, 255, 255)")

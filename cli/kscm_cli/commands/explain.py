@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from kscm_cli.options import Call, ModelPath, with_options
-from kscm_cli.output import say, say_json, say_table
+from kscm_cli.output import note, say, say_json, say_table
 
 
 @with_options()
@@ -27,11 +27,15 @@ def explain(
     explanation = explain.explain(model, image, label, **call.options)
     if output is not None:
         explanation.save_html(output)
+    if explanation.is_unfamiliar:
+        note("warning: this image is unlike the training images, so the explanation means little")
     say_json(explanation.to_dict()) if call.json else _say_summary(explanation.to_dict(), output)
 
 
 def _say_summary(summary: dict[str, Any], output: str | None) -> None:
     say("{path}: {label}, with probability {probability:.1%} and novelty {novelty:.2f}\n".format(**summary))
+    if summary["predicted"] != summary["label"]:
+        say(f"The model's own answer is {summary['predicted']}.\n")
     say_table(
         ("term", "adds to the score", "share"),
         [(name, f"{term['effect']:+.2f}", f"{term['share']:.0%}") for name, term in summary["terms"].items()],
