@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from kscm_dask.api.kernel import divergence_array as divergence_array
     from kscm_dask.api.kernel import pairwise_divergence as pairwise_divergence
     from kscm_dask.api.kernel import write_kernel_store as write_kernel_store
+    from kscm_dask.api.suggest import suggest as suggest
     from kscm_dask.errors import KSCMError as KSCMError
     from kscm_dask.estimators.classifier import KSCMClassifier as KSCMClassifier
     from kscm_dask.estimators.loading import load_model as load_model
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     from kscm_dask.reports.audit import Audit as Audit
     from kscm_dask.reports.evaluation import Evaluation as Evaluation
     from kscm_dask.reports.explanation import Explanation as Explanation
+    from kscm_dask.reports.suggestions import Suggestions as Suggestions
     from kscm_dask.runtime.cluster import connect as connect
 
 __version__ = "0.1.0"
@@ -44,12 +46,14 @@ _HOMES = {
     "KSCMClassifier": "estimators.classifier",
     "KSCMError": "errors",
     "MultiScaleSHMM": "estimators.spatial",
+    "Suggestions": "reports.suggestions",
     "audit": "api.audit",
     "connect": "runtime.cluster",
     "divergence_array": "api.kernel",
     "evaluate": "api.evaluate",
     "load_model": "estimators.loading",
     "pairwise_divergence": "api.kernel",
+    "suggest": "api.suggest",
     "write_kernel_store": "api.kernel",
 }
 __all__ = list(_HOMES)

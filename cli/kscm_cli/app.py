@@ -25,6 +25,7 @@ from kscm_cli.commands import (
     kernel,
     predict,
     similar,
+    suggest,
     train,
 )
 from kscm_cli.options import FLAGS
@@ -60,6 +61,7 @@ for command in (
     similar.similar,
     audit.audit,
     explain.explain,
+    suggest.suggest,
     add.add,
     info.info,
 ):

@@ -56,6 +56,11 @@ class Call:
     def options(self) -> dict[str, Any]:
         return self.from_file | self.typed
 
+    def beside_a_model(self, *also: str) -> dict[str, Any]:
+        """Give the options without a file's settings for training, as one file may serve all commands."""
+        kept = {*self.typed, *also, *(name for name, each in PARAMETERS.items() if each.about.scope == "any")}
+        return {name: value for name, value in self.options.items() if name in kept}
+
     @property
     def skips_unreadable(self) -> bool:
         return bool(self.options.get("skip_unreadable"))

@@ -1,4 +1,4 @@
-"""What is wrong with a labelled set: unreadable files, copies, leaks, doubtful labels and outliers."""
+"""What is wrong with a set of images: unreadable files, copies, leaks, doubtful labels and outliers."""
 
 import os
 from dataclasses import replace
@@ -13,7 +13,8 @@ from kscm_dask.errors import SettingsError
 from kscm_dask.pipeline.audit import examine
 from kscm_dask.pipeline.dataset import Dataset
 from kscm_dask.reports.audit import Audit
-from kscm_storage.file_names import printable
+from kscm_storage.errors import NoLabelsError
+from kscm_storage.file_names import image_stem, printable
 from kscm_storage.sources import split_folders
 
 
@@ -25,7 +26,8 @@ def audit(X: Any, y: Any = None, groups: Any = None, *, test: Any = None, **opti
     ----------
     X : path, DataFrame or sequence of images
         Without y: a folder of class folders, a CSV list, a DataFrame with such a list's columns, or a data
-        set's root, whose train and test folders are then its splits.
+        set's root, whose train and test folders are then its splits. Images without labels, such as a flat
+        folder's, are checked for all that needs none.
     y : sequence, optional
         Each image's label.
     groups : sequence, optional
@@ -54,11 +56,24 @@ def audit(X: Any, y: Any = None, groups: Any = None, *, test: Any = None, **opti
 
 
 def _typed(given: Any) -> list[str]:
-    """List the places that an argument names, if it names any."""
+    """List the places that an argument names, if it names any. Image files are not places."""
     if isinstance(given, inputs.Places):
         return list(given.typed)
     several = given if isinstance(given, list | tuple) else [given]
-    return [os.fspath(each) for each in several] if all(map(inputs.is_path, several)) else []
+    are_places = all(inputs.is_path(each) and image_stem(os.fspath(each)) is None for each in several)
+    return [os.fspath(each) for each in several] if are_places else []
+
+
+def _gathered(X: Any, y: Any, groups: Any, request: Request) -> Dataset:
+    """Gather one set, with its labels if it has any. Of several places, some may have none."""
+    try:
+        return inputs.labelled(X, y, groups, request)[0]
+    except NoLabelsError:
+        if len(places := inputs.typed_places(X)) > 1:
+            return Dataset.joined([_gathered(typed, None, None, request) for typed in places])
+        if not (data := inputs.unlabelled(X, request)).images:
+            raise
+        return inputs.with_groups(data, groups)
 
 
 def _splits(X: Any, y: Any, groups: Any, test: Any, request: Request) -> dict[str, Dataset]:
@@ -68,13 +83,13 @@ def _splits(X: Any, y: Any, groups: Any, test: Any, request: Request) -> dict[st
         raise SettingsError(f"{min(both)} is both the data and `test`")
     own = [part for typed in own for part in split_folders(typed) or [typed]]
     places = [[typed] for typed in own] if test is None else [own] * bool(own)
-    found = {} if own else {"X": inputs.labelled(X, y, groups, request)[0]}
+    found = {} if own else {"X": _gathered(X, y, groups, request)}
     for split in places:
-        found[printable(" + ".join(split))] = inputs.labelled(inputs.Places(split), None, None, request)[0]
+        found[printable(" + ".join(split))] = _gathered(inputs.Places(split), None, None, request)
     for typed in tests:
-        found[printable(typed)] = inputs.labelled_pair(typed, request)[0]
+        found[printable(typed)] = _gathered(*inputs.as_triple(typed, request))
     if test is not None and not tests:
-        data = inputs.labelled_pair(test, request)[0]
+        data = _gathered(*inputs.as_triple(test, request))
         renamed = [
             i if i.source.url else i.but(source=replace(i.source, name=f"test {i.source.name}"))
             for i in data.images

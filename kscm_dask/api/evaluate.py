@@ -11,12 +11,11 @@ import numpy as np
 from kscm_dask.api import inputs
 from kscm_dask.api.applying import FEW
 from kscm_dask.api.labels import reconcile
-from kscm_dask.api.models import open_model, with_shared_labels
+from kscm_dask.api.models import Place, open_trained, with_shared_labels
 from kscm_dask.api.parameters import in_scope, takes
 from kscm_dask.api.request import Request
 from kscm_dask.api.train import make_recipe, with_reference
 from kscm_dask.compute.arrays import Bools
-from kscm_dask.config import PARAMETERS
 from kscm_dask.errors import KSCMError, SettingsError
 from kscm_dask.learn import splits
 from kscm_dask.model.model import LabelType
@@ -26,7 +25,7 @@ from kscm_dask.pipeline.external import describe_ahead
 from kscm_dask.pipeline.labels import LEAST_A_CLASS, check_classes
 from kscm_dask.pipeline.testing import measure_drift, test_model
 from kscm_dask.pipeline.train import train
-from kscm_dask.reports.evaluation import Evaluation
+from kscm_dask.reports.evaluation import Evaluation, check_rows_target
 from kscm_dask.runtime.runtime import Runtime
 
 log = logging.getLogger("kscm")
@@ -117,6 +116,12 @@ def evaluate(
         return _cross_validate(runtime, data, recipe, folds or DEFAULT_FOLDS, train_per_class, repeats or 1)
 
 
+def check_target(output: Place | None) -> None:
+    """Refuse, before any work, a place to which the rows cannot be saved, if they are asked for."""
+    if output is not None:
+        check_rows_target(output)
+
+
 def _with_test_set(data: Dataset, label_type: LabelType, test: Any, request: Request) -> list[Dataset]:
     tests, test_type = inputs.labelled_pair(test, request)
     own, other, _ = reconcile(data.classes(), label_type, tests.classes(), test_type)
@@ -124,13 +129,8 @@ def _with_test_set(data: Dataset, label_type: LabelType, test: Any, request: Req
 
 
 def _of_a_model(model: Any, X: Any, data: Dataset, label_type: LabelType, request: Request) -> Evaluation:
-    for name in [*request.given, *["reference"] * (request.extra.reference is not None)]:
-        if PARAMETERS[name].about.scope != "any" and not (name == "cues" and request.own_cues):
-            raise SettingsError(f"`{name}` is for training, and `model` trains nothing")
     name = os.fspath(model) if inputs.is_path(model) else type(model).__name__
-    loaded = open_model(model if inputs.is_path(model) else model._adjusted(), request, request.own_cues)
-    if not loaded.model.classes:
-        raise KSCMError("a kernel store has no classes to predict; train a model")
+    loaded = open_trained(model, request)
     loaded, data = with_shared_labels(loaded, data, label_type)
     trained = loaded.model
     if request.extra.masks is not None and trained.keywords is None:

@@ -18,6 +18,7 @@ from kscm_dask.pipeline.dataset import Dataset
 from kscm_dask.pipeline.images import ImageRef
 from kscm_dask.pipeline.masks import find_masks, masks_among
 from kscm_storage import locations
+from kscm_storage.errors import NoLabelsError
 from kscm_storage.file_names import is_list, printable
 from kscm_storage.sources import ListOptions, Source, Table, iter_inputs, list_labelled
 
@@ -60,6 +61,13 @@ def is_sequence(X: Any) -> bool:
 def typed_places(X: Any) -> list[str]:
     """List the files, folders and lists that X stands for, as typed. A sequence of images has none."""
     return list(X.typed) if isinstance(X, Places) else [os.fspath(X)] if is_path(X) else []
+
+
+def refuse_as_output(output: str, places: Places, what: str) -> None:
+    """Refuse to write `what` over one of the inputs."""
+    target, *sources = (locations.identity(locations.locate(each)) for each in (output, *places.typed))
+    if target in sources:
+        raise SettingsError(f"{output} is an input too; choose another name for the {what}")
 
 
 def _list_options(request: Request) -> ListOptions:
@@ -119,15 +127,20 @@ def labelled(X: Any, y: Any, groups: Any, request: Request, first: int = 0) -> t
     else:
         texts, label_type = as_texts(y)
         data = _with(Dataset(list(iter_images(X, request, first))), "label", texts)
-    if groups is not None:
-        given = [None if is_missing(group) else str(group) for group in groups]
-        data = replace(_with(data, "group", given), group_columns=())
-    return data, label_type
+    return with_groups(data, groups), label_type
+
+
+def with_groups(data: Dataset, groups: Any) -> Dataset:
+    """Give each image its group, if the caller passed any."""
+    if groups is None:
+        return data
+    given = [None if is_missing(group) else str(group) for group in groups]
+    return replace(_with(data, "group", given), group_columns=())
 
 
 def _with_own_labels(X: Any, request: Request) -> tuple[Dataset, LabelType]:
     if (places := _places(X)) is None:
-        raise KSCMError(
+        raise NoLabelsError(
             "this requires y to be passed, but the target y is None; only a folder of class folders, "
             "a CSV list or a DataFrame brings its own labels"
         )
@@ -154,13 +167,18 @@ def relabelled(data: Dataset, names: dict[str, str]) -> Dataset:
 
 def labelled_pair(given: Any, request: Request) -> tuple[Dataset, LabelType]:
     """Gather a set that is one argument: a place or a DataFrame, or a tuple (X, y) or (X, y, groups)."""
+    return labelled(*as_triple(given, request))
+
+
+def as_triple(given: Any, request: Request) -> tuple[Any, Any, Any, Request]:
+    """Split a set that is one argument into X, y and groups. Also returns the request by which to read it."""
     if isinstance(given, list | tuple) and all(map(is_path, given)):
         given = Places([os.fspath(each) for each in given])
     X, y, groups = (*given, None)[:3] if isinstance(given, tuple) else (given, None, None)
     if not any(isinstance(place, Table) or is_list(place) for place in _places(X) or ()):
         request = copy.copy(request)  # a folder has no columns, though the set beside it may have
         request.run = replace(request.run, group_column=None)
-    return labelled(X, y, groups, request)
+    return X, y, groups, request
 
 
 def with_masks(sets: Sequence[Dataset], request: Request, known: tuple[str, ...] = ()) -> list[Dataset]:

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from kscm_dask.api.inputs import relabelled
+from kscm_dask.api.inputs import is_path, relabelled
 from kscm_dask.api.labels import named_priors, reconcile
 from kscm_dask.api.request import Request
-from kscm_dask.config import Settings
+from kscm_dask.config import PARAMETERS, Settings
 from kscm_dask.config.declaring import checked
-from kscm_dask.errors import KSCMError
+from kscm_dask.errors import KSCMError, SettingsError
 from kscm_dask.features.backbones import require
 from kscm_dask.features.external import Cue, ExternalCues
 from kscm_dask.model.file import load_model, save_model
@@ -53,6 +53,12 @@ class LoadedModel:
             external = ExternalCues(external.names, external.own, require(backbone, name), request.run.device)
         return LoadedModel(model, external, name)
 
+    def with_classes(self) -> "LoadedModel":
+        """Return this model, or refuse one that cannot predict."""
+        if not self.model.classes:
+            raise KSCMError("a kernel store has no classes to predict; train a model")
+        return self
+
     def parameters(self) -> dict[str, Any]:
         """Give the parameters with which the model would be trained again."""
         own, backbone = {cue.name: cue for cue in self.external.own}, self.external.backbone
@@ -92,6 +98,15 @@ def open_model(model: Place | LoadedModel, request: Request, cues: Sequence[Cue]
             read, ExternalCues(read.settings.external_cues, cues, backbone, request.run.device), name
         )
     return model.adjusted(request)
+
+
+def open_trained(model: Any, request: Request) -> LoadedModel:
+    """Open the `model` of a verb that would otherwise fit its own: a file or an estimator, with classes."""
+    for name in [*request.given, *["reference"] * (request.extra.reference is not None)]:
+        if PARAMETERS[name].about.scope != "any" and not (name == "cues" and request.own_cues):
+            raise SettingsError(f"`{name}` is for training, and `model` trains nothing")
+    loaded = open_model(model if is_path(model) else model._adjusted(), request, request.own_cues)
+    return loaded.with_classes()
 
 
 def info(path: Place) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from kscm_dask.api.rows import UNKNOWN, Columns, Row
 from kscm_dask.api.sorting import SortedFolder
 from kscm_dask.compute.arrays import Bools, Floats
 from kscm_dask.compute.batching import as_they_come
+from kscm_dask.diagnostics.drift import Drift
 from kscm_dask.errors import KSCMError, SettingsError
 from kscm_dask.pipeline.apply import LOCATING, Applied, Prediction, apply, predicting
 from kscm_dask.pipeline.images import ImageRef, Unreadable
@@ -23,15 +24,14 @@ from kscm_storage.summaries import FileFaults
 WAITING = 1024  # paths that are read ahead of their answers
 
 
-def _check_classes(loaded: LoadedModel) -> None:
-    if not loaded.model.classes:
-        raise KSCMError("a kernel store has no classes to predict; train a model")
-
-
 def _predictions(loaded: LoadedModel, X: Any, request: Request) -> Iterator[Applied[Prediction]]:
-    _check_classes(loaded)
+    drift = Drift(loaded.with_classes().model.class_counts())
     with applying(X, request) as (runtime, images):
-        yield from apply(runtime, loaded.model, loaded.external, images, predicting(loaded.model))
+        for each in apply(runtime, loaded.model, loaded.external, images, predicting(loaded.model)):
+            if isinstance(each.result, Prediction):
+                drift.add(int(each.result.probabilities.argmax()), each.result.novelty)
+            yield each
+    drift.warn()
 
 
 def predict(model: Place | LoadedModel, X: Any, **options: Any) -> list[Prediction]:
@@ -65,8 +65,7 @@ class Predictor:
         **options: Any,
     ) -> None:
         self.request, self.sort_into = Request(options), sort_into
-        self.loaded = open_model(model, self.request)
-        _check_classes(self.loaded)
+        self.loaded = open_model(model, self.request).with_classes()
         self.columns = Columns(self.loaded.model.classes, reject, top, probabilities)
         if not 0 <= reject <= 1:
             raise SettingsError(f"`reject` is a share from 0 to 1, not {reject}")

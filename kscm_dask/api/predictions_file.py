@@ -4,12 +4,10 @@ import os
 from collections.abc import Iterable
 from typing import TextIO
 
-from kscm_dask.api.inputs import Places
+from kscm_dask.api.inputs import Places, refuse_as_output
 from kscm_dask.api.models import Place
 from kscm_dask.api.rows import COLUMNS, Columns, Row
-from kscm_dask.errors import SettingsError
 from kscm_dask.reports import csv_files
-from kscm_storage import locations
 
 
 def write_csv(stream: TextIO, columns: Columns, rows: Iterable[Row], live: bool = False) -> None:
@@ -19,10 +17,7 @@ def write_csv(stream: TextIO, columns: Columns, rows: Iterable[Row], live: bool 
 
 def save_csv(output: Place, columns: Columns, rows: Iterable[Row], inputs: Places) -> None:
     """Write predictions to a file, which replaces only an earlier one, and only once all rows are in."""
-    typed = os.fspath(output)
-    target, *sources = (locations.identity(locations.locate(each)) for each in (typed, *inputs.typed))
-    if target in sources:
-        raise SettingsError(f"{typed} is an input too; choose another name for the predictions")
+    refuse_as_output(typed := os.fspath(output), inputs, "predictions")
     csv_files.check_target(typed, "list of predictions", COLUMNS)
     path_of = csv_files.paths_from(typed)
     cells = (columns.rounded(row) | {"path": path_of(row.source)} for row in rows)

@@ -18,6 +18,7 @@ from kscm_dask.pipeline import add as adding
 from kscm_dask.pipeline import train as training
 from kscm_dask.pipeline.check import readable
 from kscm_dask.pipeline.dataset import Recipe
+from kscm_dask.pipeline.labels import warn_of_greyness
 from kscm_dask.runtime.runtime import Runtime
 
 
@@ -50,6 +51,7 @@ def train(X: Any, y: Any = None, groups: Any = None, **options: Any) -> LoadedMo
     (data,) = inputs.with_masks([data], request)
     with request.session(X) as runtime:
         data = readable(runtime, data, recipe.settings, request.run.skip_unreadable)
+        warn_of_greyness(data)
         model = training.train(runtime, data, with_reference(runtime, recipe, request))
     return LoadedModel(replace(model, label_type=label_type), recipe.external, request.given.get("backbone"))
 

@@ -10,18 +10,18 @@ Z_95 = 1.96
 
 
 def confusion_matrix(truth: Ints, predicted: Ints, classes: int) -> Ints:
-    """Rows are true classes."""
+    """Count the predictions of each class for each true class, which are the rows."""
     return np.bincount(truth * classes + predicted, minlength=classes * classes).reshape(classes, classes)
 
 
 def balanced_accuracy(truth: Ints, right: Bools) -> float:
-    """The mean recall of the classes that occur."""
+    """Compute the mean recall of the classes that occur."""
     counts = np.bincount(truth)
     return float(np.mean(np.bincount(truth, right)[counts > 0] / counts[counts > 0]))
 
 
 def balanced_interval(truth: Ints, right: Bools, groups: Ints) -> tuple[float, float]:
-    """A 95% Wilson interval of the balanced accuracy.
+    """Compute a 95% Wilson interval of the balanced accuracy.
 
     Its sample size is the effective one: predictions of one group, or of one image in several splits,
     tend to fail together and so count for less.
@@ -39,8 +39,15 @@ def balanced_interval(truth: Ints, right: Bools, groups: Ints) -> tuple[float, f
     return max(0.0, (centre - reach) / scale), min(1.0, (centre + reach) / scale)
 
 
+def roc_auc(positive: Bools, scores: Floats) -> float:
+    """Compute the chance that a positive outscores a negative, where a tie counts as half."""
+    negatives = np.sort(scores[~positive])
+    below, up_to = (np.searchsorted(negatives, scores[positive], side) for side in ("left", "right"))
+    return float(np.mean(below + up_to) / (2 * len(negatives)))
+
+
 def reliability(confidence: Floats, right: Bools, bins: int = 15) -> tuple[Floats, Floats, Ints]:
-    """For each occupied bin of equal width: the mean confidence, the accuracy and the count."""
+    """Give the mean confidence, the accuracy and the count of each occupied bin. Bins are equally wide."""
     bin_of = np.minimum((confidence * bins).astype(np.int64), bins - 1)
     counts = np.bincount(bin_of)
     used = counts > 0
@@ -52,6 +59,7 @@ def reliability(confidence: Floats, right: Bools, bins: int = 15) -> tuple[Float
 
 
 def calibration_error(confidence: Floats, right: Bools) -> float:
+    """Compute the mean gap between confidence and accuracy, over the bins of `reliability`."""
     said, found, counts = reliability(confidence, right)
     return float(np.abs(said - found) @ counts / counts.sum())
 

@@ -47,15 +47,20 @@ def fold(
     labels: Ints,
     groups: Ints,
     typicality: Floats,
-) -> Folded:
-    """Fit the linear classifier that stands in for an SVM, from the divergences among its stored images."""
+) -> tuple[Folded, Floats]:
+    """Fit the linear classifier that stands in for an SVM, from the divergences among its stored images.
+
+    Also returns held-out probabilities, which are NaN for images that cannot be held out.
+    """
     slope = np.exp(-svm.gamma) / svm.width
     own = stored.own.astype(np.float64)
     kernel = slope * (own[:, None] + own - divergences)
     # The radial kernel lies above its tangent on the diagonal, which acts as a ridge.
     ridge = 1 - np.exp(-svm.gamma) * (1 + svm.gamma) + 0.5 / svm.C
     coefficients, intercepts, held_out = fit_least_squares(kernel, labels, groups, 0.5 / ridge)
-    mixing, held_out = fit_mixing(held_out, labels, splits.assign_folds(labels, groups, FOLDS))
+    tested, fold_of = splits.can_be_held_out(labels, groups), splits.assign_folds(labels, groups, FOLDS)
+    mixing, held_out[tested] = fit_mixing(held_out[tested], labels[tested], fold_of[tested])
+    held_out[~tested] = np.nan
     mix = (slope * mixing.matrix.T @ coefficients).astype(np.float32)
     parts = [slice(start, start + ROWS) for start in range(0, len(stored), ROWS)]
     terms = []
@@ -66,5 +71,6 @@ def fold(
         if directions is not None:
             summed -= summed @ directions.term(0).T @ directions.term(0)
         terms.append(summed * np.float32(np.sqrt(weight)))
-    novelty = fit_novelty(-held_out.max(axis=1), typicality, in_reference=True)
-    return Folded(vectors.pack(terms), mixing(intercepts), mixing.calibration, novelty)
+    novelty = fit_novelty(-held_out[tested].max(axis=1), typicality, in_reference=True)
+    folded = Folded(vectors.pack(terms), mixing(intercepts), mixing.calibration, novelty)
+    return folded, mixing.calibration.probabilities(held_out)

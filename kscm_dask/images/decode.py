@@ -50,6 +50,7 @@ class ImageInfo:
     high: float
     stated: float = 0.0
     saturated: float = 0.0
+    is_grey: bool = False  # known once the image has been decoded
 
 
 def survey(data: ImageData, reading: Reading) -> ImageInfo:

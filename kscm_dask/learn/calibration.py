@@ -4,10 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kscm_dask.compute.arrays import Floats, Ints
+from kscm_dask.compute.arrays import Bools, Floats, Ints
 
 PRIOR_DEVIATION = 3.0  # of the slope and offsets; it keeps them finite when held-out scores separate fully
 LEAST_SLOPE = 0.01
+# The mean probability that a class with no held-out image takes from the images of the others:
+UNSEEN_SHARE = 0.005, 0.02  # at least and at most,
+UNSEEN_TOTAL = 0.04  # and at most for all such classes together
 
 
 @dataclass(frozen=True)
@@ -33,8 +36,54 @@ def balancing_weights(labels: Ints) -> Floats:
     return np.asarray(len(labels) / (np.count_nonzero(counts) * counts[labels]))
 
 
+def classes_seen(labels: Ints, classes: int) -> tuple[Bools, Ints]:
+    """Tell which classes occur, and number the labels among those alone."""
+    seen = np.bincount(labels, minlength=classes) > 0
+    return seen, (np.cumsum(seen) - 1)[labels]
+
+
 def calibrate(scores: Floats, labels: Ints) -> Calibration:
-    """Minimise the balanced log loss of held-out scores (images, classes), by Newton's method."""
+    """Fit to held-out scores (images, classes). A class need not be among the labels."""
+    seen, among_seen = classes_seen(labels, scores.shape[1])
+    if seen.all():
+        return _minimise_loss(scores, labels)
+    if seen.sum() > 1:
+        return with_unseen(_minimise_loss(scores[:, seen], among_seen), scores, labels)
+    # One class's images are right at any slope. So it follows their margins' spread, widened if they are few.
+    margins = scores[:, ~seen] - scores[:, seen]
+    spread = np.sqrt(np.mean(margins.var(axis=0) + margins.mean(axis=0) ** 2 / len(labels)))
+    return with_unseen(Calibration(2 / max(float(spread), 1e-9), np.zeros(1)), scores, labels)
+
+
+def with_unseen(fitted: Calibration, scores: Floats, labels: Ints) -> Calibration:
+    """Extend the calibration of the classes that were held out to those that could not be.
+
+    Only the other classes' images can speak for a class of one example. Its offset lets it take about as much
+    of their probability as a usual class takes. If the mean offset is higher it gets that, as
+    far as it then wins none of them.
+    """
+    from scipy.optimize import brentq
+    from scipy.special import expit, logsumexp
+
+    seen, among_seen = classes_seen(labels, scores.shape[1])
+    logits, weights = fitted.logits(scores[:, seen]), balancing_weights(labels) / len(labels)
+    lost = 1 - weights @ np.exp(log_softmax(logits))[np.arange(len(labels)), among_seen]
+    usual = lost / (seen.sum() - 1) if seen.sum() > 1 else 1.0
+    share = min(np.clip(2 * usual, *UNSEEN_SHARE), UNSEEN_TOTAL / np.sum(~seen))
+    total, best = logsumexp(logits, axis=1), logits.max(axis=1)
+
+    def offset(own: Floats) -> float:
+        odds = own - total
+        taking = brentq(lambda b: weights @ expit(odds + b) - share, -odds.max() - 30, -odds.min() + 30)
+        return float(max(taking, min(fitted.offsets.mean(), np.min(best - own) - 1e-6)))
+
+    offsets = np.empty(len(seen))
+    offsets[seen], offsets[~seen] = fitted.offsets, [offset(fitted.slope * own) for own in scores.T[~seen]]
+    return Calibration(fitted.slope, offsets)
+
+
+def _minimise_loss(scores: Floats, labels: Ints) -> Calibration:
+    """Minimise the balanced log loss by Newton's method."""
     centre = scores.mean(axis=0)
     weights = balancing_weights(labels)
     centred = scores - centre

@@ -16,7 +16,9 @@ from kscm_dask.learn.calibration import (
     Calibration,
     balancing_weights,
     calibrate,
+    classes_seen,
     log_softmax,
+    with_unseen,
 )
 
 AFFINITY_DEVIATION = 1.0  # of the priors, on scores of unit deviation
@@ -70,6 +72,8 @@ def fit_mixing(scores: Floats, labels: Ints, fold_of: Ints) -> tuple[Mixing, Flo
     """From held-out scores (images, classes). Those come back mixed and still held out: each fold by a
     matrix that was fitted to the other folds."""
     classes = scores.shape[1]
+    if 1 < len(np.unique(labels)) < classes:
+        return _fit_with_unseen(scores, labels, fold_of)
     typical = 1 / np.mean(1 / np.maximum(np.bincount(labels, minlength=classes), 1e-9))
     trust = min(1.0, float(typical) / ENOUGH_A_CLASS)
     mixing = _fit(scores, labels, trust) if classes > 2 and typical >= LEAST_A_CLASS else None
@@ -80,6 +84,21 @@ def fit_mixing(scores: Floats, labels: Ints, fold_of: Ints) -> tuple[Mixing, Flo
         if not out.all() and (without := _fit(scores[~out], labels[~out], trust)) is not None:
             mixed[out] = without(scores[out]) * (without.slope / mixing.slope)
     return mixing, mixed
+
+
+def _fit_with_unseen(scores: Floats, labels: Ints, fold_of: Ints) -> tuple[Mixing, Floats]:
+    """Mix the classes that were held out. The others neither lend nor borrow."""
+    seen, among_seen = classes_seen(labels, scores.shape[1])
+    inner, inner_scores = fit_mixing(scores[:, seen], among_seen, fold_of)
+    matrix, offsets = np.eye(len(seen)), np.zeros(len(seen))
+    matrix[np.ix_(seen, seen)], offsets[seen] = inner.matrix, inner.offsets
+    # The mixed scores may have lost their mean, so the others' must lose as much.
+    matrix[np.ix_(seen, ~seen)] = (inner.matrix.mean(axis=1) - 1 / seen.sum())[:, None]
+    offsets[~seen] = inner.offsets.mean()
+    mixed = scores @ matrix + offsets
+    mixed[:, seen] = inner_scores
+    lift = with_unseen(inner.calibration, mixed, labels).offsets / inner.slope
+    return Mixing(matrix, offsets + lift, inner.slope), mixed + lift
 
 
 def _fit(scores: Floats, labels: Ints, trust: float) -> Mixing | None:

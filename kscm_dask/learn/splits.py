@@ -40,6 +40,11 @@ def groups_per_class(labels: Ints, groups: Ints) -> Ints:
     return np.bincount(np.unique(np.stack([labels, groups]), axis=1)[0])
 
 
+def can_be_held_out(labels: Ints, groups: Ints) -> Bools:
+    """Tell for each image whether its class has a second group, from which a model could still learn it."""
+    return np.asarray(groups_per_class(labels, groups)[labels] > 1)
+
+
 def _members(groups: Ints) -> list[Ints]:
     order = np.argsort(groups, kind="stable")
     return np.split(order, np.flatnonzero(np.diff(groups[order])) + 1)

@@ -136,6 +136,7 @@ def _held_out_scores(problem: SVMProblem, fit: _Fit, fold_of: Ints) -> Floats:
 def _finish(problem: SVMProblem, fit: _Fit) -> tuple[FittedSVM, Floats]:
     fold_of = splits.assign_folds(problem.labels, problem.groups, FOLDS)
     scores = _held_out_scores(problem, fit, fold_of)
+    scores[~splits.can_be_held_out(problem.labels, problem.groups)] = np.nan
     scored = np.flatnonzero(~np.isnan(scores[:, 0]))
     known = scores[scored], problem.labels[scored]
     # The hinge loss gives the papers' SVM, in which each class has support images of its own.

@@ -13,6 +13,7 @@ from kscm_dask.compute.arrays import Floats, Ints
 from kscm_dask.learn.calibration import balancing_weights, calibrate, log_softmax
 from kscm_dask.learn.least_squares import Mapper, fit_least_squares
 from kscm_dask.learn.radial import kernel_width, make_definite, radial
+from kscm_dask.learn.splits import can_be_held_out
 
 STARTING_C = 100.0
 STANDARD_ERRORS = 2.0  # a gain must exceed this many of its own, paired by image
@@ -67,11 +68,12 @@ class CrossValidator:
         kernel = radial(divergences, kernel_width(divergences, choice.gamma))
         if self.indefinite:
             make_definite(kernel)
-        scores = fit_least_squares(kernel, self.labels, self.groups, choice.C)[2]
-        logs = log_softmax(calibrate(scores, self.labels).logits(scores))
-        weights = balancing_weights(self.labels)
-        losses = -logs[np.arange(len(logs)), self.labels]
-        return Trial(weights * losses, weights * (logs.argmax(axis=1) != self.labels))
+        tested = can_be_held_out(self.labels, self.groups)
+        scores = fit_least_squares(kernel, self.labels, self.groups, choice.C)[2][tested]
+        labels = self.labels[tested]
+        logs, weights = log_softmax(calibrate(scores, labels).logits(scores)), balancing_weights(labels)
+        losses = -logs[np.arange(len(logs)), labels]
+        return Trial(weights * losses, weights * (logs.argmax(axis=1) != labels))
 
 
 @dataclass(frozen=True)

@@ -49,6 +49,8 @@ def _check_model(model: schema.Model, settings: Settings) -> None:
     _check_classes(model, settings)
     _check_framing(model.framing)
     _check_catalogue(model.catalogue, classes)
+    if model.validation:
+        _check_validation(model.validation, classes, len(model.catalogue.names))
     if model.gallery:
         check_gallery(model.gallery, settings, len(model.catalogue.names))
         if model.machine:
@@ -109,6 +111,14 @@ def _check_catalogue(catalogue: schema.Catalogue, classes: int) -> None:
     shaped(labels, images if classes else 0)
     bounded(labels, 0, classes - 1)
     require(len(np.unique(labels)) == classes, labels, "leaves a class without images")
+
+
+def _check_validation(validation: schema.Validation, classes: int, images: int) -> None:
+    for counts in (validation.tested, validation.right):
+        shaped(counts, classes)
+        bounded(counts, 0, images)
+    possible = validation.tested.any() and (validation.right <= validation.tested).all()
+    require(possible, validation, "has no tested image, or more that are right than were tested")
 
 
 def _check_scoring(scoring: schema.SVM | schema.Folded, classes: int) -> None:

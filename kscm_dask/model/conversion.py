@@ -42,6 +42,7 @@ from kscm_dask.model.classifiers import (
 )
 from kscm_dask.model.gallery import Gallery, in_strips
 from kscm_dask.model.model import Keywords, Model
+from kscm_dask.model.validation import Validation
 from kscm_dask.shmm.classes import SHMM
 from kscm_dask.shmm.gaussians import Gaussians
 from kscm_dask.shmm.transitions import Transitions
@@ -76,6 +77,7 @@ STORED_AS: dict[type, type[schema.Part]] = {
     Space: schema.Space,
     Summary: schema.Summary,
     Transitions: schema.Transitions,
+    Validation: schema.Validation,
     Vectors: schema.Vectors,
     Voting: schema.Voting,
 }

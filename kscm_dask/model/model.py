@@ -15,6 +15,7 @@ from kscm_dask.keywords.predict import Annotator
 from kscm_dask.model.catalogue import Catalogue
 from kscm_dask.model.classifiers import Classifier
 from kscm_dask.model.gallery import Gallery
+from kscm_dask.model.validation import Validation
 
 LabelType = Literal["str", "int", "float", "bool"]
 
@@ -40,6 +41,7 @@ class Model:
     backbone: Backbone | None = None
     keywords: Keywords | None = None
     label_type: LabelType = "str"  # what Python callers gave, and get back
+    validation: Validation | None = None  # a file of format 2 has none
 
     def gallery(self, doing: str) -> Gallery:
         """Return the stored images, or refuse what the caller is `doing`."""
@@ -81,6 +83,7 @@ class Model:
             "images": len(self.catalogue.names),
             "classes": dict(zip(self.classes, self.class_counts().tolist(), strict=True)),
             "grouping": self.catalogue.grouping(),
+            **({"cross_validation": self.validation.describe(self.classes)} if self.validation else {}),
             "fitted": fitted,
             "settings": msgspec.to_builtins(self.settings),
         }

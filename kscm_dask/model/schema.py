@@ -256,6 +256,11 @@ class Keywords(Part, frozen=True):
     annotator: Annotator
 
 
+class Validation(Part, frozen=True):
+    tested: Int64
+    right: Int64
+
+
 class Model(Part, frozen=True):
     """The root. The kind of classifier decides which of the parts from `gallery` to `voting` are there."""
 
@@ -272,6 +277,7 @@ class Model(Part, frozen=True):
     voting: Voting | None = None
     keywords: Keywords | None = None
     label_type: Literal["str", "int", "float", "bool"] = "str"
+    validation: Validation | None = None
 
 
 CLASSIFIER_PARTS = ("gallery", "machine", "compact", "spatial", "trees", "voting")

@@ -19,7 +19,7 @@ from kscm_dask.pipeline import pairwise
 from kscm_dask.pipeline.classifiers.kernel import svm_problem
 from kscm_dask.pipeline.dataset import Dataset, content_order
 from kscm_dask.pipeline.embed import embed
-from kscm_dask.pipeline.labels import training_groups, warn_of_chance, warn_of_conflicts
+from kscm_dask.pipeline.labels import training_groups, validated, warn_of_conflicts
 from kscm_dask.runtime.runtime import Runtime
 
 log = logging.getLogger("kscm")
@@ -54,10 +54,12 @@ def add(runtime: Runtime, model: Model, external: ExternalCues, data: Dataset) -
         choice = Choice((), old.svm.gamma, old.svm.C)
         problem = svm_problem(model.settings, space, choice, catalogue.labels, groups, typicality)
         svm, held_out = fit_exact(matrix, problem, runtime.map_on_driver)
-    warn_of_chance(classes, catalogue.labels, held_out)
+    validation = validated(classes, catalogue.labels, held_out)
     strips = in_strips(tile.stack([*old.gallery.strips, new.read()]).take(rows))
     gallery = Gallery(space, strips, np.arange(len(rows)), typicality, tile.to_triangle(matrix))
-    grown = replace(model, classes=classes, catalogue=catalogue, classifier=KernelSVM(gallery, svm))
+    grown = replace(
+        model, classes=classes, catalogue=catalogue, classifier=KernelSVM(gallery, svm), validation=validation
+    )
     grown.priors()  # they must give each new class its share
     return grown
 

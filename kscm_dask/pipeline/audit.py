@@ -7,6 +7,7 @@ import numpy as np
 
 from kscm_dask.compute.arrays import Floats, Ints
 from kscm_dask.diagnostics import outliers
+from kscm_dask.diagnostics.giveaways import Giveaway
 from kscm_dask.images.framing import Framing
 from kscm_dask.learn import splits
 from kscm_dask.pipeline import pairwise
@@ -16,7 +17,7 @@ from kscm_dask.pipeline.dataset import Dataset, Recipe
 from kscm_dask.pipeline.duplicates import find_copy_sets
 from kscm_dask.pipeline.embed import embed
 from kscm_dask.pipeline.images import Unreadable
-from kscm_dask.pipeline.labels import LEAST_A_CLASS
+from kscm_dask.pipeline.labels import LEAST_A_CLASS, find_giveaways
 from kscm_dask.pipeline.sizes import training_bytes
 from kscm_dask.pipeline.tune import fit_untuned
 from kscm_dask.runtime.preflight import check_room
@@ -56,6 +57,7 @@ class Findings:
     copy_sets: Ints  # one number for each picture with its copies
     doubts: list[Doubt] = field(default_factory=list)  # the most suspect first
     oddities: list[Oddity] = field(default_factory=list)  # outliers first, then the most isolated
+    giveaways: list[Giveaway] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
 
@@ -88,13 +90,25 @@ def examine(runtime: Runtime, parts: Mapping[str, Dataset], recipe: Recipe) -> F
     return found
 
 
+def _labels(data: Dataset) -> Ints:
+    """Number each image's class. Images without a label are one more class, the last."""
+    index: dict[str | None, int] = {name: label for label, name in enumerate(data.classes())}
+    return np.array([index.get(image.source.label, len(index)) for image in data.images], np.int64)
+
+
 def _check_labels(runtime: Runtime, found: Findings, order: Ints, recipe: Recipe) -> KernelFit | None:
     """Judge each image by a model that saw neither it, its copies nor its group."""
-    classes, catalogue = found.data.classes(), found.data.catalogue()
-    labels, groups = catalogue.labels, splits.join_groups(catalogue.groups, found.copy_sets.tolist())
-    enough = splits.groups_per_class(labels, groups) >= LEAST_A_CLASS
+    classes, labels = found.data.classes(), _labels(found.data)
+    order = order[labels[order] < len(classes)]
+    if unlabelled := len(labels) - len(order):
+        found.notes.append(f"{unlabelled:,} images have no label, so only their pictures were checked.")
+    if not classes:
+        return None
+    found.giveaways = find_giveaways(found.data.take(order))
+    groups = splits.join_groups(found.data.catalogue().groups, found.copy_sets.tolist())
+    enough = splits.groups_per_class(labels[order], groups[order]) >= LEAST_A_CLASS
     found.notes += [
-        f"The class {classes[label]!r} has only one picture or group, too few to train on or to check."
+        f"The class {classes[label]!r} has only one picture or group, too few to check."
         for label in np.flatnonzero(~enough)
     ]
     if enough.sum() < 2:
@@ -137,7 +151,7 @@ def _find_outliers(
     neighbours, divergences = pairwise.nearest_others(
         runtime, signatures, space, min(CANDIDATES, len(data) - 1)
     )
-    labels = data.catalogue().labels
+    labels = _labels(data)
     isolation = outliers.isolation(neighbours, divergences, found.copy_sets[order], labels)
     each = zip(
         order.tolist(), isolation.tolist(), outliers.reasons(isolation, typicality, labels), strict=True

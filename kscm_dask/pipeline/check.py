@@ -10,6 +10,7 @@ import numpy as np
 from kscm_dask.compute.batching import batches
 from kscm_dask.config import Settings
 from kscm_dask.diagnostics.copy_hash import copy_hash
+from kscm_dask.diagnostics.giveaways import is_grey
 from kscm_dask.errors import ImageError, KSCMError, for_the_caller
 from kscm_dask.images.decode import ImageInfo, survey
 from kscm_dask.images.framing import Framing, first_framing
@@ -41,7 +42,9 @@ def _check(image: ImageRef, framing: Framing) -> _Checked:
         pixels, info = image.frame(framing).pixels, survey(image.data(), framing.reading)
     except ImageError as error:
         return _Checked(image.key, error=str(error), is_final=not isinstance(error, OutOfMemoryError))
-    return _Checked(image.key, info, fingerprint(pixels), copy_hash(pixels).tobytes())
+    return _Checked(
+        image.key, replace(info, is_grey=is_grey(pixels)), fingerprint(pixels), copy_hash(pixels).tobytes()
+    )
 
 
 def _check_batch(batch: list[ImageRef], framing: Framing, workspace: Workspace) -> list[_Checked]:

@@ -53,7 +53,7 @@ class Dataset:
             images=[self.images[row] for row in kept],
             masks=self.masks and [self.masks[row] for row in kept],
             infos=self.infos and [self.infos[row] for row in kept],
-            copy_hashes=self.copy_hashes[kept] if self.infos else self.copy_hashes,
+            copy_hashes=self.copy_hashes[kept] if len(self.copy_hashes) else self.copy_hashes,
         )
 
     def content_order(self, seed: int) -> Ints:
@@ -77,16 +77,17 @@ class Dataset:
             raise KSCMError(f"{error}\nThe odd ones out: {odd}") from error
 
     def catalogue(self) -> Catalogue:
-        """List the checked images as a model does. Its labels are indices of `classes`."""
+        """List the checked images as a model does. Its labels index `classes`, if every image has one."""
         sources = [image.source for image in self.images]
         index: dict[str | None, int] = {name: label for label, name in enumerate(self.classes())}
+        labelled = all(source.label is not None for source in sources)
         return Catalogue(
             tuple(source.name for source in sources),
             tuple(printable(source.url) for source in sources),
             tuple(image.pixel_hash for image in self.images),
             self.copy_hashes,
             tuple(source.group for source in sources),
-            np.array([index[source.label] for source in sources if index], np.int64),
+            np.array([index[source.label] for source in sources if labelled], np.int64),
             self.group_columns,
         )
 

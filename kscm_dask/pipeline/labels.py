@@ -6,32 +6,55 @@ from collections.abc import Sequence
 import numpy as np
 
 from kscm_dask.compute.arrays import Floats, Ints
+from kscm_dask.diagnostics.giveaways import Giveaway, by_greyness, by_size
 from kscm_dask.errors import KSCMError
 from kscm_dask.learn import splits
 from kscm_dask.model.catalogue import Catalogue
+from kscm_dask.model.validation import Validation
+from kscm_dask.pipeline.dataset import Dataset
+from kscm_storage.summaries import few
 
 log = logging.getLogger("kscm")
 
 LEAST_A_CLASS = 2  # groups, so that one can be held out
+NAMED = 5  # classes or pictures in one message
 
 
 def training_groups(catalogue: Catalogue, classes: Sequence[str]) -> Ints:
-    """Number the groups for training's inner splits, and check that each class has enough.
+    """Number the groups for training's inner splits, and check that some images can be held out.
 
-    A class that consists of near copies of one picture can still be learned. Only they are then parted.
+    Where a class consists of near copies of one picture, only they are parted. A class that still has one
+    group is learned without being cross-validated.
     """
-    labels, groups = catalogue.labels, catalogue.split_groups()
-    if (short := splits.groups_per_class(labels, groups) < LEAST_A_CLASS).any():
-        near = [None if lone else own for lone, own in zip(short[labels], catalogue.copy_sets, strict=True)]
-        groups = splits.join_groups(catalogue.groups, catalogue.pixel_hashes, near)
-        check_classes(classes, labels, groups, LEAST_A_CLASS)
-        log.warning(
-            "all images of the class %r are copies of one picture, so its probabilities will be too high",
-            classes[int(short.argmax())],
-        )
     if len(classes) < 2:
         raise KSCMError(f"there is only the class {classes[0]!r}; a classifier needs at least 2")
+    labels, groups = catalogue.labels, catalogue.split_groups()
+    if (testable := splits.can_be_held_out(labels, groups)).all():
+        return groups
+    near = [own if kept else None for kept, own in zip(testable, catalogue.copy_sets, strict=True)]
+    groups = splits.join_groups(catalogue.groups, catalogue.pixel_hashes, near)
+    alone = ~splits.can_be_held_out(labels, groups)
+    if alone.all():
+        raise KSCMError(
+            f"each class ({_listed(classes, labels)}) has only one image or group; "
+            f"some class needs at least {LEAST_A_CLASS}, so that one can be held out"
+        )
+    if (parted := ~testable & ~alone).any():
+        log.warning(
+            "all images of the class %s are copies of one picture, so its probabilities will be too high",
+            _listed(classes, labels[parted]),
+        )
+    if alone.any():
+        log.warning(
+            "only one image or group is labelled %s; such a class is learned, but cannot be cross-validated "
+            "and will often be missed",
+            _listed(classes, labels[alone]),
+        )
     return groups
+
+
+def _listed(classes: Sequence[str], labels: Ints) -> str:
+    return few([repr(classes[label]) for label in np.unique(labels)], NAMED)
 
 
 def check_classes(classes: Sequence[str], labels: Ints, groups: Ints, least: int) -> None:
@@ -45,25 +68,48 @@ def check_classes(classes: Sequence[str], labels: Ints, groups: Ints, least: int
     ]
     if short:
         raise KSCMError(
-            f"{'; '.join(short)}. Each class needs at least {least}, so that some can be held out"
+            f"{few(short, NAMED)}. Each class needs at least {least}, so that some can be held out"
         )
 
 
 def warn_of_conflicts(catalogue: Catalogue, classes: Sequence[str]) -> None:
     """Name the pictures that have several labels."""
-    for same in splits.sharing(catalogue.pixel_hashes):
-        if len(set(catalogue.labels[same])) > 1:
-            listed = ", ".join(f"{catalogue.names[row]} ({classes[catalogue.labels[row]]})" for row in same)
-            log.warning("one picture has several labels: %s", listed)
+    torn = [rows for rows in splits.sharing(catalogue.pixel_hashes) if len(set(catalogue.labels[rows])) > 1]
+    for rows in torn[:NAMED]:
+        each_label = {catalogue.labels[row]: catalogue.names[row] for row in reversed(rows)}
+        listed = [f"{name} ({classes[label]})" for label, name in sorted(each_label.items())]
+        log.warning("one picture has several labels: %s", few(listed, NAMED))
+    if len(torn) > NAMED:
+        log.warning("%d pictures in all have several labels; kscm audit lists them", len(torn))
 
 
-def warn_of_chance(classes: Sequence[str], labels: Ints, held_out: Floats) -> None:
-    """Name the classes that cross-validation did not find. `held_out` has probabilities, or NaN."""
-    scored = ~np.isnan(held_out[:, 0])
-    right = np.bincount(labels[scored], held_out[scored].argmax(axis=1) == labels[scored])
-    recall = right / np.maximum(np.bincount(labels[scored]), 1)
-    if weak := [classes[label] for label in np.flatnonzero(recall <= 1 / len(classes)).tolist()]:
-        listed = ", ".join(weak[:5]) + (f" and {len(weak) - 5} more" if len(weak) > 5 else "")
+def find_giveaways(data: Dataset, by_sizes: bool = True) -> list[Giveaway]:
+    """Find the classes of a checked, labelled set that greyness or image size alone gives away."""
+    labels = data.catalogue().labels
+    found = by_greyness(np.array([info.is_grey for info in data.infos]), labels)
+    if by_sizes:
+        found += by_size(np.array([(info.height, info.width) for info in data.infos]), labels)
+    return found
+
+
+def describe_giveaway(found: Giveaway, classes: Sequence[str]) -> str:
+    """Say which classes are given away, and by what."""
+    named = _listed(classes, np.array(found.labels))
+    return f"{found.by} alone tells {named} apart: those images are {found.rule}, and the others are not"
+
+
+def warn_of_greyness(data: Dataset) -> None:
+    """Name the classes that greyness alone gives away. Size matters less, as every image is scaled."""
+    for each in find_giveaways(data, by_sizes=False):
+        log.warning("%s. The model may learn only that", describe_giveaway(each, data.classes()))
+
+
+def validated(classes: Sequence[str], labels: Ints, held_out: Floats) -> Validation:
+    """Score held-out probabilities, and warn of the classes that were found no more often than by chance."""
+    validation = Validation.of(labels, held_out)
+    if weak := [name for name, recall in validation.recalls(classes).items() if recall <= 1 / len(classes)]:
         log.warning(
-            "held-out training images of these classes were found no more often than by chance: %s", listed
+            "held-out training images of these classes were found no more often than by chance: %s",
+            few(weak, NAMED),
         )
+    return validation

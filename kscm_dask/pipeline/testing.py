@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from kscm_dask.compute.arrays import Ints, Pixels
+from kscm_dask.compute.arrays import Floats, Ints, Pixels
 from kscm_dask.compute.batching import batched
 from kscm_dask.diagnostics.drift import Drift
 from kscm_dask.errors import KSCMError
@@ -33,10 +33,14 @@ class Outcome:
 
     image: ImageRef
     predicted: str
-    probability: float
+    probabilities: Floats  # in the order of the model's classes
     novelty: float | None = None
     votes: tuple[str, ...] = ()
     leak: str | None = None  # what it shares with the training images
+
+    @property
+    def probability(self) -> float:
+        return float(self.probabilities.max())
 
     @property
     def truth(self) -> str:
@@ -58,6 +62,7 @@ class Tested:
     """The results of one split."""
 
     data: Dataset  # its readable images, with their hashes
+    classes: tuple[str, ...]  # of its model
     outcomes: list[Outcome]
     # With masks, counts of [truth, answer]. A last column is for the model's keywords that the masks lack.
     pixels: Ints | None = None
@@ -94,14 +99,14 @@ def test_model(
         Outcome(
             each.image,
             model.classes[each.result.probabilities.argmax()],
-            float(each.result.probabilities.max()),
+            each.result.probabilities,
             each.result.novelty,
             tuple(model.classes[vote] for vote in each.result.votes),
             leak,
         )
         for each, leak in zip(readable, model.catalogue.shared_with(tested.catalogue()), strict=True)
     ]
-    return Tested(tested, outcomes, pixels if data.masks else None, tuple(spread(examples)))
+    return Tested(tested, model.classes, outcomes, pixels if data.masks else None, tuple(spread(examples)))
 
 
 def measure_drift(model: Model, outcomes: Iterable[Outcome]) -> Drift:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
-from kscm_dask.compute.arrays import Ints
+from kscm_dask.compute.arrays import Floats, Ints
 from kscm_dask.model.classifiers import Classifier, SingleClass
 from kscm_dask.model.model import Model
 from kscm_dask.pipeline.classifiers.kernel import fit_kernel, make_compact
@@ -11,7 +11,7 @@ from kscm_dask.pipeline.classifiers.spatial import fit_spatial
 from kscm_dask.pipeline.classifiers.trees import fit_trees
 from kscm_dask.pipeline.dataset import Dataset, Recipe
 from kscm_dask.pipeline.keywords import check_masks, fit_keywords
-from kscm_dask.pipeline.labels import training_groups, warn_of_chance, warn_of_conflicts
+from kscm_dask.pipeline.labels import training_groups, validated, warn_of_conflicts
 from kscm_dask.runtime.runtime import Runtime
 
 
@@ -24,11 +24,21 @@ def train(runtime: Runtime, data: Dataset, recipe: Recipe) -> Model:
     groups = None if data.masks and len(classes) == 1 else training_groups(catalogue, classes)
     masks = check_masks(runtime, data) if data.masks else {}
     classifier: Classifier = SingleClass()
+    validation = None
     if groups is not None:
-        classifier = runtime.repair_and_retry(
+        classifier, held_out = runtime.repair_and_retry(
             partial(_fit_classifier, runtime, data, recipe, catalogue.labels, groups)
         )
-    model = Model(settings, classes, recipe.framing, catalogue, classifier, recipe.external.backbone)
+        validation = validated(classes, catalogue.labels, held_out)
+    model = Model(
+        settings,
+        classes,
+        recipe.framing,
+        catalogue,
+        classifier,
+        recipe.external.backbone,
+        validation=validation,
+    )
     model.priors()  # a mistyped class should fail now, not at the first prediction
     if masks:
         mirror = classifier.describe(classes).get("symmetry", settings.symmetry) != "none"
@@ -39,17 +49,15 @@ def train(runtime: Runtime, data: Dataset, recipe: Recipe) -> Model:
 
 def _fit_classifier(
     runtime: Runtime, data: Dataset, recipe: Recipe, labels: Ints, groups: Ints
-) -> Classifier:
+) -> tuple[Classifier, Floats]:
+    """Train by the settings' method. Also returns held-out probabilities, or NaN for images without."""
     settings, arguments = recipe.settings, (runtime, data.images, recipe, labels, groups)
-    classifier: Classifier
     if settings.method == "dthmm":
-        classifier, held_out = fit_trees(*arguments)
-    elif settings.method == "shmm":
+        return fit_trees(*arguments)
+    if settings.method == "shmm":
         voter = fit_kernel(*arguments, hold_out_all=True) if settings.kernel_votes else None
-        classifier, held_out = fit_spatial(*arguments, voter)
-    else:
-        fit = fit_kernel(*arguments)
-        classifier = make_compact(fit.classifier, labels, groups) if settings.compact else fit.classifier
-        held_out = fit.held_out
-    warn_of_chance(data.classes(), labels, held_out)
-    return classifier
+        return fit_spatial(*arguments, voter)
+    fit = fit_kernel(*arguments)
+    return (
+        make_compact(fit.classifier, labels, groups) if settings.compact else (fit.classifier, fit.held_out)
+    )

@@ -6,6 +6,7 @@ from typing import Any
 
 from kscm_dask.learn.splits import sharing
 from kscm_dask.pipeline.audit import Doubt, Findings, Oddity
+from kscm_dask.pipeline.labels import describe_giveaway
 from kscm_dask.reports.result import Result
 
 SUSPECT = 0.9  # another class is at least nine times as likely as the given one
@@ -41,8 +42,8 @@ class Audit(Result):
 
     def conflicts(self) -> list[list[int]]:
         """List the sets of copies that have several labels."""
-        images = self.found.data.images
-        return [rows for rows in self.duplicates() if len({images[row].source.label for row in rows}) > 1]
+        labels = [image.source.label for image in self.found.data.images]
+        return [rows for rows in self.duplicates() if len({labels[row] for row in rows} - {None}) > 1]
 
     def leaks(self) -> list[tuple[str, list[int]]]:
         """List what several splits share, and the rows that share it."""
@@ -61,7 +62,7 @@ class Audit(Result):
 
     def to_dict(self) -> dict[str, Any]:
         """Give the values that `kscm audit --json` prints."""
-        found = self.found
+        found, classes = self.found, self.found.data.classes()
 
         def image(row: int) -> dict[str, Any]:
             source = found.data.images[row].source
@@ -86,6 +87,14 @@ class Audit(Result):
                 image(each.row) | {"reason": each.reason, "isolation": round(each.isolation, 2)}
                 for each in self.outliers()
             ],
+            "giveaways": [
+                {
+                    "by": each.by,
+                    "classes": [classes[label] for label in each.labels],
+                    "description": describe_giveaway(each, classes),
+                }
+                for each in found.giveaways
+            ],
             "notes": found.notes,
             "label_ranking": [doubted(doubt) for doubt in found.doubts],
         }
@@ -97,4 +106,4 @@ class Audit(Result):
         return audit_page(self)
 
 
-_KINDS = ("unreadable", "duplicates", "conflicts", "leaks", "suspect_labels", "outliers")
+_KINDS = ("unreadable", "duplicates", "conflicts", "leaks", "suspect_labels", "outliers", "giveaways")

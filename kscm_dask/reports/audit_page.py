@@ -18,7 +18,7 @@ def audit_page(audit: Audit) -> str:
 
     def card(row: int, detail: str, alarming: bool = False) -> Card:
         image = audit.found.data.images[row]
-        return album.card(image, str(image.source.label), detail, alarming)
+        return album.card(image, image.source.label or "", detail, alarming)
 
     def sets(found: list[tuple[str, list[int]]]) -> list[tuple[str, int, list[Card]]]:
         return [

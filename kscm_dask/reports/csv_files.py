@@ -18,7 +18,9 @@ Cells = Mapping[str, Any]
 def check_target(typed: str, what: str, first_columns: Sequence[str]) -> None:
     """Refuse a place that holds anything but a table whose header begins with these columns."""
     header = ",".join(first_columns).encode()
-    outputs.check_writable(typed, what, lambda head: head.startswith((header + b"\n", header + b",")))
+    outputs.check_writable(
+        typed, what, lambda head: head.startswith(tuple(header + end for end in (b"\n", b"\r", b",")))
+    )
 
 
 def paths_from(typed: str) -> Callable[[Source], str]:

@@ -1,5 +1,6 @@
 """The result of an evaluation."""
 
+import os
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -12,10 +13,19 @@ from kscm_dask.model.catalogue import Catalogue
 from kscm_dask.model.model import Model
 from kscm_dask.pipeline.dataset import Dataset
 from kscm_dask.pipeline.testing import Outcome, Tested, measure_drift
+from kscm_dask.reports import csv_files
 from kscm_dask.reports.insight import Contributions, contributions
 from kscm_dask.reports.keyword_scores import keyword_scores
+from kscm_dask.reports.probability_scores import probability_scores
 from kscm_dask.reports.result import Result
 from kscm_dask.runtime.runtime import Runtime
+
+COLUMNS = ("path", "truth", "label", "probability", "group", "split")
+
+
+def check_rows_target(path: str | os.PathLike[str]) -> None:
+    """Refuse a place that holds anything but the rows of an earlier evaluation."""
+    csv_files.check_target(os.fspath(path), "table of an evaluation", COLUMNS)
 
 
 @dataclass(frozen=True, repr=False)
@@ -39,6 +49,9 @@ class Evaluation(Result):
     >>> result = evaluate("demo/test", model="demo/model.kscm")
     >>> result.to_dict()["per_class"]["city"]["predictions"]
     12
+    >>> list(result.rows()[0])
+    ['path', 'truth', 'label', 'probability', 'group', 'split']
+    >>> result.save_csv("rows.csv")
     >>> result.save_html("evaluation.html")
     """
 
@@ -114,10 +127,50 @@ class Evaluation(Result):
             "classes_not_in_model": [name for name in tested if name not in self.model.classes],
             "classes_not_tested": [name for name in classes if name not in tested],
             "drift": measure_drift(self.model, self.splits[-1].outcomes).to_dict(),
+            **probability_scores(self.splits, classes),
             **self._leaks(),
             **self._voters(),
             **keyword_scores(self.splits),
         }
+
+    def rows(self) -> list[dict[str, Any]]:
+        """List every prediction, as `pandas.DataFrame` takes them.
+
+        Returns
+        -------
+        list of dict
+            Each has the image's `path`, its `truth`, the predicted `label` with its `probability`, the
+            image's `group` or None, and the number of the `split`, from 1.
+        """
+        cells = (
+            (
+                each.image.source.name,
+                each.truth,
+                each.predicted,
+                each.probability,
+                each.image.source.group,
+                at,
+            )
+            for at, split in enumerate(self.splits, 1)
+            for each in split.outcomes
+        )
+        return [dict(zip(COLUMNS, row, strict=True)) for row in cells]
+
+    def save_csv(self, path: str | os.PathLike[str]) -> None:
+        """Write the rows, as `kscm evaluate -o` does. Their paths lead to the images from the file's folder.
+
+        Parameters
+        ----------
+        path : path or URL
+            A file that is there already is replaced only if it is such a table.
+        """
+        check_rows_target(typed := os.fspath(path))
+        path_of = csv_files.paths_from(typed)
+        rows = (
+            row | {"path": path_of(each.image.source), "probability": round(each.probability, 4)}
+            for row, each in zip(self.rows(), self.outcomes, strict=True)
+        )
+        csv_files.save_rows(typed, COLUMNS, rows)
 
     def to_html(self) -> str:
         """Make the page that `kscm evaluate --report` writes."""

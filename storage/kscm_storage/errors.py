@@ -15,5 +15,9 @@ class KSCMError(Exception):
     """
 
 
+class NoLabelsError(KSCMError):
+    """A folder or a list gives its images no labels. They can still be read without."""
+
+
 class DamagedWorkError(KSCMError):
     """A result that was in the workspace has gone or changed. Running its stage again restores it."""

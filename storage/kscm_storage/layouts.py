@@ -3,7 +3,7 @@
 import logging
 import posixpath
 
-from kscm_storage.errors import KSCMError
+from kscm_storage.errors import KSCMError, NoLabelsError
 from kscm_storage.file_names import as_label, is_litter, printable
 from kscm_storage.folders import Contents, Place, walk
 from kscm_storage.listing import Source
@@ -54,7 +54,7 @@ def class_folders(contents: Contents, ignored: list[str]) -> list[Source]:
     )
     if not classes:
         holds = f"{len(loose):,} images but no class folders" if loose else "no class folders"
-        raise KSCMError(
+        raise NoLabelsError(
             f"{root.name} holds {holds}; pass a folder with one folder of images for each class, "
             f"{alternatives}"
         )
@@ -64,7 +64,7 @@ def class_folders(contents: Contents, ignored: list[str]) -> list[Source]:
             f"{root.name} holds images and masks, not classes; pass class folders or a CSV, and `masks`"
         )
     if len(loose) > _PREVIEWS:
-        raise KSCMError(
+        raise NoLabelsError(
             f"{root.name} holds {len(loose):,} images outside any class folder, such as {loose[0].name}; "
             f"move them into class folders, or pass {alternatives}"
         )

@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import cache
 
 from kscm_storage import layouts, locations
-from kscm_storage.errors import KSCMError
+from kscm_storage.errors import KSCMError, NoLabelsError
 from kscm_storage.file_names import is_list, mirrored
 from kscm_storage.folders import Contents, Place, walk
 from kscm_storage.listing import NO_GROUPS, Listing, ListOptions, Source, Table
@@ -67,7 +67,7 @@ def list_labelled(data: Sequence[str | Table], options: ListOptions = _DEFAULTS)
         sources += pattern.fill_all(found)
     _check_group_column(lists, options)
     if not sources and lists:
-        raise KSCMError(f"{few([each.sheet.name for each in lists])}: no row has a label; fill some in")
+        raise NoLabelsError(f"{few([each.sheet.name for each in lists])}: no row has a label; fill some in")
     sources = _without_repeats(sources)
     _warn_of_spellings(sources)
     unlabelled = sum(each.unlabelled for each in lists)
@@ -149,7 +149,7 @@ def _own_list(contents: Contents, options: ListOptions) -> ImageList | None:
 
 def _labelled_rows(listed: ImageList, pattern: NamePattern) -> list[Source]:
     if not (listed.columns.has_labels or pattern.label):
-        raise listed.header.lacks("label", "label_column")
+        raise NoLabelsError(str(listed.header.lacks("label", "label_column")))
     sources = list(listed.sources())
     if not sources and not listed.unlabelled:
         raise KSCMError(f"{listed.sheet.name} lists no images")

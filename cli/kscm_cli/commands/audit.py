@@ -2,9 +2,9 @@
 
 from typing import Annotated, Any
 
-from typer import Exit, Option
+from typer import Argument, Exit, Option
 
-from kscm_cli.options import Call, Data, Report, with_options
+from kscm_cli.options import Call, Report, with_options
 from kscm_cli.output import say, say_json, say_table
 
 LISTED = 20  # findings of each kind in the terminal
@@ -12,7 +12,9 @@ LISTED = 20  # findings of each kind in the terminal
 
 @with_options("features")
 def audit(
-    data: Data,
+    data: Annotated[
+        list[str], Argument(metavar="DATA...", help="Folders or CSV lists, with or without labels.")
+    ],
     call: Call,
     test: Annotated[
         list[str] | None, Option(metavar="DATA", help="A test set, which should share nothing with DATA.")
@@ -39,7 +41,7 @@ def _say_findings(summary: dict[str, Any]) -> None:
         firsts = list({(image["split"], image["label"]): image for image in reversed(images)}.values())[::-1]
         shown = (firsts + [image for image in images[:3] if image not in firsts])[:3]
         more = f" and {len(images) - len(shown)} more" * (len(images) > len(shown))
-        return ", ".join(f"{image['path']} ({image['label']})" for image in shown) + more
+        return ", ".join(i["path"] + (f" ({i['label']})" if i["label"] else "") for i in shown) + more
 
     tables: dict[str, tuple[tuple[str, ...], list[tuple[object, ...]]]] = {
         "Unreadable files": (("path", "cause"), [(f["path"], f["error"]) for f in summary["unreadable"]]),
@@ -57,11 +59,13 @@ def _say_findings(summary: dict[str, Any]) -> None:
             ],
         ),
         "Outliers": (("path", "reason"), [(f["path"], f["reason"]) for f in summary["outliers"]]),
+        "Giveaways": (("finding",), [(f["description"],) for f in summary["giveaways"]]),
     }
     for title, (header, rows) in tables.items():
         if rows:
-            say(title + f" (the first {LISTED}; --json has all)" * (len(rows) > LISTED))
-            say_table(header, rows[:LISTED])
+            shown = rows if title == "Unreadable files" else rows[:LISTED]  # other commands send users here
+            say(title + f" (the first {LISTED}; --json has all)" * (len(rows) > len(shown)))
+            say_table(header, shown)
             say()
     say_table(
         (f"Among {summary['images']} readable images", "found"),

@@ -6,7 +6,6 @@ from typer import Option
 
 from kscm_cli.options import Call, Data, Report, with_options
 from kscm_cli.output import note, say, say_json, say_table
-from kscm_dask.config import PARAMETERS
 
 
 @with_options("features", "learning")
@@ -24,6 +23,9 @@ def evaluate(
     folds: Annotated[
         int | None, Option(min=2, metavar="K", help="Cross-validate; the default, with 5.")
     ] = None,
+    output: Annotated[
+        str | None, Option("--output", "-o", metavar="FILE.csv", help="Also write a row for each prediction.")
+    ] = None,
     report: Report = None,
 ) -> None:
     """Measure accuracy on held-out images."""
@@ -31,11 +33,8 @@ def evaluate(
     from kscm_dask.api.inputs import Places
 
     pages.check_target(report)
-    options = call.options
-    if model is not None:  # a file of settings may serve for training too
-        options = {
-            name: value for name, value in options.items() if name in call.typed or _serves_a_test(name)
-        }
+    evaluate.check_target(output)
+    options = call.options if model is None else call.beside_a_model("masks", "keywords", "unlabelled")
     protocol: dict[str, Any] = {
         "folds": folds,
         "train_per_class": train_per_class,
@@ -43,6 +42,8 @@ def evaluate(
         "model": model,
     }
     evaluation = evaluate.evaluate(Places(data), test=test and Places(test), **protocol, **options)
+    if output is not None:
+        evaluation.save_csv(output)
     if report is not None:
         evaluation.save_html(report)
     warn_of_mismatch(summary := evaluation.to_dict())
@@ -59,10 +60,6 @@ def evaluate(
             for term in found.terms
         ]
         say_table(("term", "weight", "alone", "left out"), rows)
-
-
-def _serves_a_test(name: str) -> bool:
-    return PARAMETERS[name].about.scope == "any" or name in ("masks", "keywords", "unlabelled")
 
 
 def warn_of_mismatch(summary: dict[str, Any]) -> None:
@@ -92,6 +89,13 @@ def say_keywords(summary: dict[str, Any]) -> None:
     )
 
 
+def _of_two_classes(scores: dict[str, Any]) -> str:
+    return (
+        f"{scores['roc_auc']:.3f}; for {scores['positive_class']}, sensitivity {scores['sensitivity']:.1%} "
+        f"and specificity {scores['specificity']:.1%}"
+    )
+
+
 def say_summary(summary: dict[str, Any]) -> None:
     if "mean_iou" in summary:
         say_keywords(summary)
@@ -112,6 +116,14 @@ def say_summary(summary: dict[str, Any]) -> None:
     low, high = summary["balanced_accuracy_interval"]
     say(f"\nBalanced accuracy  {summary['balanced_accuracy']:.1%} (95% interval {low:.1%} to {high:.1%})")
     say(f"Accuracy           {summary['accuracy']:.1%} of {summary['predictions']}; {summary['protocol']}")
+    if "roc_auc" in summary:
+        say(f"ROC AUC            {_of_two_classes(summary)}")
+    if grouped := summary.get("by_group"):
+        mixed = f", {grouped['mixed_groups']} of them scored class by class" * bool(grouped["mixed_groups"])
+        figure = f"{grouped['balanced_accuracy']:.1%} balanced"
+        say(f"By group           {figure}, on {grouped['groups']} groups{mixed}")
+        if "roc_auc" in grouped:
+            say(f"ROC AUC by group   {_of_two_classes(grouped)}")
     if clean := summary.get("without_leaks"):
         figure = f"{clean['balanced_accuracy']:.1%} balanced" if clean["predictions"] else "no figure"
         say(f"Without the leaks  {figure}, on the {clean['predictions']} other test images")

@@ -23,3 +23,12 @@ def say_model(output: str, about: dict[str, Any], as_json: bool) -> None:
     else:
         say(f"Wrote {output}: {len(about['classes'])} classes, learned from {about['images']} images.")
         say(f"Grouping: {about['grouping']['description']}.")
+        if "cross_validation" in about:
+            _say_validation(about["cross_validation"])
+
+
+def _say_validation(found: dict[str, Any]) -> None:
+    accuracy = f"{found['balanced_accuracy']:.1%} balanced, {found['accuracy']:.1%} in all"
+    say(f"Cross-validated accuracy: {accuracy}, on {found['images']} held-out training images.")
+    if weakest := [f"{name} {found['recall'][name]:.1%}" for name in found["weakest_classes"]]:
+        say(f"Weakest classes: {', '.join(weakest)}.")

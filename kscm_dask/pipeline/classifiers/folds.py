@@ -39,11 +39,12 @@ class Folding:
 
 def plan_folds(labels: Ints, groups: Ints, table_share: float | None) -> Folding:
     """Plan the fits. With a `table_share` there is one, and that share only fills the tables."""
+    testable = splits.can_be_held_out(labels, groups)
     if table_share is None:
-        fold_of = splits.assign_folds(labels, groups, FOLDS)
+        fold_of = np.where(testable, splits.assign_folds(labels, groups, FOLDS), -1)
         fits = [*(fold_of != fold for fold in range(FOLDS)), np.ones(len(labels), bool)]
     else:
-        aside = _set_aside(labels, groups, table_share)
+        aside = _set_aside(labels, groups, table_share, testable)
         fold_of, fits = np.where(aside, 0, -1), [~aside]
     candidates = np.flatnonzero(fold_of >= 0)
     most = max(MOST_HELD_OUT, 30 * (int(labels.max()) + 1))
@@ -51,11 +52,12 @@ def plan_folds(labels: Ints, groups: Ints, table_share: float | None) -> Folding
     return Folding(np.where(np.isin(np.arange(len(labels)), kept), fold_of, -1), fits)
 
 
-def _set_aside(labels: Ints, groups: Ints, share: float) -> Bools:
+def _set_aside(labels: Ints, groups: Ints, share: float, testable: Bools) -> Bools:
     counts = np.bincount(labels)
     quota = np.clip(np.round(share * counts), 1, counts - 1).astype(np.int64)
     _, aside = splits.draw_per_class(labels, groups, counts - quota, np.random.default_rng(0))
-    if len(np.unique(labels[aside])) < len(counts):
+    aside &= testable
+    if len(np.setdiff1d(labels[testable], labels[aside])):
         raise KSCMError("the groups leave some class no image for the accuracy tables; drop `table_share`")
     return aside
 

@@ -87,10 +87,12 @@ def fit_kernel(
     return KernelFit(KernelSVM(gallery, svm), held_out, signatures)
 
 
-def make_compact(classifier: KernelSVM, labels: Ints, groups: Ints) -> CompactSVM:
-    """Fold an exact SVM into one vector a class."""
+def make_compact(classifier: KernelSVM, labels: Ints, groups: Ints) -> tuple[CompactSVM, Floats]:
+    """Fold an exact SVM into one vector a class. Also returns the held-out probabilities."""
     gallery, divergence = classifier.gallery, classifier.gallery.space.divergence
     assert gallery.pairs is not None and isinstance(divergence, LocalDivergence)  # as the settings ensure
     divergences, stored = tile.from_triangle(gallery.pairs, len(labels)), tile.stack(gallery.strips)
-    folded = fold(divergences, stored, divergence, classifier.svm, labels, groups, gallery.typicality)
-    return CompactSVM(gallery.space.unfitted(), folded)
+    folded, held_out = fold(
+        divergences, stored, divergence, classifier.svm, labels, groups, gallery.typicality
+    )
+    return CompactSVM(gallery.space.unfitted(), folded), held_out
