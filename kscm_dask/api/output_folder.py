@@ -21,7 +21,7 @@ def prepare_folder(typed: str, inputs: Sequence[str], what: str, mark: str, alwa
     )
     is_inside = any(map(own.startswith, sources))
     if own in sources or (is_inside and names and mark not in names):
-        raise KSCMError(f"in {typed} the {what} would mix with the input's images; choose a new folder")
+        raise KSCMError(f"in {typed} the {what} would mix with the images; choose a new folder")
     outputs.check_reach(typed, url)
     if not names and (always_mark or is_inside):
         outputs.write_bytes(locations.join(url, mark), b"")

@@ -10,6 +10,7 @@ from kscm_dask.errors import SettingsError
 from kscm_storage.sources import Source
 
 COLUMNS = ("path", "label", "probability", "novelty", "error")
+OPTIONAL = r"best_guess|(label|probability)_\d+|p_.*"  # the columns that may follow them
 UNKNOWN = "unknown"
 
 

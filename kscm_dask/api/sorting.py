@@ -51,7 +51,7 @@ class SortedFolder:
     """A folder of class folders, which gets a hard link to each image or, failing that, a copy."""
 
     def __init__(self, typed: str, labels: Iterable[str], inputs: Sequence[str], links: bool = True) -> None:
-        prepare_folder(typed, inputs, "sorted images", SORTED_MARK, always_mark=False)
+        prepare_folder(typed, inputs, "sorted files", SORTED_MARK, always_mark=False)
         self.url, self.folders, self.links = locations.locate(typed), folder_names(labels), links
         self.numbers: Counter[str] = Counter()  # the last one that each name was given
 

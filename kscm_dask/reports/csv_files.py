@@ -1,12 +1,15 @@
 """Tables of images as CSV. No cell can run as a formula, and a file's paths work from any folder."""
 
 import csv
+import io
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TextIO
 
+from kscm_dask.errors import KSCMError
 from kscm_dask.text import csv_path, csv_text
 from kscm_storage import locations, outputs
 from kscm_storage.file_names import printable
@@ -14,13 +17,30 @@ from kscm_storage.sources import Source
 
 Cells = Mapping[str, Any]
 
+LONGEST_HEADER = 2**20  # bytes; there may be a column for each class
 
-def check_target(typed: str, what: str, first_columns: Sequence[str]) -> None:
-    """Refuse a place that holds anything but a table whose header begins with these columns."""
-    header = ",".join(first_columns).encode()
-    outputs.check_writable(
-        typed, what, lambda head: head.startswith(tuple(header + end for end in (b"\n", b"\r", b",")))
-    )
+
+def check_target(typed: str, what: str, columns: Sequence[str], optional: str = "") -> None:
+    """Refuse a place that holds anything but a table with these columns, and any that match `optional`.
+
+    So a table to which the user has added a column is kept.
+    """
+
+    def is_ours(_head: bytes) -> bool:
+        header = next(read_rows(typed, LONGEST_HEADER))
+        first, rest = header[: len(columns)], header[len(columns) :]
+        return first == list(columns) and all(re.fullmatch(optional, name) for name in rest)
+
+    outputs.check_writable(typed, what, is_ours)
+
+
+def read_rows(typed: str, limit: int = -1) -> Iterator[list[str]]:
+    """Split a table of ours, or its first `limit` bytes, into cells."""
+    text = locations.read_bytes(locations.locate(typed), limit).decode(errors="replace")
+    try:
+        yield from csv.reader(io.StringIO(text, newline=""))
+    except csv.Error as error:
+        raise KSCMError(f"{typed} exists and is no table of ours ({error}); choose another name") from error
 
 
 def paths_from(typed: str) -> Callable[[Source], str]:

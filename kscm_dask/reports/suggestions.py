@@ -1,7 +1,5 @@
 """The images that are worth labelling next: a list to fill in, and a page of their pictures."""
 
-import csv
-import io
 import os
 from dataclasses import dataclass
 from typing import Any
@@ -21,12 +19,11 @@ PICTURES = 2000  # on a page
 
 def check_list_target(path: str | os.PathLike[str]) -> None:
     """Refuse a place that holds anything but an earlier list in which nothing has been filled in."""
-    csv_files.check_target(typed := os.fspath(path), "list of suggestions", COLUMNS)
-    if locations.is_folder(url := locations.locate(typed)) is None:
+    csv_files.check_target(typed := os.fspath(path), "list of suggestions", COLUMNS, GROUP)
+    if locations.is_folder(locations.locate(typed)) is None:
         return
-    lines = io.StringIO(locations.read_bytes(url).decode(errors="replace"), newline="")
-    header, *rows = list(csv.reader(lines)) or [[]]
-    if header[2:] not in ([], [GROUP]) or any(any(row[1:2] + row[len(header) :]) for row in rows):
+    header, *rows = list(csv_files.read_rows(typed)) or [[]]
+    if any(any(row[1:2] + row[len(header) :]) for row in rows):
         raise KSCMError(f"{typed} has been filled in; choose another name for the new list")
 
 

@@ -262,8 +262,8 @@ def test_a_users_cues_get_models_of_their_own_and_must_be_passed_again(tmp_path)
     "X, y, groups, message",
     [
         (TRAIN[:3], ["a"] * 3, None, "only the class 'a'"),
-        (TRAIN[:3], ["a", "a", "b"], None, "'b' has 1 image. Each class needs at least 2"),
-        (TRAIN[:4], list("aabb"), [1, 2, 3, 3], "'b' has 2 images, in 1 group"),
+        (TRAIN[:2], ["a", "b"], None, "only one image or group; some class needs at least 2"),
+        (TRAIN[:4], list("aabb"), [1, 1, 3, 3], "only one image or group"),
         (TRAIN[:3], ["a", "b"], None, "3 images but 2 labels"),
         (TRAIN[:2], ["a", None], None, "none missing"),
         (TRAIN[:2], ["a", float("nan")], None, "none missing"),

@@ -64,7 +64,7 @@ def with_outcomes(evaluation, outcomes):
     data = split.data.take(np.zeros(len(outcomes), int))
     images = [each.image.but(pixel_hash=str(row)) for row, each in enumerate(outcomes)]
     data = replace(data, images=images, copy_hashes=np.zeros_like(data.copy_hashes))
-    return replace(evaluation, splits=[replace(split, data=data, outcomes=outcomes)])
+    return replace(evaluation, splits=[replace(split, data=data, classes=(outcomes[0].truth,), outcomes=outcomes)])
 
 
 def test_reject_turns_away_its_rate_of_familiar_images_and_far_more_of_others(model):
@@ -116,7 +116,7 @@ def test_the_report_shows_what_each_kind_of_model_has(kind, folder, tmp_path):
 def test_the_report_stays_small_with_many_classes_and_predictions(model, folder, tmp_path):
     rng, url = np.random.default_rng(3), str(folder / "test/city/0.png")
     outcomes = [
-        Outcome(ImageRef(Source(url, f"{i}.png", "", f"class {truth}")), f"class {said}", rng.random())
+        Outcome(ImageRef(Source(url, f"{i}.png", "", f"class {truth}")), f"class {said}", rng.random(1))
         for i, (truth, said) in enumerate(rng.integers(0, 200, (20_000, 2)))
     ]
     page = page_of(with_outcomes(evaluate(folder / "test", model=model), outcomes), tmp_path)
