@@ -14,12 +14,10 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-import numpy as np
 from numba.core import event
-from numba.extending import register_jitable
-from threadpoolctl import threadpool_info
+from numba.core.registry import cpu_target
+from numba.extending import intrinsic, register_jitable
 
-from kscm_dask.compute.arrays import Floats
 from kscm_dask.compute.cache import code_folder
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -88,10 +86,15 @@ def _compile(function: Function, nogil: bool) -> Function:
     return cast(Function, kernel)
 
 
+def note_source(operation: object, function: Callable[..., Any]) -> None:
+    """Record the function behind an operation, so that a change to it compiles its users again."""
+    _sources[operation] = _files_of(function)
+
+
 def inner(function: Function) -> Function:
-    """Mark a kernel that only other kernels call, which compiles faster. From Python it runs uncompiled."""
-    _sources[function] = _files_of(function)
-    return register_jitable(**_OPTIONS)(function)
+    """Mark a kernel that only other kernels call, which compiles faster."""
+    note_source(function, function)
+    return register_jitable(forceinline=True, **_OPTIONS)(function)
 
 
 def compiled(function: Function) -> Function:
@@ -99,6 +102,7 @@ def compiled(function: Function) -> Function:
 
     A kernel must import by name those of other files that it calls, so that a change to them is noticed.
     Every call hands the GIL over, and may have to wait to get it back. So an image should take few calls.
+    Returning an array runs Python code under the GIL, so a kernel had better fill one that it is given.
     """
     return _compile(function, nogil=True)
 
@@ -108,16 +112,12 @@ def brief(function: Function) -> Function:
     return _compile(function, nogil=False)
 
 
-@inner
-def aligned(size: int) -> Floats:
-    """Allocate floats that start on a cache line: loads and stores that straddle two take twice as long."""
-    room = np.empty(size + 16, np.float32)
-    start = np.int64((64 - np.int64(room.ctypes.data) % 64) % 64 // 4)
-    return room[start : start + size]
+def primitive(typer: Callable[..., Any]) -> Any:
+    """Make a numba intrinsic from a function of argument types that returns a signature and emits code."""
+    note_source(made := intrinsic(typer), typer)
+    return made
 
 
-@cache
-def small_products_are_fast() -> bool:
-    """Tell whether BLAS multiplies small matrices without copying them, as OpenBLAS does with AVX-512."""
-    kernels = {library.get("architecture") for library in threadpool_info()}
-    return bool(kernels & {"SkylakeX", "Cooperlake", "SapphireRapids"})
+def processor_has(feature: str) -> bool:
+    """Tell whether the processor that numba compiles for has a feature, which is named as LLVM does."""
+    return f"+{feature}" in cpu_target.target_context.codegen().magic_tuple()[2].split(",")

@@ -18,7 +18,7 @@ from kscm_dask.divergence.adapting import Adapter, observe, turns
 from kscm_dask.divergence.encoder import AdaptedImage, AdaptedModel, ReferenceModel
 from kscm_dask.divergence.joint import Moments
 from kscm_dask.divergence.space import Space
-from kscm_dask.dthmm.emissions import design, join_runs
+from kscm_dask.dthmm.emissions import design
 from kscm_dask.dthmm.inference import EStep, View
 from kscm_dask.dthmm.statistics import Statistics
 from kscm_dask.features.extractor import Grids
@@ -71,7 +71,7 @@ def _variants(
     reference: ReferenceModel, step: EStep, features: list[Floats], turn: int, mirror: bool
 ) -> list[_Variant]:
     def variant(view: View, grids: list[Floats], direction: int) -> _Variant:
-        designs = [join_runs(design(cue.reshape(len(cue), -1), False), cue[0].size) for cue in grids]
+        designs = [design(cue) for cue in grids]
         return _Variant(view.responsibilities, designs, view.states[..., ::direction], turn, direction)
 
     if not mirror:

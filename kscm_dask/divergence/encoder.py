@@ -8,9 +8,9 @@ from kscm_dask.config import GRID_CUES, Adaptation
 from kscm_dask.divergence.joint import Joint, Moments, mean_moments, second_moments
 from kscm_dask.dthmm.parameters import HMM
 from kscm_dask.errors import KSCMError
-from kscm_dask.features.cues import describe
+from kscm_dask.features.cues import reduced
 from kscm_dask.features.extractor import Grids
-from kscm_dask.features.pca import Reduction, reduce_all
+from kscm_dask.features.pca import Reduction, reduce
 
 FULL_CUE = 24  # components
 
@@ -33,11 +33,9 @@ class CueGroup:
     def features(self, pixels: Pixels, external: Grids) -> list[Floats]:
         """Compute (features, rows, columns) for each cue, from the pixels or from the external grids."""
         if self.built_in:
-            return reduce_all(describe(pixels, self.cues), self.reductions)
+            return reduced(pixels, self.cues, self.reductions)
         each = zip(self.cues, self.reductions, strict=True)
-        return reduce_all(
-            [_checked(cue, external[cue], own.basis.shape[1]) for cue, own in each], self.reductions
-        )
+        return [reduce(_checked(cue, external[cue], own.basis.shape[1]), own) for cue, own in each]
 
     def title(self, term: str) -> str:
         """Name the group's layout or joint term, which for an external cue is called after that cue."""

@@ -8,102 +8,99 @@ import numpy as np
 
 from kscm_dask.compute.arrays import Floats
 from kscm_dask.compute.elementary import log
-from kscm_dask.compute.jit import brief, compiled, inner
+from kscm_dask.compute.jit import brief, compiled
+from kscm_dask.compute.lanes import WIDTH, load_part, splat, sqrt, store_part, total
 from kscm_dask.dthmm.parameters import HMM, MixtureArrays
 from kscm_dask.dthmm.trees import expected_visits
 
 REFERENCE_GRID = (31, 31)  # the bound is taken on one grid for all images, or it would measure their size
 PRESENCE = 0.25  # the weight of a Gaussian's frequency beside its shift; much more costs accuracy on photos
 
-
 LayoutArrays = tuple[Floats, Floats, Floats]  # usage, horizontal, vertical
 
 
-@inner
-def gaussian_shifts(adapted: MixtureArrays, reference: MixtureArrays, usage: Floats) -> Floats:
-    """Compute how each Gaussian has moved, as (states · gaussians, 2·dims + 1).
+@compiled
+def _fill_shifts(
+    mixtures: tuple[MixtureArrays, ...],
+    reference: tuple[MixtureArrays, ...],
+    layout: LayoutArrays,
+    usual: LayoutArrays,
+    parts: tuple[Floats, ...],
+) -> None:
+    states = len(layout[0])
+    for cue in range(len(mixtures)):
+        (weights, means, variances), (priors, origins, units) = mixtures[cue], reference[cue]
+        (_, gaussians, dims), shifts = means.shape, parts[cue]
+        for q in range(states):
+            for g in range(gaussians):
+                start = (q * gaussians + g) * (2 * dims + 1)
+                for k in range(0, dims, WIDTH):
+                    at, left = (q, g, k), dims - k
+                    unit = load_part(units, at, left)
+                    moved = (load_part(means, at, left) - load_part(origins, at, left)) / sqrt(unit)
+                    spread = log(load_part(variances, at, left) / unit) * 0.5**0.5
+                    store_part(shifts, (start + k,), moved, left)
+                    store_part(shifts, (start + dims + k,), spread, left)
+                frequency = layout[0][q] * weights[q, g] / (usual[0][q] * priors[q, g])
+                shifts[start + 2 * dims] = PRESENCE * 2 * (np.sqrt(frequency) - 1)
+    shifts = parts[len(mixtures)]
+    for at in range(2 * states * states):
+        q, p = at // states % states, at % states
+        own, other = (layout[1], usual[1]) if at < states * states else (layout[2], usual[2])
+        shifts[at] = 2 * (np.sqrt(layout[0][q] * own[q, p]) - np.sqrt(usual[0][q] * other[q, p]))
 
-    A row starts with z, half of whose squared length approaches that Gaussian's KL.
-    After z comes the change in how often the Gaussian occurs; `usage` is that of each state, as a ratio.
-    A pattern that the reference model fits exactly moves no Gaussian, and would otherwise go unseen.
+
+def local_shifts(adapted: HMM, reference: HMM) -> tuple[list[Floats], list[int]]:
+    """Compute how each cue's Gaussians have moved, then the layout. Also returns the length of their rows.
+
+    A cue's flat array has a row for each Gaussian. It starts with z, half of whose squared length approaches
+    that Gaussian's KL. After z comes the change in how often the Gaussian occurs: a pattern that the
+    reference model fits exactly moves no Gaussian, and would otherwise go unseen.
+
+    The layout has one row, for the joint frequencies of neighbours, and half its square approaches their KL.
     """
-    (weights, means, variances), (priors, origins, units) = adapted, reference
-    states, gaussians, dims = means.shape
-    size = means.size
-    mean, variance, origin, unit = (
-        means.reshape(size),
-        variances.reshape(size),
-        origins.reshape(size),
-        units.reshape(size),
-    )
-    moved, spread = np.empty(size, np.float32), np.empty(size, np.float32)
-    for n in range(size):
-        moved[n] = (mean[n] - origin[n]) / np.sqrt(unit[n])
-        spread[n] = log(variance[n] / unit[n]) * np.float32(0.5**0.5)
-    shifts = np.empty((states * gaussians, 2 * dims + 1), np.float32)
-    for g in range(states * gaussians):
-        left, right, first, second = shifts[g], shifts[g, dims:], moved[g * dims :], spread[g * dims :]
-        for k in range(dims):
-            left[k], right[k] = first[k], second[k]
-        q, own = divmod(g, gaussians)
-        shifts[g, -1] = PRESENCE * 2 * (np.sqrt(usage[q] * weights[q, own] / priors[q, own]) - 1)
-    return shifts
-
-
-@inner
-def layout_shifts(adapted: LayoutArrays, reference: LayoutArrays) -> Floats:
-    """Compute how neighbours' joint frequencies have moved. Half the row's square approaches their KL."""
-    states = len(adapted[0])
-    shifts = np.empty((2, states, states), np.float32)
-    for q in range(states):
-        for p in range(states):
-            own, usual = adapted[0][q], reference[0][q]
-            shifts[0, q, p] = 2 * (np.sqrt(own * adapted[1][q, p]) - np.sqrt(usual * reference[1][q, p]))
-            shifts[1, q, p] = 2 * (np.sqrt(own * adapted[2][q, p]) - np.sqrt(usual * reference[2][q, p]))
-    return shifts.reshape(1, -1)
+    origins, own, usual = reference.arrays(), adapted.layout, reference.layout
+    parts = [np.empty(2 * means.size + weights.size, np.float32) for weights, means, _ in origins]
+    parts.append(np.empty(2 * usual.horizontal.size, np.float32))
+    layouts = (own.usage, own.horizontal, own.vertical), (usual.usage, usual.horizontal, usual.vertical)
+    _fill_shifts(adapted.arrays(), origins, *layouts, tuple(parts))
+    return parts, [*[2 * means.shape[2] + 1 for _, means, _ in origins], len(parts[-1])]
 
 
 @brief
-def damp(shifts: Floats) -> Floats:
-    """Divide each row by √(its length + 0.01), so that no Gaussian drowns the rest, then all to length 1."""
-    rows, width = shifts.shape
-    scales = np.empty(rows, np.float32)
-    total = 1e-12
-    for g in range(rows):
-        row, energy = shifts[g], np.float32(0)
+def damp(shifts: Floats, width: int) -> None:
+    """Divide each row of a flat array by √(its length + 0.01), then all to length 1.
+
+    The first step keeps any one Gaussian from drowning the rest.
+    """
+    scales, whole = np.empty(len(shifts) // width, np.float32), 1e-12
+    for row in range(len(scales)):
+        squares = splat(0)
+        for k in range(0, width, WIDTH):
+            x = load_part(shifts, (row * width + k,), width - k)
+            squares += x * x
+        energy = total(squares, WIDTH)
+        scales[row] = 1 / np.sqrt(np.sqrt(energy) + np.float32(0.01))
+        whole += energy * scales[row] * scales[row]
+    for row in range(len(scales)):
+        scale = np.float32(scales[row] / np.sqrt(whole))
         for k in range(width):
-            energy += row[k] * row[k]
-        scales[g] = 1 / np.sqrt(np.sqrt(energy) + 0.01)
-        total += energy * scales[g] * scales[g]
-    vector = np.empty(rows * width, np.float32)
-    for g in range(rows):
-        row, target, scale = shifts[g], vector[g * width :], np.float32(scales[g] / np.sqrt(total))
-        for k in range(width):
-            target[k] = row[k] * scale
+            shifts[np.uint64(row * width + k)] *= scale
+
+
+def damped(row: Floats) -> Floats:
+    """Return a copy of a single row, scaled as `damp` does."""
+    vector = row.astype(np.float32).ravel()
+    damp(vector, len(vector))
     return vector
-
-
-@compiled
-def _local_terms(
-    mixtures: tuple[MixtureArrays, ...],
-    origins: tuple[MixtureArrays, ...],
-    layout: LayoutArrays,
-    usual: LayoutArrays,
-) -> list[Floats]:
-    usage = np.empty(len(layout[0]), np.float32)
-    for q in range(len(usage)):
-        usage[q] = layout[0][q] / usual[0][q]
-    cues = len(mixtures)
-    return [
-        damp(gaussian_shifts(mixtures[c], origins[c], usage) if c < cues else layout_shifts(layout, usual))
-        for c in range(cues + 1)
-    ]
 
 
 def local_terms(adapted: HMM, reference: HMM) -> list[Floats]:
     """Compute a unit vector for each cue, then one for the layout."""
-    layouts = [(each.usage, each.horizontal, each.vertical) for each in (adapted.layout, reference.layout)]
-    return _local_terms(adapted.arrays(), reference.arrays(), *layouts)
+    parts, widths = local_shifts(adapted, reference)
+    for part, width in zip(parts, widths, strict=True):
+        damp(part, width)
+    return parts
 
 
 def bound_factors(

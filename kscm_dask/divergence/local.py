@@ -53,7 +53,7 @@ class LocalDivergence(msgspec.Struct, frozen=True, tag=True):
             assert each.moments is not None and each.reference.joint is not None
             parts += factors.local_terms(each.model, each.reference.model)
             parts.append(joint.joint_term(each.moments, each.reference.joint))
-        return parts + [factors.damp(summary) for summary in image.summaries]
+        return parts + [factors.damped(summary) for summary in image.summaries]
 
     def fitted(self, weights: tuple[float, ...], directions: tuple[Vectors | None, ...]) -> Self:
         return type(self)(weights, directions)

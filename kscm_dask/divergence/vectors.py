@@ -10,7 +10,9 @@ from numpy.typing import NDArray
 from kscm_dask.compute import byte_products
 from kscm_dask.compute.arrays import Floats, Ints
 from kscm_dask.compute.jit import compiled, inner
+from kscm_dask.compute.products import FAST_INTEGER
 
+FEW_ROWS = 2  # for so few, copying the other side would take longer than the product
 PANEL = 1600  # columns made float32 at a time, which keeps them in cache and the rounding small
 
 
@@ -54,13 +56,16 @@ def _expand(
 def add_products(cross: Floats, a: Vectors, term: int, b: Vectors, partner: int, same: bool = False) -> None:
     """Add (`term` of a) · (`partner` of b)ᵀ to `cross`; if they are the `same`, to its lower triangle."""
     length = a.edges[term + 1] - a.edges[term]
-    if a.values.dtype == b.values.dtype == np.int8 and byte_products.register_bits():
+    if a.values.dtype == b.values.dtype == np.int8 and (FAST_INTEGER or len(a) <= FEW_ROWS):
         starts, scales = (
             (a.edges[term], b.edges[partner]),
             (a.scales[:, term].copy(), b.scales[:, partner].copy()),
         )
         left, right = np.ascontiguousarray(a.values, np.int8), np.ascontiguousarray(b.values, np.int8)
-        byte_products.add_products(cross, left, right, starts, length, *scales, same)
+        if len(a) <= FEW_ROWS:
+            byte_products.add_row_products(cross, left, right, starts, length, *scales)
+        else:
+            byte_products.add_products(cross, left, right, starts, length, *scales, same)
         return
     product = np.empty_like(cross)
     for start in range(0, length, PANEL):

@@ -1,33 +1,35 @@
-"""Gaussian mixtures on many blocks at once. Arrays run over blocks last, so every loop vectorises.
+"""Gaussian mixtures on many blocks at once. Neighbouring blocks lie side by side in a kernel's lanes.
 
-An image has one view, or two with its mirror. A flip negates the leading `odd` features, so the mirror's
+An image has one view, or two with its mirror. A flip negates the leading odd features, so the mirror's
 scores are the even part of the product less the odd part, and two views cost the products of one.
-
-Blocks are taken in runs, whose scores stay in cache. Where `small` products are the faster ones, runs are
-short and Gaussians go in groups.
 """
 
 from collections.abc import Sequence
-from math import prod
 
 import numpy as np
 
 from kscm_dask.compute.arrays import Floats
 from kscm_dask.compute.elementary import exp, log
-from kscm_dask.compute.jit import aligned, compiled, inner
+from kscm_dask.compute.jit import compiled
+from kscm_dask.compute.lanes import (
+    WIDTH,
+    load,
+    load_part,
+    maximum,
+    splat,
+    store,
+    store_part,
+    total,
+    where_above,
+)
+from kscm_dask.compute.products import add_dots, multiply
+from kscm_dask.compute.scratch import clear, scratch
 from kscm_dask.dthmm.parameters import Mixture
 
-RUN, SMALL_RUN = 2048, 272  # blocks, at most
-SMALL_GROUP = 32  # Gaussians
-SMALL_RESULT = 1200  # entries: OpenBLAS's limit for a small product with a transposed factor
-LINE = 16  # floats in a cache line
+RUN = 512  # blocks whose moments are summed at a time, which keeps them in cache
+LEAST_ROOM = 2**21  # floats
 
 PerCue = tuple[Floats, ...]
-# One cue's arrays for one image:
-#   scores  (runs, views, states · gaussians, width), the unnormalised responsibilities
-#   totals  (runs, views, states, width), their sum in each state
-#   design  (runs, 2·dims + 1, width)
-Scored = tuple[Floats, Floats, Floats]
 
 
 def coefficients(mixture: Mixture) -> Floats:
@@ -37,211 +39,154 @@ def coefficients(mixture: Mixture) -> Floats:
         mixture.means**2 * precision - np.log(precision / (2 * np.pi)), axis=2
     )
     joined = np.concatenate([mixture.means * precision, -0.5 * precision, constant[..., None]], axis=2)
-    return joined.reshape(constant.size, -1).astype(np.float32)
+    return joined.reshape(constant.size, -1).astype(np.float32, order="C")
 
 
-def _runs_and_width(blocks: int, small: bool) -> tuple[int, int]:
-    """Divide the blocks into equal runs of whole cache lines."""
-    runs = -(-blocks // (SMALL_RUN if small else RUN))
-    width = LINE * -(-blocks // (runs * LINE))
-    return -(-blocks // width), width
+def design(features: Floats) -> Floats:
+    """Lay out (dims, rows, columns) as rows of x, x² and 1: (2·dims + 1, blocks)."""
+    flat = features.reshape(len(features), -1)
+    return np.concatenate([flat, flat**2, np.ones_like(flat[:1])])
 
 
-def work_arrays(
-    coefficients: Sequence[Floats], views: int, states: int, blocks: int, small: bool
-) -> tuple[Scored, ...]:
-    """Allocate the arrays that `score` fills, for each cue.
+def empty_scores(rows: int, views: int, blocks: int) -> Floats:
+    """Allocate the array that `score` fills: (strips of WIDTH blocks, views, rows, WIDTH).
 
-    They are parts of one allocation, which malloc keeps for the next image. It would return as many
-    smaller ones to the system, and faulting those in again made an image take a quarter longer.
+    For each cue and state, the rows hold the Gaussians' unnormalised responsibilities, then their sum.
+
+    glibc keeps free memory up to twice the largest block that it has been given back. So this one is made
+    larger than all that an image needs, or each image would fault its work arrays in again.
     """
-    runs, width = _runs_and_width(blocks, small)
-    shapes = [
-        shape
-        for gaussians, terms in (cue.shape for cue in coefficients)
-        for shape in ((runs, views, gaussians, width), (runs, views, states, width), (runs, terms, width))
+    strips = -(-blocks // WIDTH)
+    room = np.empty(max(strips * views * rows * WIDTH, LEAST_ROOM), np.float32)
+    return np.ndarray((strips, views, rows, WIDTH), np.float32, room)
+
+
+def responsibilities(scores: Floats, posterior: Floats, sizes: Sequence[int]) -> list[Floats]:
+    """Compute (views, states · gaussians, blocks) for each cue, whose number of Gaussians `sizes` gives."""
+    views, states, blocks = posterior.shape
+    rows = scores.transpose(1, 2, 0, 3).reshape(views, scores.shape[2], -1)[..., :blocks]
+    cues = np.split(rows, np.cumsum([size + states for size in sizes])[:-1], axis=1)
+    by_state = (cue.reshape(views, states, -1, blocks) for cue in cues)
+    return [
+        (cue[:, :, :-1] * (posterior[:, :, None] / cue[:, :, -1:])).reshape(views, -1, blocks)
+        for cue in by_state
     ]
-    room, start, parts = aligned(sum(map(prod, shapes))), 0, []
-    for shape in shapes:
-        parts.append(room[start : start + prod(shape)].reshape(shape))
-        start += prod(shape)
-    return tuple(zip(parts[0::3], parts[1::3], parts[2::3], strict=True))
-
-
-def design(features: Floats, small: bool) -> Floats:
-    """Lay out (dims, blocks) as rows of x, x² and 1: (runs, 2·dims + 1, width), padded with zeros."""
-    runs, width = _runs_and_width(features.shape[1], small)
-    rows = np.empty((runs, 2 * len(features) + 1, width), np.float32)
-    _compiled_fill_design(features, rows)
-    return rows
-
-
-@inner
-def _fill_design(features: Floats, rows: Floats) -> None:
-    (dims, blocks), (runs, _, width) = features.shape, rows.shape
-    for run in range(runs):
-        used = min(width, blocks - run * width)
-        for k in range(dims):
-            source, plain, squared = features[k, run * width :], rows[run, k], rows[run, dims + k]
-            for n in range(used):
-                plain[n] = source[n]
-                squared[n] = source[n] * source[n]
-            for n in range(used, width):
-                plain[n] = squared[n] = 0
-        for n in range(width):
-            rows[run, 2 * dims, n] = n < used
-
-
-_compiled_fill_design = compiled(_fill_design)
-
-
-def join_runs(array: Floats, blocks: int) -> Floats:
-    """Put the runs end to end, without their padding: (runs, ..., width) -> (..., blocks)."""
-    return np.concatenate(list(array), axis=-1)[..., :blocks]
-
-
-@inner
-def _sum_and_difference(a: Floats, b: Floats) -> None:
-    for n in range(len(a)):
-        a[n], b[n] = a[n] + b[n], a[n] - b[n]
-
-
-@inner
-def _exponentiate(rows: Floats, peak: Floats, total: Floats) -> None:
-    """Replace each column of log scores by exp(score − the column's peak), and sum it."""
-    for n in range(len(peak)):
-        peak[n] = -np.inf
-        total[n] = 0
-    for g in range(len(rows)):
-        row = rows[g]
-        for n in range(len(peak)):
-            peak[n] = row[n] if row[n] > peak[n] else peak[n]
-    for g in range(len(rows)):
-        row = rows[g]
-        for n in range(len(peak)):
-            row[n] = exp(row[n] - peak[n])
-            total[n] += row[n]
 
 
 @compiled
 def score(
-    features: PerCue, even: PerCue, odd: PerCue, cues: tuple[Scored, ...], temper: float, small: bool
-) -> tuple[Floats, Floats]:
-    """Fill the `cues` from features (dims, blocks), and return each state's tempered likelihoods.
+    features: PerCue,
+    coefficients: PerCue,
+    splits: tuple[int, ...],
+    temper: float,
+    scores: Floats,
+    likelihoods: Floats,
+    scales: Floats,
+) -> None:
+    """Fill `scores` and the states' tempered `likelihoods`, from each cue's (dims, rows, columns).
 
-    These are (views, states, blocks), scaled so that a block's largest is 1. The second result is the sum
-    of the logarithms of those scales, for each view.
+    `splits` counts each cue's odd features. The likelihoods are (views, states, blocks), scaled so that a
+    block's largest is 1. `scales` gets the sum of the logarithms of those scales, for each view.
     """
-    (runs, views, states, width), blocks = cues[0][1].shape, features[0].shape[1]
-    # Over all cues, a state's log-likelihood is peaks + log(product), at the cost of a single logarithm.
-    peaks = np.zeros((views, states, blocks), np.float32)
-    product = np.ones((views, states, blocks), np.float32)
-    peak = aligned(width)
-    for cue in range(len(cues)):
-        (scores, totals, rows), evens, odds = cues[cue], even[cue], odd[cue]
-        gaussians, split, group = len(evens) // states, odds.shape[1], SMALL_GROUP if small else len(evens)
-        _fill_design(features[cue], rows)
-        for run in range(runs):
-            own = scores[run]
-            for g in range(0, len(evens), group):
-                first = own[0, g : g + group]
-                np.dot(evens[g : g + group], rows[run, split:], first)
-                if views == 2:
-                    second = own[1, g : g + group]
-                    np.dot(odds[g : g + group], rows[run, :split], second)
-                    _sum_and_difference(first.reshape(first.size), second.reshape(second.size))
-            for view in range(views):
-                for q in range(states):
-                    total = totals[run, view, q]
-                    summed, multiplied = peaks[view, q, run * width :], product[view, q, run * width :]
-                    _exponentiate(own[view, q * gaussians : (q + 1) * gaussians], peak, total)
-                    for n in range(min(width, blocks - run * width)):
-                        summed[n] += peak[n]
-                        multiplied[n] *= total[n]
-    scales = np.empty(views, np.float64)
-    for view in range(views):
-        scales[view] = tempered_likelihoods(peaks[view], product[view], temper)
-    return product, scales
-
-
-@inner
-def tempered_likelihoods(peaks: Floats, product: Floats, temper: float) -> float:
-    """Make `product` (states, blocks) into likelihoods whose largest is 1; return the log of the scale."""
-    states, blocks = product.shape
-    for q in range(states):
-        row, peak = product[q], peaks[q]
-        for n in range(blocks):
-            row[n] = np.float32(temper) * (log(row[n]) + peak[n])
-    best = np.empty(blocks, np.float32)
-    _exponentiate(product, best, np.empty(blocks, np.float32))
-    scale = 0.0
-    for n in range(blocks):
-        scale += float(best[n])
-    return scale
-
-
-@inner
-def _weigh(scores: Floats, totals: Floats, posterior: Floats, run: int, pooled: bool) -> None:
-    """Make a run's `scores` into responsibilities; if `pooled`, into the two views' sum and difference."""
-    _, views, states, width = totals.shape
-    gaussians = scores.shape[2] // states
-    weights = np.zeros((views, width), np.float32)
-    for q in range(states):
+    (views, states, blocks), most = likelihoods.shape, 0
+    for cue in range(len(features)):
+        most = max(most, max(len(coefficients[cue]), coefficients[cue].shape[1]))
+    terms, even, odd = scratch(most, WIDTH), scratch(most, WIDTH), scratch(most, WIDTH)
+    # Over all cues, a state's log-likelihood is peaks + log(products), at the cost of a single logarithm.
+    peaks, products = scratch(views * states, WIDTH), scratch(views * states, WIDTH)
+    clear(scales)
+    for strip in range(len(scores)):
+        start, row = strip * WIDTH, 0
+        for at in range(views * states):
+            store(peaks, (at, 0), splat(0))
+            store(products, (at, 0), splat(1))
+        for cue in range(len(features)):
+            values, weights, split = features[cue], coefficients[cue], splits[cue]
+            dims, gaussians = len(values), len(weights) // states
+            for k in range(dims):
+                x = load_part(values, (k, 0, start), blocks - start)
+                store(terms, (k, 0), x)
+                store(terms, (dims + k, 0), x * x)
+            store(terms, (2 * dims, 0), splat(1))
+            multiply(weights, (0, len(weights)), (0, split), terms, odd)
+            multiply(weights, (0, len(weights)), (split, 2 * dims + 1), terms, even)
+            for q in range(states):
+                for view in range(views):
+                    sign, peak, summed = splat(1 - 2 * view), splat(-np.inf), splat(0)
+                    for g in range(q * gaussians, (q + 1) * gaussians):
+                        peak = maximum(load(even, (g, 0)) + sign * load(odd, (g, 0)), peak)
+                    for g in range(gaussians):
+                        at = q * gaussians + g
+                        share = exp(load(even, (at, 0)) + sign * load(odd, (at, 0)) - peak)
+                        store(scores, (strip, view, row + g, 0), share)
+                        summed += share
+                    store(scores, (strip, view, row + gaussians, 0), summed)
+                    at = view * states + q
+                    store(peaks, (at, 0), load(peaks, (at, 0)) + peak)
+                    store(products, (at, 0), load(products, (at, 0)) * summed)
+                row += gaussians + 1
         for view in range(views):
-            chance, total, weight = posterior[view, q, run * width :], totals[run, view, q], weights[view]
-            for n in range(min(width, len(chance))):
-                share = chance[n] / total[n]
-                weight[n] = share if share > np.float32(1e-9) else np.float32(0)
-        for g in range(q * gaussians, (q + 1) * gaussians):
-            if pooled:
-                first, second, own, other = scores[run, 0, g], scores[run, 1, g], weights[0], weights[1]
-                for n in range(width):
-                    a, b = first[n] * own[n], second[n] * other[n]
-                    first[n], second[n] = a + b, a - b
-                continue
-            for view in range(views):
-                row, weight = scores[run, view, g], weights[view]
-                for n in range(width):
-                    row[n] *= weight[n]
-
-
-weigh = compiled(_weigh)
-
-
-@inner
-def _add_product(moments: Floats, start: int, responsibilities: Floats, rows: Floats, small: bool) -> None:
-    """Add responsibilities · rowsᵀ to the columns of `moments` from `start` on."""
-    product = np.empty((len(moments), len(rows)), np.float32)
-    group = SMALL_RESULT // len(rows) // 4 * 4
-    group = group if small and group >= 8 else len(moments)
-    for g in range(0, len(moments), group):
-        np.dot(responsibilities[g : g + group], rows.T, product[g : g + group])
-    for g in range(len(moments)):
-        target, source = moments[g, start:], product[g]
-        for k in range(len(source)):
-            target[k] += source[k]
+            best = splat(-np.inf)
+            for at in range(view * states, (view + 1) * states):
+                tempered = temper * (log(load(products, (at, 0))) + load(peaks, (at, 0)))
+                store(peaks, (at, 0), tempered)
+                best = maximum(tempered, best)
+            for q in range(states):
+                chance = exp(load(peaks, (view * states + q, 0)) - best)
+                store_part(likelihoods, (view, q, start), chance, blocks - start)
+            scales[view] += total(best, blocks - start)
 
 
 @compiled
 def accumulate(
-    cues: tuple[Scored, ...], posterior: Floats, splits: tuple[int, ...], results: PerCue, small: bool
+    features: PerCue,
+    splits: tuple[int, ...],
+    scores: Floats,
+    posterior: Floats,
+    pooled: PerCue,
+    alone: PerCue,
+    also_alone: bool,
 ) -> None:
-    """Fill each cue's result (kinds, states · gaussians, 2·dims + 1) with moments.
+    """Fill each cue's `pooled` (states, gaussians, 2·dims + 1) with the moments of all views.
 
-    The first kind is those of all views. The second, if there is one, is those of the first view alone.
+    If `also_alone`, fill `alone` with those of the first view.
     """
-    for cue in range(len(cues)):
-        (scores, totals, rows), split, moments = cues[cue], splits[cue], results[cue]
-        flat = moments.reshape(moments.size)
-        for k in range(len(flat)):
-            flat[k] = 0
-        for run in range(len(scores)):
-            _weigh(scores, totals, posterior, run, len(posterior) == 2)
-            for kind in range(len(moments)):
-                _add_product(moments[kind], split, scores[run, kind], rows[run, split:], small)
-                if split:
-                    _add_product(moments[kind], 0, scores[run, 1 - kind], rows[run, :split], small)
-        if len(moments) == 2:  # half of the views' sum and difference
-            alone = flat[len(flat) // 2 :]
-            for k in range(len(alone)):
-                alone[k] = (flat[k] + alone[k]) / 2
+    (views, states, blocks), first = posterior.shape, 0
+    for cue in range(len(features)):
+        values, split, moments, own = features[cue], splits[cue], pooled[cue], alone[cue]
+        dims, gaussians = len(values), moments.shape[1]
+        terms, firsts = scratch(2 * dims + 1, RUN), scratch(states * gaussians, RUN)
+        sums, differences = scratch(states * gaussians, RUN), scratch(states * gaussians, RUN)
+        clear(moments)
+        clear(own)
+        for start in range(0, blocks, RUN):
+            length = min(RUN, len(scores) * WIDTH - start)
+            for k in range(dims):
+                for n in range(0, length, WIDTH):
+                    x = load_part(values, (k, 0, start + n), blocks - start - n)
+                    store(terms, (k, n), x)
+                    store(terms, (dims + k, n), x * x)
+            for n in range(0, length, WIDTH):
+                store(terms, (2 * dims, n), splat(1))
+                strip, left = (start + n) // WIDTH, blocks - start - n
+                for q in range(states):
+                    row, last = first + q * (gaussians + 1), views - 1
+                    upright = load_part(posterior, (0, q, start + n), left)
+                    upright = upright / load(scores, (strip, 0, row + gaussians, 0))
+                    flipped = load_part(posterior, (last, q, start + n), left * last)
+                    flipped = flipped / load(scores, (strip, last, row + gaussians, 0))
+                    # Tiny weights would make denormal numbers, which are slow.
+                    upright = where_above(upright, 1e-9, upright, 0)
+                    flipped = where_above(flipped, 1e-9, flipped, 0)
+                    for g in range(gaussians):
+                        a = upright * load(scores, (strip, 0, row + g, 0))
+                        b = flipped * load(scores, (strip, last, row + g, 0))
+                        store(sums, (q * gaussians + g, n), a + b)
+                        store(differences, (q * gaussians + g, n), a - b)
+                        if also_alone:
+                            store(firsts, (q * gaussians + g, n), a)
+            for part in range(2 + also_alone):
+                weights = differences if part == 0 else sums if part == 1 else firsts
+                rows = (split if part == 1 else 0, split if part == 0 else 2 * dims + 1)
+                add_dots(own if part == 2 else moments, weights, terms, rows, length, False)
+        first += states * (gaussians + 1)

@@ -2,21 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from kscm_dask.compute.arrays import Floats
-from kscm_dask.compute.jit import small_products_are_fast
-from kscm_dask.dthmm.emissions import (
-    PerCue,
-    Scored,
-    accumulate,
-    coefficients,
-    join_runs,
-    score,
-    weigh,
-    work_arrays,
-)
+from kscm_dask.dthmm.emissions import PerCue, accumulate, coefficients, empty_scores, responsibilities, score
 from kscm_dask.dthmm.parameters import HMM
 from kscm_dask.dthmm.statistics import Statistics
 from kscm_dask.dthmm.trees import BOTH, Comb, both_combs
@@ -30,14 +21,15 @@ class View:
     states: Floats  # (states, rows, columns), averaged over the trees
 
 
-@dataclass(frozen=True)
-class _Inferred:
+class _Inferred(NamedTuple):
     """What inference finds in each view of an image."""
 
-    cues: tuple[Scored, ...]
+    features: PerCue
+    splits: tuple[int, ...]  # each cue's odd features, or zeros for a single view
+    scores: Floats  # see `empty_scores`
     posterior: Floats  # (views, states, blocks)
-    edges: Floats  # (views, 2, states, states): the expected horizontal and vertical edges
-    log_likelihoods: Floats  # (views, combs)
+    counts: Floats  # see `both_combs`
+    log_likelihoods: list[list[float]]  # [view][comb]
 
 
 class EStep:
@@ -48,22 +40,22 @@ class EStep:
 
     def __init__(self, model: HMM, temper: float = 1.0, trees: tuple[Comb, ...] = BOTH) -> None:
         layout, wanted = model.layout, ("columns" in trees, "rows" in trees)
-        self.chain = wanted, layout.initial, layout.horizontal, layout.vertical
+        self.chain = wanted, layout.initial, (layout.horizontal, layout.vertical)
         self.states, self.temper = len(layout.initial), float(temper)
         self.combs = slice(not wanted[0], 1 + wanted[1])
-        self.coefficients = [coefficients(mixture) for mixture in model.mixtures]
-        self.small = small_products_are_fast()
-        self._parts: dict[tuple[int, ...], tuple[PerCue, PerCue]] = {}
+        self.coefficients = tuple(coefficients(mixture) for mixture in model.mixtures)
+        self.shapes = [(self.states, len(cue) // self.states, cue.shape[1]) for cue in self.coefficients]
+        self.score_rows = sum(len(cue) + self.states for cue in self.coefficients)
 
     def __call__(self, features: Sequence[Floats]) -> Statistics:
         """Return the statistics of one image."""
-        return self._statistics(features, None, 1)[0]
+        return self._statistics(features, None, False)[0]
 
     def with_mirror(
         self, features: Sequence[Floats], odd: Sequence[int], also_alone: bool
     ) -> tuple[Statistics, Statistics | None]:
         """Return the statistics of the image and its mirror together and, if asked, of the image alone."""
-        pooled, *alone = self._statistics(features, odd, 1 + also_alone)
+        pooled, *alone = self._statistics(features, odd, also_alone)
         return pooled, alone[0] if alone else None
 
     def log_likelihood(self, features: Sequence[Floats]) -> float:
@@ -74,52 +66,34 @@ class EStep:
     def views(self, features: Sequence[Floats], odd: Sequence[int] | None = None) -> list[View]:
         """Return the posteriors of the image and, given `odd`, those of its mirror."""
         found = self._infer(features, odd)
-        for scores, totals, _ in found.cues:
-            for run in range(len(scores)):
-                weigh(scores, totals, found.posterior, run, False)
-        joined = [join_runs(scores, found.posterior.shape[2]) for scores, _, _ in found.cues]
+        joined = responsibilities(found.scores, found.posterior, [len(cue) for cue in self.coefficients])
         grids = found.posterior.reshape(-1, self.states, *features[0].shape[1:])
         return [View([cue[view] for cue in joined], grid) for view, grid in enumerate(grids)]
 
     def _statistics(
-        self, features: Sequence[Floats], odd: Sequence[int] | None, kinds: int
+        self, features: Sequence[Floats], odd: Sequence[int] | None, also_alone: bool
     ) -> list[Statistics]:
-        """Return the statistics of all views and, if `kinds` is 2, those of the first alone."""
-        found = self._infer(features, odd)
-        posterior, edges = found.posterior, found.edges
-        moments = tuple([np.empty((kinds, *cue.shape), np.float32) for cue in self.coefficients])
-        accumulate(found.cues, posterior, tuple(odd or [0] * len(moments)), moments, self.small)
-        (views, states, blocks), mirror_root = posterior.shape, features[0].shape[2] - 1
-        results = []
-        for kind in range(kinds):
-            both, logs = views - kind == 2, found.log_likelihoods[: views - kind]
-            horizontal, vertical = edges[0] + edges[1] if both else edges[0]
-            initial = posterior[0, :, 0] + (posterior[1, :, mirror_root] if both else 0)
-            own = tuple([cue[kind].reshape(states, -1, cue.shape[2]) for cue in moments])
-            likelihood = float(logs.sum()) / logs.shape[1]
-            results.append(Statistics(own, initial, horizontal, vertical, likelihood, blocks * len(logs)))
+        """Return the statistics of all views and, if asked, those of the first alone."""
+        grids, splits, scores, posterior, counts, logs = self._infer(features, odd)
+        kinds = [tuple([np.empty(shape, np.float32) for shape in self.shapes]) for _ in range(1 + also_alone)]
+        accumulate(grids, splits, scores, posterior, kinds[0], kinds[-1], bool(also_alone))
+        (views, states, blocks), results = posterior.shape, []
+        for moments, seen in zip(kinds, (views, 1), strict=False):
+            own, likelihood = counts[seen - 1], sum(map(sum, logs[:seen])) / len(logs[0])
+            results.append(
+                Statistics(moments, own[-1], own[:states], own[states:-1], likelihood, blocks * seen)
+            )
         return results
 
     def _infer(self, features: Sequence[Floats], odd: Sequence[int] | None) -> _Inferred:
         """Score every block, then pass messages on the trees of the image and, given `odd`, of its mirror."""
-        (_, rows, columns), views = features[0].shape, 1 if odd is None else 2
-        flat = tuple([np.ascontiguousarray(cue).reshape(len(cue), rows * columns) for cue in features])
-        cues = work_arrays(self.coefficients, views, self.states, rows * columns, self.small)
-        parts = self._even_and_odd(tuple(odd or [0] * len(flat)))
-        posterior, scales = score(flat, *parts, cues, self.temper, self.small)
-        grids = posterior.reshape(views, self.states, rows, columns)
-        edges = np.zeros((views, 2, self.states, self.states), np.float32)
-        logs = np.array(
-            [both_combs(grids[view], view == 1, *self.chain, edges[view]) for view in range(views)]
-        )
-        return _Inferred(cues, posterior, edges, logs[:, self.combs] + scales[:, None])
-
-    def _even_and_odd(self, splits: tuple[int, ...]) -> tuple[PerCue, PerCue]:
-        """Split each cue's coefficients into those that a flip leaves alone and those that it negates."""
-        if splits not in self._parts:
-            pairs = list(zip(self.coefficients, splits, strict=True))
-            self._parts[splits] = (
-                tuple(cue[:, split:].copy() for cue, split in pairs),
-                tuple(cue[:, :split].copy() for cue, split in pairs),
-            )
-        return self._parts[splits]
+        (_, rows, columns), views, states = features[0].shape, 1 if odd is None else 2, self.states
+        grids, splits = tuple(map(np.ascontiguousarray, features)), tuple(odd or [0] * len(features))
+        scores = empty_scores(self.score_rows, views, rows * columns)
+        posterior, scales = np.empty((views, states, rows * columns), np.float32), np.empty(views)
+        score(grids, self.coefficients, splits, self.temper, scores, posterior, scales)
+        counts, logs = np.empty((views, 2 * states + 1, states), np.float32), np.empty((views, 2))
+        both_combs(posterior, columns, *self.chain, counts, logs)
+        each = zip(logs.tolist(), scales.tolist(), strict=True)
+        scaled = [[log + scale for log in view[self.combs]] for view, scale in each]
+        return _Inferred(grids, splits, scores, posterior, counts, scaled)

@@ -8,9 +8,11 @@ import numpy as np
 
 from kscm_dask.compute.arrays import Floats, Pixels
 from kscm_dask.compute.jit import compiled
-from kscm_dask.features.grid import CELL, gather, mirrored_window
+from kscm_dask.compute.scratch import clear, scratch
+from kscm_dask.features.grid import CELL, Descriptors, Window, as_descriptors, gather, mirrored_window
 
 MIRROR = mirrored_window(2, list(range(6)))
+WINDOW = Window(2, stride=2)
 MOMENTS_MIRROR = tuple(range(9))
 _SCALE = np.array([1, 3, 3], np.float32) / 255  # u and v span about a third of L's range
 _NEUTRAL = np.array([0, 96, 136], np.float32)  # where OpenCV's 8-bit Luv puts black
@@ -32,55 +34,55 @@ def to_luv(pixels: Pixels) -> Pixels:
 
 
 @compiled
-def _mean_and_spread(luv: Pixels) -> Floats:
-    """Return each cell's mean and twice its deviation in each band, or zeros if the band is absent."""
-    height, width, bands = luv.shape
-    lines = luv.reshape(height, width * bands)
-    cells = np.zeros((height // CELL, width // CELL, 6), np.float32)
-    sums, squares = np.empty(width * bands, np.float32), np.empty(width * bands, np.float32)
+def _fill_mean_and_spread(lines: Pixels, bands: int, cells: Floats) -> None:
+    """Write each cell's mean and twice its deviation in each band. `lines` is (height, width · bands)."""
+    height, length = lines.shape
+    width, moments = length // bands, scratch(2, length)
     for i in range(height // CELL):
-        first, second, third, fourth = lines[4 * i], lines[4 * i + 1], lines[4 * i + 2], lines[4 * i + 3]
-        for k in range(width * bands):
-            a, b, c, d = (
-                np.float32(first[k]),
-                np.float32(second[k]),
-                np.float32(third[k]),
-                np.float32(fourth[k]),
-            )
-            sums[k] = a + b + c + d
-            squares[k] = a * a + b * b + c * c + d * d
+        clear(moments)
+        for y in range(CELL * i, CELL * (i + 1)):
+            for k in range(length):
+                value = np.float32(lines[y, k])
+                moments[0, k] += value
+                moments[1, k] += value * value
         for band in range(bands):
             for j in range(width // CELL):
                 total = energy = np.float32(0)
                 for x in range(CELL):
                     at = np.uint32((CELL * j + x) * bands + band)
-                    total += sums[at]
-                    energy += squares[at]
+                    total += moments[0, at]
+                    energy += moments[1, at]
                 # Whole numbers under 2²⁴, so the difference is exact and never negative.
                 spread = np.sqrt(np.float32(16) * energy - total * total) * np.float32(2 / 16)
-                cells[i, j, 2 * band] = (total * np.float32(1 / 16) - _NEUTRAL[band]) * _SCALE[band]
-                cells[i, j, 2 * band + 1] = spread * _SCALE[band]
-    return cells
+                cells[0, i, j, 2 * band] = (total * np.float32(1 / 16) - _NEUTRAL[band]) * _SCALE[band]
+                cells[0, i, j, 2 * band + 1] = spread * _SCALE[band]
 
 
-def colour_cells(luv: Pixels) -> Floats:
+def colour_cells(luv: Pixels) -> Descriptors:
     """Describe each block by the mean and spread of the colours in its own 2 × 2 cells.
 
     Wider windows would blur the colours of small things together.
     """
-    return gather(_mean_and_spread(luv), stride=2, size=2)
+    height, width, bands = luv.shape
+    cells = np.empty((1, height // CELL, width // CELL, 2 * bands), np.float32)
+    _fill_mean_and_spread(luv.reshape(height, -1), bands, cells)
+    return gather(cells, WINDOW, channels=6)
 
 
 @compiled
-def chroma(luv: Pixels) -> Floats:
-    """Return u and v as (2, height, width), or no planes for a grey image."""
-    height, width, bands = luv.shape
-    planes, source = np.empty((bands - 1, height, width), np.float32), luv.reshape(-1)
-    if bands == 3:
-        u, v = planes[0].reshape(-1), planes[1].reshape(-1)
-        for n in range(height * width):
-            u[n], v[n] = source[3 * n + 1] * _SCALE[1], source[3 * n + 2] * _SCALE[2]
-    return planes
+def _fill_opponent(grey: Floats, luv: Pixels, planes: Floats) -> None:
+    for n in range(len(grey)):
+        planes[0, n] = grey[n]
+        planes[1, n], planes[2, n] = luv[3 * n + 1] * _SCALE[1], luv[3 * n + 2] * _SCALE[2]
+
+
+def opponent_planes(grey: Floats, luv: Pixels) -> Floats:
+    """Stack grey, u and v as (3, height, width), or give the first alone for a grey image."""
+    if luv.shape[2] == 1:
+        return grey[None]
+    planes = np.empty((3, grey.size), np.float32)
+    _fill_opponent(grey.ravel(), luv.ravel(), planes)
+    return planes.reshape(3, *grey.shape)
 
 
 @compiled
@@ -98,7 +100,7 @@ def _power_means(luv: Pixels) -> Floats:
     return means
 
 
-def colour_moments(luv: Pixels) -> Floats:
+def colour_moments(luv: Pixels) -> Descriptors:
     """Compute the 9 colour moments of Qi et al. on 16 × 16 pixels.
 
     They are each band's mean, its deviation and the cube root of its third moment.
@@ -114,4 +116,4 @@ def colour_moments(luv: Pixels) -> Floats:
         np.sqrt(np.maximum(square - mean**2, 0)),
         np.cbrt(cube - mean * (3 * square - 2 * mean**2)),
     )
-    return np.concatenate([moment * _SCALE for moment in moments], axis=2, dtype=np.float32)
+    return as_descriptors(np.concatenate([moment * _SCALE for moment in moments], axis=2))

@@ -4,10 +4,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 
-from kscm_dask.compute.arrays import Floats, Pixels
+import numpy as np
+
+from kscm_dask.compute.arrays import Floats, Ints, Pixels
 from kscm_dask.features import colour, lbp, lines, sift
-from kscm_dask.features.extractor import ImageBatch, extract
-from kscm_dask.features.grid import to_grey
+from kscm_dask.features.extractor import ImageBatch
+from kscm_dask.features.grid import Descriptors, gather, to_grey
+from kscm_dask.features.pca import Reduction, reduce_folded
 
 
 class _Planes:
@@ -15,10 +18,25 @@ class _Planes:
 
     # Not cached_property, which before Python 3.12 holds one lock for all instances.
     def __init__(self, pixels: Pixels) -> None:
-        self.grey = grey = to_grey(pixels)
-        self.cells = cells = cache(lambda: sift.orientation_cells(grey))
-        self.coarse = cache(lambda: sift.coarser(cells()))
-        self.luv = cache(lambda: colour.to_luv(pixels))
+        self.pixels, self.grey = pixels, to_grey(pixels)
+        self._luv: Pixels | None = None
+        self._cells: Floats | None = None
+
+    def luv(self) -> Pixels:
+        if self._luv is None:
+            self._luv = colour.to_luv(self.pixels)
+        return self._luv
+
+    def cells(self) -> Floats:
+        """Give the orientation histograms of the grey image."""
+        if self._cells is None:
+            self._cells = sift.orientation_cells(self.grey[None])
+        return self._cells
+
+    def opponent_cells(self) -> Floats:
+        cells = sift.orientation_cells(colour.opponent_planes(self.grey, self.luv()))
+        self._cells = cells[:1]
+        return cells
 
 
 def _planes(batch: ImageBatch) -> list[_Planes]:
@@ -30,24 +48,20 @@ class BuiltIn:
     """The extractor of a built-in cue. All are on one grid, of a block every 8 pixels."""
 
     name: str
-    describe: Callable[[_Planes], Floats]
+    describe: Callable[[_Planes], Descriptors]
     mirror: tuple[int, ...]
     dimensions: int = 48
     grid: str = ""  # which no external cue can be called
 
     def __call__(self, batch: ImageBatch) -> list[Floats]:
-        return [self.describe(image) for image in batch.shared(_planes)]
+        return [self.describe(image).grid() for image in batch.shared(_planes)]
 
 
 _ALL = (
-    BuiltIn("sift16", lambda image: sift.root_sift(image.cells(), 2), sift.MIRROR),
-    BuiltIn("sift32", lambda image: sift.root_sift(image.coarse(), 1), sift.MIRROR),
-    BuiltIn("sift64", lambda image: sift.wide_sift(image.coarse()), sift.MIRROR),
-    BuiltIn(
-        "opponent",
-        lambda image: sift.opponent_sift(image.coarse(), colour.chroma(image.luv())),
-        sift.OPPONENT_MIRROR,
-    ),
+    BuiltIn("sift16", lambda image: gather(image.cells(), sift.SIFT16), sift.MIRROR),
+    BuiltIn("sift32", lambda image: gather(image.cells(), sift.SIFT32), sift.MIRROR),
+    BuiltIn("sift64", lambda image: gather(image.cells(), sift.SIFT64), sift.MIRROR),
+    BuiltIn("opponent", lambda image: sift.opponent_sift(image.opponent_cells()), sift.OPPONENT_MIRROR),
     BuiltIn("lbp", lambda image: lbp.local_binary_patterns(image.grey, 1, 0.4, 0.5), lbp.MIRROR, 32),
     BuiltIn("lbp3", lambda image: lbp.local_binary_patterns(image.grey, 3, 1.0, 1.0), lbp.MIRROR, 32),
     BuiltIn("lines", lambda image: lines.line_directions(image.grey), lines.MIRROR),
@@ -58,7 +72,23 @@ _ALL = (
 BUILT_IN = {cue.name: cue for cue in _ALL}
 
 
+def descriptors(pixels: Pixels, names: Sequence[str]) -> list[Descriptors]:
+    """Compute each named cue of an image at its working size, without copying the descriptors out."""
+    image = _Planes(pixels)
+    return [BUILT_IN[name].describe(image) for name in names]
+
+
 def describe(pixels: Pixels, names: Sequence[str]) -> list[Floats]:
     """Compute (height / 8, width / 8, dimensions) for each named cue, from an image at its working size."""
-    (grids,) = extract([BUILT_IN[name] for name in names], [pixels])
-    return list(grids.values())
+    return [each.grid() for each in descriptors(pixels, names)]
+
+
+@cache
+def _mirror_pairs(name: str) -> Ints:
+    """List the pairs of a descriptor's entries that a flip exchanges. An entry may pair with itself."""
+    return np.array([pair for pair in enumerate(BUILT_IN[name].mirror) if pair[0] <= pair[1]])
+
+
+def reduced(pixels: Pixels, names: Sequence[str], reductions: Sequence[Reduction]) -> list[Floats]:
+    """Compute each named cue's (features, rows, columns), as `reduce` would from `describe`, but faster."""
+    return reduce_folded(descriptors(pixels, names), list(map(_mirror_pairs, names)), reductions)

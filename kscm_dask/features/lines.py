@@ -5,8 +5,8 @@ import numpy as np
 
 from kscm_dask.compute.arrays import Floats
 from kscm_dask.compute.jit import compiled
-from kscm_dask.features.grid import CELL, gather, mirrored_window
-from kscm_dask.features.sift import CONTRAST_FLOOR, coarser
+from kscm_dask.features.grid import CELL, Descriptors, gather, mirrored_window
+from kscm_dask.features.sift import FOUR_CELLS
 
 BINS = 12
 MIRROR = mirrored_window(2, [-k % BINS for k in range(BINS)])
@@ -28,7 +28,7 @@ def _direction_cells(magnitudes: Floats, angles: Floats) -> Floats:
     return cells
 
 
-def line_directions(grey: Floats) -> Floats:
+def line_directions(grey: Floats) -> Descriptors:
     """Describe each block by the histograms of line directions in 2 × 2 cells of 8 pixels.
 
     Scharr's gradient keeps angles truer than central differences do.
@@ -36,4 +36,4 @@ def line_directions(grey: Floats) -> Floats:
     across, down = (cv2.Scharr(grey, cv2.CV_32F, dx, 1 - dx, scale=1 / 32) for dx in (1, 0))
     magnitudes, angles = cv2.cartToPolar(across, down)
     cells = _direction_cells(np.asarray(magnitudes, np.float32), np.asarray(angles, np.float32))
-    return gather(coarser(cells), stride=1, size=2, root=True, floor=CONTRAST_FLOOR / 2)
+    return gather(cells[None], FOUR_CELLS)

@@ -10,11 +10,14 @@ from functools import lru_cache
 
 import numpy as np
 
-from kscm_dask.compute.arrays import Floats
-from kscm_dask.compute.jit import aligned, compiled, small_products_are_fast
+from kscm_dask.compute.arrays import Floats, Ints
+from kscm_dask.compute.jit import compiled
+from kscm_dask.compute.lanes import WIDTH, broadcast, load, splat, sqrt, store, store_part
+from kscm_dask.compute.products import multiply
+from kscm_dask.compute.scratch import scratch
+from kscm_dask.features.grid import Descriptors
 
 NEGLIGIBLE = 1e-6  # of the total variance: the colour of a grey set, for instance
-RUN, SMALL_RUN = 256, 64  # blocks at a time
 
 
 @dataclass(frozen=True)
@@ -77,55 +80,80 @@ def fit_reduction(
 
 @lru_cache(maxsize=64)
 def _positions(rows: int, columns: int, span: float) -> Floats:
-    """Return the column and the row of each block's centre, within ± `span`: (2, blocks)."""
+    """Return the column and the row of each block's centre, within ± `span`: (2, rows, columns)."""
     down, across = np.mgrid[:rows, :columns] + 0.5
-    return np.asarray(span * (2 * np.stack([across / columns, down / rows]) - 1), np.float32).reshape(2, -1)
+    return np.asarray(span * (2 * np.stack([across / columns, down / rows]) - 1), np.float32)
+
+
+def reduce(grid: Floats, reduction: Reduction) -> Floats:
+    """Project a cue onto its components.
+
+    (rows, columns, dims) becomes (features, rows, columns): column, odd components, even ones, row.
+    """
+    (rows, columns, dims), placed = grid.shape, int(reduction.coordinates > 0)
+    features = np.empty((len(reduction.basis) + 2 * placed, rows, columns), np.float32)
+    components = features[placed : len(features) - placed].reshape(-1, rows * columns)
+    np.matmul(reduction.basis, grid.reshape(-1, dims).T, out=components)
+    components += reduction.offset[:, None]
+    if placed:
+        features[0], features[-1] = _positions(rows, columns, reduction.coordinates)
+    return features
 
 
 @compiled
 def _project(
-    grids: tuple[Floats, ...],
-    maps: tuple[tuple[Floats, Floats], ...],
+    cues: tuple[tuple[Floats, Ints, int, float, Ints, Floats, Floats, int], ...],
     positions: Floats,
-    most: int,
     results: tuple[Floats, ...],
 ) -> None:
-    """Fill each cue's (features, blocks) from its (blocks, dims), `most` blocks at a time."""
-    for cue in range(len(grids)):
-        blocks, (basis, offset), features = grids[cue], maps[cue], results[cue]
-        placed = (len(features) - len(basis)) // 2  # 1 if the first and the last feature are positions
-        columns = aligned(basis.size).reshape(basis.shape[1], len(basis))
-        part = aligned(most * len(basis)).reshape(most, len(basis))
-        for k in range(len(basis)):
-            for d in range(len(columns)):
-                columns[d, k] = basis[k, d]
-        for start in range(0, len(blocks), most):
-            run = blocks[start : start + most]
-            np.dot(run, columns, part[: len(run)])
-            for k in range(len(basis)):
-                row, shift = features[placed + k, start:], offset[k]
-                for n in range(len(run)):
-                    row[n] = part[n, k] + shift
-        for n in range(len(blocks) * placed):
-            features[0, n], features[-1, n] = positions[0, n], positions[1, n]
+    _, rows, columns = positions.shape
+    for cue in range(len(cues)):
+        (planes, starts, pitch, floor, pairs, basis, offset, odd), features = cues[cue], results[cue]
+        half, components = len(pairs), len(basis)
+        placed = (len(features) - components) // 2  # 1 if the first and the last feature are positions
+        weights, folded = scratch(components, 2 * half), scratch(2 * half, WIDTH)
+        strip, wide = scratch(components, WIDTH), scratch(components, rows * pitch + WIDTH)
+        for c in range(components):
+            for k in range(half):
+                own, other = basis[c, np.uint64(pairs[k, 0])], basis[c, np.uint64(pairs[k, 1])]
+                weights[c, k] = (own - other) / 2
+                weights[c, half + k] = (own + other) / (4 if pairs[k, 0] == pairs[k, 1] else 2)
+        for n in range(0, rows * pitch, WIDTH):  # the lanes between the ends of rows are of no use
+            energy = splat(floor)
+            for k in range(half):
+                a = load(planes, (starts[np.uint64(pairs[k, 0])] + n,))
+                b = load(planes, (starts[np.uint64(pairs[k, 1])] + n,))
+                store(folded, (k, 0), a - b)
+                store(folded, (half + k, 0), a + b)
+                energy += a * a + b * b
+            scale = 1 / sqrt(energy) if floor > 0 else splat(1)
+            multiply(weights, (0, odd), (0, half), folded, strip)
+            multiply(weights, (odd, components), (half, 2 * half), folded, strip)
+            for c in range(components):
+                store(wide, (c, n), load(strip, (c, 0)) * scale + broadcast(offset, (c,)))
+        size = len(features) * rows * columns
+        for c in range(components):
+            for i in range(rows):
+                at = ((placed + c) * rows + i) * columns
+                for j in range(0, columns, WIDTH):  # lanes past a row's end are overwritten by the next row
+                    store_part(features, (0, 0, at + j), load(wide, (c, i * pitch + j)), size - at - j)
+        for i in range(rows * placed):
+            for j in range(columns):
+                features[0, i, j], features[components + 1, i, j] = positions[0, i, j], positions[1, i, j]
 
 
-def reduce_all(grids: Sequence[Floats], reductions: Sequence[Reduction]) -> list[Floats]:
-    """Project several cues, which share their grid and their coordinates, onto their components.
+def reduce_folded(
+    cues: Sequence[Descriptors], mirror_pairs: Sequence[Ints], reductions: Sequence[Reduction]
+) -> list[Floats]:
+    """Do as `reduce` does for cues that share a grid and whose mirror is known, with half the products.
 
-    Each (rows, columns, dims) becomes (features, rows, columns): column, odd components, even ones, row.
+    Of the entries that a flip exchanges, an odd component sees only the difference, and an even one the sum.
     """
-    span, maps = reductions[0].coordinates, tuple([(each.basis, each.offset) for each in reductions])
-    rows, columns, _ = grids[0].shape
-    blocks = tuple([np.ascontiguousarray(grid, np.float32).reshape(rows * columns, -1) for grid in grids])
-    results = tuple(
-        [np.empty((len(basis) + 2 * (span > 0), rows * columns), np.float32) for basis, _ in maps]
-    )
-    most = SMALL_RUN if small_products_are_fast() else RUN
-    _project(blocks, maps, _positions(rows, columns, span), most, results)
-    return [features.reshape(-1, rows, columns) for features in results]
-
-
-def reduce(grid: Floats, reduction: Reduction) -> Floats:
-    """Project one cue onto its components, as `reduce_all` does."""
-    return reduce_all([grid], [reduction])[0]
+    (rows, columns), span = cues[0].packing[:2], reductions[0].coordinates
+    arguments = [
+        (planes, packing.starts, packing.pitch, floor, pairs, own.basis, own.offset, own.odd_components)
+        for (planes, packing, floor), pairs, own in zip(cues, mirror_pairs, reductions, strict=True)
+    ]
+    results = [np.empty((len(own.basis) + 2 * (span > 0), rows, columns), np.float32) for own in reductions]
+    _project(tuple(arguments), _positions(rows, columns, span), tuple(results))
+    return results

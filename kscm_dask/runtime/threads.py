@@ -9,7 +9,6 @@ from functools import cache
 import cv2
 from threadpoolctl import ThreadpoolController
 
-from kscm_dask.compute.jit import small_products_are_fast
 from kscm_dask.errors import SettingsError
 
 _lock = threading.Lock()
@@ -35,7 +34,6 @@ def usable_cores(n_jobs: int | None = None) -> int:
 def _libraries() -> ThreadpoolController:
     import scipy.linalg  # noqa: F401 (it brings a BLAS of its own, which the controller must see)
 
-    small_products_are_fast()  # listing libraries can deadlock with a task that imports one, so do it now
     return ThreadpoolController()
 
 

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kscm_dask.config import GRID_CUES
-from kscm_dask.features.cues import BUILT_IN, describe
-from kscm_dask.features.pca import Scatter, fit_reduction, reduce, reduce_all
+from kscm_dask.features.cues import BUILT_IN, describe, reduced
+from kscm_dask.features.pca import Scatter, fit_reduction, reduce
 from kscm_dask.features.typicality import measure_typicality
 from kscm_dask.images.resize import to_working_size, working_shape
 from tests.naive import features as naive
@@ -54,8 +54,18 @@ def test_reduction_equals_its_slow_twin(shape, coordinates):
         fit_reduction(Scatter.of(rng.normal(1, 1, (50, grid.shape[2]))), 6, None, coordinates)
         for grid in grids
     ]
-    for ours, grid, reduction in zip(reduce_all(grids, reductions), grids, reductions, strict=True):
-        np.testing.assert_allclose(ours, naive.reduce(grid, reduction), atol=1e-5)
+    for grid, reduction in zip(grids, reductions, strict=True):
+        np.testing.assert_allclose(reduce(grid, reduction), naive.reduce(grid, reduction), atol=1e-5)
+
+
+@pytest.mark.parametrize("cue", GRID_CUES)
+@pytest.mark.parametrize(("shape", "coordinates"), [((2, 2), 0), ((3, 35), 0.5), ((9, 4), 0.5)])
+def test_the_folded_projection_equals_the_plain_one(cue, shape, coordinates):
+    (sample,) = describe(picture(1, 9, 9), [cue])
+    reduction = fit_reduction(Scatter.of(sample.reshape(81, -1)), 13, BUILT_IN[cue].mirror, coordinates)
+    for pixels in (picture(0, *shape), picture(0, *shape)[..., 0].copy()):
+        expected = naive.reduce(describe(pixels, [cue])[0], reduction)
+        np.testing.assert_allclose(reduced(pixels, [cue], [reduction])[0], expected, atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.parametrize("rows, columns, cell", [(3, 5, 1), (12, 20, 4)])

@@ -1,4 +1,4 @@
-from dataclasses import astuple, replace
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -6,7 +6,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kscm_dask.compute import byte_products
-from kscm_dask.compute.jit import compiled
 from kscm_dask.divergence import factors, joint, vectors
 from kscm_dask.divergence.bound import BoundDivergence
 from kscm_dask.divergence.local import LocalDivergence
@@ -19,9 +18,13 @@ from kscm_dask.learn.radial import kernel_width, make_definite, radial
 from tests.naive import dthmm as naive
 
 rngs = st.builds(np.random.default_rng, st.integers(0, 9999))
-gaussian_shifts, layout_shifts = compiled(factors.gaussian_shifts), compiled(factors.layout_shifts)
-mean_products = compiled(joint._mean_products)
 BOUND, LOCAL = BoundDivergence(), LocalDivergence()
+
+
+def shifts(reference, **changes):
+    """The rows of the only cue, and those of the layout's two directions, for a changed reference model."""
+    (cue, layout), (width, _) = factors.local_shifts(replace(reference, **changes), reference)
+    return cue.reshape(-1, width), layout.reshape(2, -1)
 
 
 def bound_signatures(models, reference, grid):
@@ -68,19 +71,16 @@ def test_each_local_term_approaches_its_kl(step, tolerance):
     def chances(values):
         return (changed := nudged(values)) / changed.sum(axis=-1, keepdims=True)
 
-    origin, same = reference.mixtures[0], np.ones(3, np.float32)
+    origin = reference.mixtures[0]
     a, b = (replace(origin, means=nudged(origin.means), variances=nudged(origin.variances)) for _ in range(2))
-    apart = gaussian_shifts(astuple(a), astuple(origin), same) - gaussian_shifts(
-        astuple(b), astuple(origin), same
-    )
+    apart = shifts(reference, mixtures=(a,))[0] - shifts(reference, mixtures=(b,))[0]
     np.testing.assert_allclose(
         0.5 * np.sum(apart**2, axis=1), naive.gaussian_kl(a, b).ravel(), rtol=tolerance
     )
 
     layout = reference.layout
     a, b = (replace(layout, **{name: chances(each) for name, each in vars(layout).items()}) for _ in range(2))
-    own, other, usual = ((each.usage, each.horizontal, each.vertical) for each in (a, b, layout))
-    apart = (layout_shifts(own, usual) - layout_shifts(other, usual)).reshape(2, -1)
+    apart = shifts(reference, layout=a)[1] - shifts(reference, layout=b)[1]
     for row, direction in zip(apart, ("horizontal", "vertical"), strict=True):
         p, q = ((each.usage[:, None] * getattr(each, direction)).ravel() for each in (a, b))
         assert 0.5 * row @ row == pytest.approx(naive.discrete_kl(p, q), rel=tolerance)
@@ -88,23 +88,23 @@ def test_each_local_term_approaches_its_kl(step, tolerance):
 
 @given(rngs)
 def test_the_shifts_follow_their_formula(rng):
-    (a,), (b,) = (naive.random_model(rng, dims=(5,)).mixtures for _ in range(2))
+    reference = naive.random_model(rng, dims=(37,))
+    (a,), (b,) = naive.random_model(rng, dims=(37,)).mixtures, reference.mixtures
     a = replace(a, variances=a.variances * np.float32(10 ** rng.uniform(-3, 3, a.variances.shape)))
     z = (a.means - b.means) / np.sqrt(b.variances), np.log(a.variances / b.variances) / np.sqrt(2)
     usage = np.float32([0.5, 2])
     presence = 0.5 * (np.sqrt(usage[:, None] * a.weights / b.weights) - 1)
-    np.testing.assert_allclose(
-        gaussian_shifts(astuple(a), astuple(b), usage),
-        np.dstack([*z, presence]).reshape(4, 11),
-        atol=2e-6,
-    )
+    layout = replace(reference.layout, usage=usage * reference.layout.usage)
+    found, _ = shifts(reference, mixtures=(a,), layout=layout)
+    np.testing.assert_allclose(found, np.dstack([*z, presence]).reshape(4, 75), atol=2e-6, rtol=1e-6)
 
 
 @given(rngs)
 def test_damping_follows_its_formula(rng):
-    shifts = rng.normal(0, rng.uniform(0, 3, (6, 1)), (6, 9)).astype(np.float32)
+    shifts = rng.normal(0, rng.uniform(0, 3, (6, 1)), (6, 41)).astype(np.float32)
     expected = (shifts / np.sqrt(np.linalg.norm(shifts, axis=1, keepdims=True) + 0.01)).ravel()
-    np.testing.assert_allclose(factors.damp(shifts), expected / np.linalg.norm(expected), atol=1e-5)
+    factors.damp(shifts.ravel(), 41)
+    np.testing.assert_allclose(shifts.ravel(), expected / np.linalg.norm(expected), atol=1e-5)
 
 
 @given(rngs)
@@ -143,10 +143,19 @@ def test_the_local_tile_is_half_the_squared_distance_off_the_ignored_directions(
     )
 
 
-@given(rngs, st.integers(0, 70), st.booleans())
-def test_moments_in_tiles_equal_one_product(rng, size, small):
-    rows = rng.normal(size=(size, 50)).astype(np.float32)
-    np.testing.assert_allclose(mean_products(rows, small), rows @ rows.T / 50, atol=1e-5)
+@given(rngs, st.sampled_from([0, 1, 5, 40]), st.sampled_from([1, 50, joint.RUN + 3]))
+def test_moments_and_factors_of_any_size_without_coordinates(rng, odd, blocks):
+    cues = [rng.normal(size=(dims, 1, blocks)).astype(np.float32) for dims in (40, 2)]
+    reductions = [Reduction(np.zeros((dims, 1)), np.zeros(dims), k, 0.0) for dims, k in ((40, odd), (2, 0))]
+    rows = cues[0][:odd, 0], np.vstack([np.full(blocks, 0.3), cues[0][odd:, 0], cues[1][:, 0]])
+    moments = joint.second_moments(cues, reductions)
+    for ours, x in zip(moments, rows, strict=True):
+        np.testing.assert_allclose(ours, x @ x.T / blocks, atol=1e-5)
+    prior = tuple(np.eye(len(x), dtype=np.float32) for x in rows)
+    roots = [np.linalg.cholesky(x @ x.T / blocks + 0.05 * np.eye(len(x))) for x in rows]
+    expected = np.concatenate([root[np.tril_indices(len(root))] for root in roots]).astype(np.float32)
+    found = joint.joint_term(moments, joint.Joint(prior, 0 * expected, np.ones_like(expected)))
+    np.testing.assert_allclose(found, expected / np.linalg.norm(expected), atol=1e-4)
 
 
 @pytest.mark.parametrize("by_floats", [False, True])
@@ -160,7 +169,7 @@ def test_products_of_bytes_equal_those_of_the_values_that_they_stand_for(by_floa
     a.values[0], b.values[0] = 127, -127  # the largest sums
     with pytest.MonkeyPatch.context() as patch:
         if by_floats:  # as on a processor without the instruction
-            patch.setattr(byte_products, "register_bits", lambda: 0)
+            patch.setattr(vectors, "FAST_INTEGER", None)
         for left, right in ((a, b), (b, a), (a, a)):
             cross = np.ones((len(left), len(right)), np.float32)
             vectors.add_products(cross, left, 1, right, 1, same=left is right)

@@ -1,7 +1,6 @@
 import operator
 from dataclasses import replace
 from functools import reduce
-from itertools import combinations
 
 import numpy as np
 import pytest
@@ -9,7 +8,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kscm_dask.dthmm import updates
-from kscm_dask.dthmm.emissions import work_arrays
 from kscm_dask.dthmm.inference import EStep
 from kscm_dask.dthmm.initialisation import initial_model
 from kscm_dask.dthmm.trees import expected_visits
@@ -71,12 +69,10 @@ def test_the_mirror_shortcut_equals_a_second_e_step(rng, first_odd, second_odd):
     assert_same_statistics(both, step(features) + step(mirrored))
 
 
-@pytest.mark.parametrize("small", [False, True])
 @given(rngs, st.sampled_from([(17, 16), (17, 17), (3, 700)]), st.sampled_from([2, 20]))
-def test_runs_and_groups_leave_the_moments_as_they_are(small, rng, shape, gaussians):
+def test_runs_and_strips_leave_the_moments_as_they_are(rng, shape, gaussians):
     model = naive.random_model(rng, states=3, gaussians=gaussians, dims=(14,))
     features, step = [rng.normal(size=(14, *shape)).astype(np.float32)], EStep(model, 0.3)
-    step.small = small
     (view,), (_, alone) = step.views(features), step.with_mirror(features, [5], also_alone=True)
     expected = naive.moments(model.mixtures[0], features[0], view.states)
     for seen in (step(features), alone):
@@ -84,11 +80,20 @@ def test_runs_and_groups_leave_the_moments_as_they_are(small, rng, shape, gaussi
     np.testing.assert_allclose(view.responsibilities[0].sum(axis=1), expected[..., -1].ravel(), atol=0.01)
 
 
-def test_an_images_work_arrays_are_separate_aligned_parts_of_one_allocation():
-    cues = work_arrays([np.empty((6, 5)), np.empty((9, 3))], views=2, states=3, blocks=301, small=True)
-    arrays = [array for cue in cues for array in cue]
-    assert all(array.base is arrays[0].base is not None and array.ctypes.data % 64 == 0 for array in arrays)
-    assert not any(np.shares_memory(*pair) for pair in combinations(arrays, 2))
+@pytest.mark.parametrize("tree", naive.TREES)
+def test_teeth_beyond_one_register_are_independent_chains(tree):
+    rng = np.random.default_rng(0)
+    model = naive.random_model(rng, states=3)
+    # Under a chain that forgets its state, each block's posterior is that of a grid of one block.
+    forgetful = np.tile(model.layout.initial, (3, 1))
+    model = replace(model, layout=replace(model.layout, horizontal=forgetful, vertical=forgetful))
+    features, step = naive.sample(model, (35, 37), rng), EStep(model, 1.0, (tree,))
+    blocks = {at: [cue[:, *at, None, None] for cue in features] for at in np.ndindex(35, 37)}
+    alone = {at: step(block) for at, block in blocks.items()}
+    expected = np.array([each.initial for each in alone.values()]).T.reshape(3, 35, 37)
+    np.testing.assert_allclose(step.views(features)[0].states, expected, atol=1e-4)
+    total = sum(each.log_likelihood for each in alone.values())
+    assert step(features).log_likelihood == pytest.approx(total, rel=1e-5)
 
 
 def test_blocks_far_from_every_gaussian_give_finite_statistics():
