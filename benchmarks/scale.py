@@ -108,7 +108,7 @@ def graph(_: Bench) -> None:
     )
     report(
         "  estimated driver memory and workspace",
-        "{:.0f} GB, {:.0f} GB".format(*np.divide(training_bytes(settings, count), 1e9)),
+        "{:.0f} GB, {:.0f} GB".format(*np.divide(training_bytes(settings, count, 100), 1e9)),
     )
 
 

@@ -11,13 +11,25 @@ from contextvars import ContextVar
 from kscm_storage.errors import KSCMError
 from kscm_storage.faults import is_remote
 
-__all__ = ["ImageError", "KSCMError", "SettingsError", "for_the_caller", "is_expected", "parameters_shown_as"]
+__all__ = [
+    "ImageError",
+    "KSCMError",
+    "LabelError",
+    "SettingsError",
+    "for_the_caller",
+    "is_expected",
+    "parameters_shown_as",
+]
 
 _shown: ContextVar[Mapping[str, str] | None] = ContextVar("shown", default=None)
 
 
 class SettingsError(KSCMError, ValueError):
     """A setting is unknown, out of range or at odds with another."""
+
+
+class LabelError(KSCMError, ValueError):
+    """The labels cannot be learned from. It is a ValueError, as scikit-learn expects."""
 
 
 class ImageError(KSCMError):

@@ -12,7 +12,7 @@ import numpy as np
 
 from kscm_dask.api.labels import as_texts, is_missing, type_in_table
 from kscm_dask.api.request import Request
-from kscm_dask.errors import KSCMError, SettingsError
+from kscm_dask.errors import KSCMError, LabelError, SettingsError
 from kscm_dask.model.model import LabelType
 from kscm_dask.pipeline.dataset import Dataset
 from kscm_dask.pipeline.images import ImageRef
@@ -155,7 +155,7 @@ def _with_own_labels(X: Any, request: Request) -> tuple[Dataset, LabelType]:
 
 def _with(data: Dataset, field: str, values: Sequence[Any]) -> Dataset:
     if len(values) != len(data):
-        raise KSCMError(f"there are {len(data)} images but {len(values)} {field}s")
+        raise LabelError(f"there are {len(data)} images but {len(values)} {field}s")
     pairs = zip(data.images, values, strict=True)
     return replace(data, images=[i.but(source=replace(i.source, **{field: value})) for i, value in pairs])
 

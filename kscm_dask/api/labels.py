@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from kscm_dask.errors import KSCMError, SettingsError
+from kscm_dask.errors import LabelError, SettingsError
 from kscm_dask.model.model import LabelType
 
 _PARSERS: dict[str, Callable[[str], Any]] = {"str": str, "int": int, "float": float, "bool": "True".__eq__}
@@ -23,8 +23,10 @@ def as_texts(y: Any) -> tuple[list[str], LabelType]:
     given = np.asarray(y, object) if hasattr(y, "__array__") else np.array(list(y), object)
     given = given[:, 0] if given.shape[1:] == (1,) else given
     if given.ndim != 1 or any(map(is_missing, given)):
-        raise KSCMError("y must hold one label for each image, with none missing")
+        raise LabelError("y must hold one label for each image, with none missing")
     values = np.array(given.tolist())
+    if values.dtype.kind == "f" and np.isinf(values).any():
+        raise LabelError("Input y contains infinity, which is no class")
     return [str(value) for value in values.tolist()], _TYPES.get(values.dtype.kind, "str")
 
 

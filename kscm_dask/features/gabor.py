@@ -71,7 +71,8 @@ def _gabor_magnitudes(lightness: Floats) -> list[Floats]:
     octaves: list[Floats] = []
     for _ in range(_OCTAVES):
         responses = [[cv2.filter2D(lightness, -1, part) for part in pair] for pair in _gabor_filters()]
-        octaves.append(np.array([cv2.magnitude(even, odd) for even, odd in responses]))
+        # cv2.magnitude rounds by where its arrays lie in memory, so one image could get two answers.
+        octaves.append(np.array([np.sqrt(even * even + odd * odd) for even, odd in responses]))
         lightness = np.asarray(cv2.pyrDown(lightness), dtype=np.float32)
     return octaves
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from kscm_dask.compute.arrays import Floats, Ints
 from kscm_dask.diagnostics.giveaways import Giveaway, by_greyness, by_size
-from kscm_dask.errors import KSCMError
+from kscm_dask.errors import LabelError
 from kscm_dask.learn import splits
 from kscm_dask.model.catalogue import Catalogue
 from kscm_dask.model.validation import Validation
@@ -27,7 +27,7 @@ def training_groups(catalogue: Catalogue, classes: Sequence[str]) -> Ints:
     group is learned without being cross-validated.
     """
     if len(classes) < 2:
-        raise KSCMError(f"there is only the class {classes[0]!r}; a classifier needs at least 2")
+        raise LabelError(f"there is only one class, {classes[0]!r}; a classifier needs at least 2")
     labels, groups = catalogue.labels, catalogue.split_groups()
     if (testable := splits.can_be_held_out(labels, groups)).all():
         return groups
@@ -35,7 +35,7 @@ def training_groups(catalogue: Catalogue, classes: Sequence[str]) -> Ints:
     groups = splits.join_groups(catalogue.groups, catalogue.pixel_hashes, near)
     alone = ~splits.can_be_held_out(labels, groups)
     if alone.all():
-        raise KSCMError(
+        raise LabelError(
             f"each class ({_listed(classes, labels)}) has only one image or group; "
             f"some class needs at least {LEAST_A_CLASS}, so that one can be held out"
         )
@@ -67,7 +67,7 @@ def check_classes(classes: Sequence[str], labels: Ints, groups: Ints, least: int
         if found < least
     ]
     if short:
-        raise KSCMError(
+        raise LabelError(
             f"{few(short, NAMED)}. Each class needs at least {least}, so that some can be held out"
         )
 

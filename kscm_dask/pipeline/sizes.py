@@ -3,13 +3,16 @@
 import math
 from typing import NamedTuple
 
-from kscm_dask.config import Settings
+from kscm_dask.config import GROUP_TERMS, LARGEST_SIDE, Settings
 from kscm_dask.config.model_size import open_sizes
 from kscm_dask.divergence.space import DIVERGENCES
-from kscm_dask.pipeline.reference import EXTERNAL_SHAPE, SAMPLE, dimensions_of
+from kscm_dask.images.resize import BLOCK
+from kscm_dask.pipeline.reference import EM_BLOCKS, EXTERNAL_SHAPE, SAMPLE, dimensions_of
+from kscm_dask.pipeline.tune import tuning_images
 from kscm_storage.cache import CACHE_BYTES
 
 BASE_MEMORY = 0.65e9 + CACHE_BYTES  # the libraries and the tuning sample, and the cache
+RECORDS = 8e6  # of the workspace: the cues' scatter matrices, and the reference model at each EM step
 
 
 class Bytes(NamedTuple):
@@ -32,11 +35,21 @@ def vector_bytes(settings: Settings, classes: float = math.inf) -> int:
     return values * (8 if DIVERGENCES[settings.divergence].exact else 1)
 
 
-def training_bytes(settings: Settings, images: int, classes: float = math.inf) -> Bytes:
+def _sample_bytes(settings: Settings, images: int, classes: int) -> float:
+    """Estimate what is stored of the reference model's sample, and of the tuning sample."""
+    features, sampled = sum(dimensions_of(cue, settings) + 2 for cue in settings.cues), min(images, SAMPLE)
+    blocks = min(sampled * ((settings.side or LARGEST_SIDE) / BLOCK) ** 2, 1.5 * EM_BLOCKS)
+    matrices = (len(settings.cues) + len(GROUP_TERMS)) * (2 if settings.symmetry == "auto" else 1)
+    return 4 * (
+        blocks * features + sampled * features**2 + matrices * min(images, tuning_images(classes)) ** 2
+    )
+
+
+def training_bytes(settings: Settings, images: int, classes: int) -> Bytes:
     """Estimate what training the kernel method takes."""
     vector = vector_bytes(settings, classes)
-    stored = images * vector * (3 if settings.symmetry == "auto" else 2) + 7e5 * min(images, SAMPLE)
-    stored += vector * min(images, settings.copies)
+    stored = images * vector * (3 if settings.symmetry == "auto" else 2)
+    stored += vector * min(images, settings.copies) + _sample_bytes(settings, images, classes) + RECORDS
     if images <= settings.exact_limit:  # the divergences, their triangle, and two matrices in float64
         return Bytes(BASE_MEMORY + 2 * images * vector + 22 * images**2, stored + 4 * images**2)
     landmarks = min(images, settings.landmarks)

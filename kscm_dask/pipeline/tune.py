@@ -35,6 +35,11 @@ OPEN_STEPS = (1, 3)
 Directions = tuple[Vectors | None, ...]  # for each term, those to ignore
 
 
+def tuning_images(classes: int) -> int:
+    """Bound the sample on which choices are cross-validated."""
+    return max(int(np.clip(TUNING_A_CLASS * classes, *TUNING_IMAGES)), 4 * classes)
+
+
 def _compare(
     jobs: list[tuple[bool, int]], plain: VectorStore, rows: Ints, divergence: AnyDivergence
 ) -> Columns:
@@ -109,9 +114,8 @@ class _Tuner(_SpaceFitter):
         self, runtime: Runtime, images: list[ImageRef], recipe: Recipe, labels: Ints, groups: Ints
     ) -> None:
         super().__init__(runtime, images, recipe)
-        self.classes = classes = int(labels.max()) + 1
-        most = max(int(np.clip(TUNING_A_CLASS * classes, *TUNING_IMAGES)), 4 * classes)
-        self.sample = splits.balanced_prefix(labels, groups, most)
+        self.classes = int(labels.max()) + 1
+        self.sample = splits.balanced_prefix(labels, groups, tuning_images(self.classes))
         self.validate = CrossValidator(labels[self.sample], groups[self.sample], self.divergence.indefinite)
 
     def matrices(

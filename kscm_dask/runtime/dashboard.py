@@ -33,5 +33,5 @@ class _Gate(web.Application):
 
 
 def serve_behind(secret: str, scheduler: Scheduler) -> None:
-    """Give a dashboard to a scheduler that was started without any page."""
-    scheduler.http_application.add_application(_Gate(secret, scheduler))
+    """Answer every request to a scheduler's HTTP server, in place of Dask's own pages and site map."""
+    scheduler.http_server.request_callback = _Gate(secret, scheduler)

@@ -219,8 +219,8 @@ def test_pillow_images_are_read_as_their_files_are(fitted, tmp_path):
 def test_a_class_that_cannot_be_learned_is_named(caplog):
     estimator = KSCMClassifier(**SMALL, symmetry="mirror").fit(TRAIN, [len(label) for label in LABELS])
     assert "by chance" not in caplog.text
-    estimator.add([image[:, ::-1] for image in TRAIN[1::3]] + TEST[:1], [7.0] * 8 + [4.0])
-    assert "by chance: " in caplog.text
+    estimator.add(TEST[:7], [7.0] * 3 + [4.0, 5.0, 4.0, 4.0])  # one picture of each scene
+    assert "by chance: 7" in caplog.text
     assert estimator.classes_.tolist() == [4, 5, 7]
 
 
@@ -261,12 +261,13 @@ def test_a_users_cues_get_models_of_their_own_and_must_be_passed_again(tmp_path)
 @pytest.mark.parametrize(
     "X, y, groups, message",
     [
-        (TRAIN[:3], ["a"] * 3, None, "only the class 'a'"),
+        (TRAIN[:3], ["a"] * 3, None, "only one class, 'a'"),
         (TRAIN[:2], ["a", "b"], None, "only one image or group; some class needs at least 2"),
         (TRAIN[:4], list("aabb"), [1, 1, 3, 3], "only one image or group"),
         (TRAIN[:3], ["a", "b"], None, "3 images but 2 labels"),
         (TRAIN[:2], ["a", None], None, "none missing"),
         (TRAIN[:2], ["a", float("nan")], None, "none missing"),
+        (TRAIN[:2], [1.0, float("inf")], None, "infinity"),
         ([None, None], ["a", "b"], None, r"X\[0\] is a NoneType"),
         (np.zeros((4, 100)), list("aabb"), None, "no flattening"),
         (["nowhere.png", *TRAIN[:3]], list("aabb"), None, "nowhere.png: no such file"),

@@ -64,7 +64,9 @@ def with_outcomes(evaluation, outcomes):
     data = split.data.take(np.zeros(len(outcomes), int))
     images = [each.image.but(pixel_hash=str(row)) for row, each in enumerate(outcomes)]
     data = replace(data, images=images, copy_hashes=np.zeros_like(data.copy_hashes))
-    return replace(evaluation, splits=[replace(split, data=data, classes=(outcomes[0].truth,), outcomes=outcomes)])
+    return replace(
+        evaluation, splits=[replace(split, data=data, classes=(outcomes[0].truth,), outcomes=outcomes)]
+    )
 
 
 def test_reject_turns_away_its_rate_of_familiar_images_and_far_more_of_others(model):

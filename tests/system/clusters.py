@@ -28,7 +28,8 @@ class Deaths(WorkerPlugin):
         self.register = register
 
     def transition(self, key, start, finish, **_):
-        if isinstance(key, tuple) and (finish == "executing" or (start, finish) == ("executing", "memory")):
+        is_work = isinstance(key, tuple) and key_split(key) != "batches"  # which only hands over the images
+        if is_work and (finish == "executing" or (start, finish) == ("executing", "memory")):
             with suppress(FileExistsError):
                 (self.register / f"{key_split(key).replace('_', '-')}.{finish}").touch(exist_ok=False)
                 os.kill(os.getpid(), signal.SIGKILL)
