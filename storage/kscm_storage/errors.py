@@ -15,7 +15,7 @@ class KSCMError(Exception):
     """
 
 
-class NoLabelsError(KSCMError):
+class NoLabelsError(KSCMError, ValueError):
     """A folder or a list gives its images no labels. They can still be read without."""
 
 

@@ -23,7 +23,8 @@ def test_workers_killed_in_each_stage(tiny_set, clean, empty_cluster, client, tm
 
     def replace_the_dead(stage, _tasks):
         stages.add(stage)
-        while len(empty_cluster.workers()) < 3:
+        deaths = 4 if stage == "kernel-tiles" else 2  # other tasks write the tiles
+        while len(empty_cluster.workers()) <= deaths:
             empty_cluster.add(plugins=[Deaths(register)])
         return lambda: None
 
@@ -31,7 +32,9 @@ def test_workers_killed_in_each_stage(tiny_set, clean, empty_cluster, client, tm
     assert run(tiny_set, tmp_path / "work", replace_the_dead) == clean
     assert {"fit-reference", "adapt-images", "kernel-tiles", "predict-images"} < stages
     assert {path.name for path in register.iterdir()} == {
-        f"{stage}.{moment}" for stage in stages - ON_THE_DRIVER for moment in ("executing", "memory")
+        f"{stage}.{moment}"
+        for stage in stages - ON_THE_DRIVER | {"write-block"}
+        for moment in ("executing", "memory")
     }
 
 
