@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from kscm_dask.api.kernel import divergence_array as divergence_array
     from kscm_dask.api.kernel import pairwise_divergence as pairwise_divergence
     from kscm_dask.api.kernel import write_kernel_store as write_kernel_store
+    from kscm_dask.api.map_raster import map_raster as map_raster
     from kscm_dask.api.suggest import suggest as suggest
     from kscm_dask.errors import KSCMError as KSCMError
     from kscm_dask.estimators.classifier import KSCMClassifier as KSCMClassifier
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
     from kscm_dask.reports.audit import Audit as Audit
     from kscm_dask.reports.evaluation import Evaluation as Evaluation
     from kscm_dask.reports.explanation import Explanation as Explanation
+    from kscm_dask.reports.raster_map import RasterMap as RasterMap
     from kscm_dask.reports.suggestions import Suggestions as Suggestions
     from kscm_dask.runtime.cluster import connect as connect
 
@@ -47,11 +49,13 @@ _HOMES = {
     "KSCMError": "errors",
     "MultiScaleSHMM": "estimators.spatial",
     "Suggestions": "reports.suggestions",
+    "RasterMap": "reports.raster_map",
     "audit": "api.audit",
     "connect": "runtime.cluster",
     "divergence_array": "api.kernel",
     "evaluate": "api.evaluate",
     "load_model": "estimators.loading",
+    "map_raster": "api.map_raster",
     "pairwise_divergence": "api.kernel",
     "suggest": "api.suggest",
     "write_kernel_store": "api.kernel",

@@ -23,6 +23,7 @@ from kscm_cli.commands import (
     explain,
     info,
     kernel,
+    map_raster,
     predict,
     similar,
     suggest,
@@ -57,6 +58,7 @@ for command in (
     predict.predict,
     evaluate.evaluate,
     annotate.annotate,
+    map_raster.map_raster,
     kernel.kernel,
     similar.similar,
     audit.audit,
@@ -65,7 +67,8 @@ for command in (
     add.add,
     info.info,
 ):
-    app.command(short_help=inspect.getdoc(command))(command)  # or the list would cut it short
+    name = command.__name__.removesuffix("_raster")
+    app.command(name, short_help=inspect.getdoc(command))(command)  # or the list would cut it short
 
 
 def _show_version(asked: bool) -> None:

@@ -97,6 +97,7 @@ class AnnotationFolder:
         """Crop the place that lies deepest inside each region. Each sheet keeps the best of those."""
         from scipy.ndimage import uniform_filter
 
+        assert found.blocks.posteriors is not None  # regions are always interpolated
         rows, columns, _ = found.blocks.posteriors.shape
         for index, plane in zip(
             found.blocks.indices.tolist(), np.moveaxis(found.blocks.posteriors, 2, 0), strict=True

@@ -1,5 +1,6 @@
 """What the verbs that apply a model share."""
 
+import logging
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import chain, islice
@@ -8,6 +9,7 @@ from typing import Any, TypeVar
 from kscm_dask.api import inputs
 from kscm_dask.api.request import Request
 from kscm_dask.errors import KSCMError
+from kscm_dask.model.model import Model
 from kscm_dask.pipeline.apply import Applied
 from kscm_dask.pipeline.check import faults_of
 from kscm_dask.pipeline.images import ImageRef, Unreadable
@@ -15,8 +17,12 @@ from kscm_dask.runtime.runtime import Runtime
 
 T = TypeVar("T")
 
+log = logging.getLogger("kscm")
+
 REMEDY = "Mend them, or leave them out"
 FEW = 1000  # images; so few are quicker to do again than to store for resuming
+_LOOKS = 8  # images whose size is read
+_MANY_TIMES = 6  # the side of a training image
 
 
 @contextmanager
@@ -40,6 +46,23 @@ def describe_failures(entries: Iterable[Mapping[str, Any]]) -> str | None:
     """Make one message of the entries, each with a `path`, that have an `error`. None if there is none."""
     faults = faults_of(Unreadable(each["path"], each["error"]) for each in entries if each["error"])
     return str(faults.error("images", REMEDY)) if faults else None
+
+
+def pointing_to_map(results: Iterable[Applied[T]], model: Model) -> Iterator[Applied[T]]:
+    """Pass results on, and warn if one of the first images is many times the size of the training images."""
+    results, footprint = iter(results), model.footprint
+    for each in islice(results, _LOOKS if footprint else 0):
+        yield each
+        if footprint and not isinstance(each.result, Unreadable):
+            height, width = each.image.size(model.framing)
+            if height * width >= (_MANY_TIMES * footprint.side) ** 2:
+                log.warning(
+                    "%s is %d x %d pixels, and the training images were about %d across; it is shrunk and "
+                    "gets one label. To label each part of it, use kscm map or map_raster",
+                    *(each.image.source.name, width, height, footprint.side),
+                )
+                break
+    yield from results
 
 
 def all_results(applied: Iterable[Applied[T]]) -> list[T]:

@@ -131,6 +131,9 @@ def _with_test_set(data: Dataset, label_type: LabelType, test: Any, request: Req
 def _of_a_model(model: Any, X: Any, data: Dataset, label_type: LabelType, request: Request) -> Evaluation:
     name = os.fspath(model) if inputs.is_path(model) else type(model).__name__
     loaded = open_trained(model, request)
+    if data.classes() == (inputs.ONLY_CLASS,) and len(loaded.model.classes) == 1:
+        data = inputs.relabelled(data, {inputs.ONLY_CLASS: loaded.model.classes[0]})
+        label_type = loaded.model.label_type
     loaded, data = with_shared_labels(loaded, data, label_type)
     trained = loaded.model
     if request.extra.masks is not None and trained.keywords is None:

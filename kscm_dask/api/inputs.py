@@ -24,6 +24,8 @@ from kscm_storage.sources import ListOptions, Source, Table, iter_inputs, list_l
 
 log = logging.getLogger("kscm")
 
+ONLY_CLASS = "all"  # of images that have masks and no labels
+
 
 @dataclass(frozen=True)
 class Places:
@@ -72,7 +74,10 @@ def refuse_as_output(output: str, places: Places, what: str) -> None:
 
 def _list_options(request: Request) -> ListOptions:
     run = request.run
-    return ListOptions(run.path_column, run.label_column, run.group_column, run.images, run.label_pattern)
+    only_class = None if request.extra.masks is None else ONLY_CLASS
+    return ListOptions(
+        run.path_column, run.label_column, run.group_column, run.images, run.label_pattern, only_class
+    )
 
 
 def iter_images(X: Any, request: Request, first: int = 0) -> Iterator[ImageRef]:
@@ -122,6 +127,9 @@ def unlabelled(X: Any, request: Request) -> Dataset:
 
 def labelled(X: Any, y: Any, groups: Any, request: Request, first: int = 0) -> tuple[Dataset, LabelType]:
     """Gather images with their labels as text. Also returns the labels' own type."""
+    if y is None and request.extra.masks is not None and _places(X) is None:
+        X = list(iter_images(X, request, first))
+        y = [ONLY_CLASS] * len(X)
     if y is None:
         data, label_type = _with_own_labels(X, request)
     else:
@@ -188,8 +196,14 @@ def with_masks(sets: Sequence[Dataset], request: Request, known: tuple[str, ...]
         if extra.keywords is not None or extra.unlabelled is not None:
             raise SettingsError("`keywords` and `unlabelled` describe masks, so they need `masks`")
         return list(sets)
+    given = extra.masks
+    if not known and is_path(given) and [len(data) for data in sets] == [1]:
+        from kscm_dask.pipeline.cutting import cut_raster
+
+        if cut := cut_raster(sets[0].images[0], os.fspath(given), request.settings().seed):
+            sets, given = [Dataset(cut[0])], cut[1]
     sources = [image.source for data in sets for image in data.images]
-    found = find_masks(extra.masks, sources, extra.keywords, extra.unlabelled, known)
+    found = find_masks(given, sources, extra.keywords, extra.unlabelled, known)
     if known and found.keywords != known:
         log.warning("the keywords differ from the model's, and are matched with them by name")
     masks = iter(found.of_image)

@@ -44,7 +44,7 @@ def _entry(parameter: Declared, default: Any) -> list[str]:
             "{"
             + ", ".join(map(repr, parameter.choices))
             + "}"
-            + " or dict" * (len(parameter.alternatives) > 1)
+            + "".join(f" or {each.__name__}" for each in parameter.alternatives[1:])
         )
     text = textwrap.wrap(parameter.about.help, 100, initial_indent="    ", subsequent_indent="    ")
     return [f"{parameter.name} : {kind}, {'optional' if default is None else f'default={default!r}'}", *text]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from kscm_dask.api.applying import all_results, applying
+from kscm_dask.api.applying import all_results, applying, pointing_to_map
 from kscm_dask.api.inputs import iter_images, labelled, typed_places
 from kscm_dask.api.models import LoadedModel, Place, open_model, with_shared_labels
 from kscm_dask.api.request import Request
@@ -27,7 +27,8 @@ WAITING = 1024  # paths that are read ahead of their answers
 def _predictions(loaded: LoadedModel, X: Any, request: Request) -> Iterator[Applied[Prediction]]:
     drift = Drift(loaded.with_classes().model.class_counts())
     with applying(X, request) as (runtime, images):
-        for each in apply(runtime, loaded.model, loaded.external, images, predicting(loaded.model)):
+        found = apply(runtime, loaded.model, loaded.external, images, predicting(loaded.model))
+        for each in pointing_to_map(found, loaded.model):
             if isinstance(each.result, Prediction):
                 drift.add(int(each.result.probabilities.argmax()), each.result.novelty)
             yield each

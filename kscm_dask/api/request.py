@@ -61,6 +61,7 @@ class Request:
         idle += ["reference"] * (
             self.extra.reference is not None and settings.method == "shmm" and not settings.has_svm
         )
+        idle += ["scale"] * (self.extra.masks is None and settings.scale != Settings.scale)
         if idle:
             names = ", ".join(f"`{name}`" for name in idle)
             log.warning("with this method and preset, %s will not change the classifier", names)
@@ -100,6 +101,11 @@ def _parsed(name: str, value: Any) -> Any:
     declared = PARAMETERS[name]
     if declared.kind is tuple and isinstance(value, str | int):
         return str(value).replace(",", " ").split()
+    if name == "scale" and isinstance(value, str) and value[:1] in tuple("0123456789.-"):
+        try:
+            return float(value)
+        except ValueError:
+            raise SettingsError(f"`scale` is auto, fit or a factor such as 0.5, not {value!r}") from None
     if isinstance(value, str) and (declared.kind is dict or (name == "priors" and "=" in value)):
         pairs = [pair.rpartition("=") for pair in value.split(",")]
         if not all(key.strip() for key, _, _ in pairs):

@@ -149,6 +149,18 @@ class Settings:
         _of_the_shmm("Keep this share of the images for the accuracy tables.", parts=("shmm", "dthmm")),
     ] = None
 
+    # Block keywords
+    scale: Annotated[
+        Literal["auto", "fit"] | Annotated[float, Meta(ge=0.01, le=8)],
+        About(
+            "Put the keywords' blocks on the whole picture (fit), or on its own pixels times a factor. "
+            "By default, held-out masks choose.",
+            "Block keywords",
+            "learning",
+            metavar="auto|fit|FACTOR",
+        ),
+    ] = "auto"
+
     @property
     def grid_cues(self) -> tuple[str, ...]:
         """The built-in cues, which share one grid."""

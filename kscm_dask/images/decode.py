@@ -51,6 +51,7 @@ class ImageInfo:
     stated: float = 0.0
     saturated: float = 0.0
     is_grey: bool = False  # known once the image has been decoded
+    pixel_metres: float = 0.0
 
 
 def survey(data: ImageData, reading: Reading) -> ImageInfo:
@@ -61,12 +62,13 @@ def survey(data: ImageData, reading: Reading) -> ImageInfo:
 
     def measure(raster: Raster, borrowed: bool) -> ImageInfo:
         height, width = raster.shape[1::-1] if raster.header.orientation >= 5 else raster.shape[:2]
+        metres = raster.header.pixel_metres
         if raster.header.deep:
             with memory.reserve(_need(raster, reading, 1, borrowed), reading.max_megapixels):
                 colour, _, _ = _read(raster, reading, 1, borrowed)
                 if colour.dtype != np.uint8:
-                    return ImageInfo(height, width, *depth.extent(colour, raster.header))
-        return ImageInfo(height, width, "", 0.0, 255.0)
+                    return ImageInfo(height, width, *depth.extent(colour, raster.header), pixel_metres=metres)
+        return ImageInfo(height, width, "", 0.0, 255.0, pixel_metres=metres)
 
     return _with_raster(data, reading, measure)
 
@@ -136,8 +138,8 @@ def _with_raster(data: ImageData, reading: Reading, work: Callable[[Raster, bool
             raster: Raster = array_raster(data)
         else:
             raster = open_raster(io.BytesIO(data) if isinstance(data, bytes) else data)
-        _check_size(raster, reading.max_megapixels)
-        _check_bands(raster, reading.bands)
+        check_size(raster, reading.max_megapixels)
+        check_bands(raster, reading.bands)
         return work(raster, isinstance(data, np.ndarray))
     except MemoryError:
         pass
@@ -148,22 +150,26 @@ def _with_raster(data: ImageData, reading: Reading, work: Callable[[Raster, bool
     raise memory.OutOfMemoryError("there is not enough free memory to decode it")
 
 
-def _check_size(raster: Raster, max_megapixels: float) -> None:
+def check_size(raster: Raster, max_megapixels: float) -> None:
+    """Refuse an image that should not be decoded whole."""
     height, width, _ = raster.shape
     if raster.header.slide:
-        raise ImageError("whole-slide files are not supported; cut the slide into tiles")
+        raise ImageError(
+            "whole-slide files are too large to classify as one image; use kscm map or map_raster"
+        )
     if min(raster.shape) < 1:
         raise ImageError("the image has no pixels")
     if (megapixels := height * width / 1e6) > max_megapixels:
         raise ImageError(
             f"{width} x {height} is {megapixels:.4g} megapixels, over the limit of {max_megapixels:g}; "
-            "`max_megapixels` raises it"
+            "`max_megapixels` raises it, and kscm map reads a TIFF of any size"
         )
     if max(height, width) > LONGEST_SIDE:
         raise ImageError(f"{width} x {height} has a side of over {LONGEST_SIDE:,} pixels; cut it into pieces")
 
 
-def _check_bands(raster: Raster, chosen: tuple[int, ...]) -> None:
+def check_bands(raster: Raster, chosen: tuple[int, ...]) -> None:
+    """Refuse an image whose bands cannot be used."""
     bands, header = raster.shape[2], raster.header
     if chosen:
         if max(chosen) > (3 if bands == 1 else bands):  # grey stands for red, green and blue

@@ -11,6 +11,7 @@ from kscm_dask.images.scales import Extent, Ranges, Span
 
 _FLOAT_SCALES = {(0.0, 1.0), (0.0, 255.0)}
 _NODATA = (-999, -9999, -99999, -999999, -32767, -32768, -(2**31), 9999, 32767, 65535, 2**31 - 1, 2**32 - 1)
+_WIDENED = (0.0, 65536.0)  # the rule that takes the high byte
 _HUGE = 1e30
 _MEASURED_PIXELS = 2**20  # up to four times as many are taken
 
@@ -29,15 +30,25 @@ def extent(samples: Samples, header: Header) -> Extent:
 
 def to_pixels(samples: Samples, header: Header, ranges: Ranges, overwrite: Samples | None) -> Pixels:
     """Scale the samples to 8 bits. Missing values become black."""
-    widened = _is_widened(samples)
-    if not widened:
-        values = _measured_values(samples, header.nodata)
-        black, white = _rule_for(_extent(_kind(samples), values, header.bits), values, ranges)
+    return apply_rule(samples, header, choose_rule(samples, header, ranges), overwrite)
+
+
+def choose_rule(samples: Samples, header: Header, ranges: Ranges) -> Span:
+    """Choose an image's black and white, or refuse it if it does not fit the scale of the set."""
+    if _is_widened(samples):
+        return _WIDENED
+    values = _measured_values(samples, header.nodata)
+    return _rule_for(_extent(_kind(samples), values, header.bits), values, ranges)
+
+
+def apply_rule(samples: Samples, header: Header, rule: Span, overwrite: Samples | None) -> Pixels:
+    """Scale samples to 8 bits between a black and a white. Missing values become black."""
+    black, white = rule
 
     def convert(rows: slice) -> Pixels:
         part = samples[rows]
-        if widened:
-            levels: Samples = part >> 8
+        if rule == _WIDENED and part.dtype == np.uint16:
+            levels = part >> 8
         else:
             levels = np.subtract(part, black, dtype=np.float32 if part.itemsize <= 2 else np.float64)
             levels *= 255 / (white - black)
@@ -49,6 +60,20 @@ def to_pixels(samples: Samples, header: Header, ranges: Ranges, overwrite: Sampl
 
     with np.errstate(over="ignore", invalid="ignore"):
         return join_strips(convert, samples.shape, overwrite)
+
+
+def is_missing(samples: Samples, nodata: float | None) -> Bools:
+    """Find the pixels that hold no data: (height, width).
+
+    One missing band is enough, unless nodata is a value that a real band can reach, such as 0.
+    """
+    missing = np.zeros(samples.shape[:2], bool)
+    if samples.dtype.kind == "f":
+        missing |= ~np.isfinite(samples).all(axis=2)
+    if nodata is not None:
+        marked = _is_nodata(samples, nodata)
+        missing |= marked.all(axis=2) if 0 <= nodata <= 255 else marked.any(axis=2)
+    return missing
 
 
 def _kind(samples: Samples) -> str:
@@ -119,7 +144,6 @@ def _is_saturated(values: Samples, top: float) -> bool:
 
 
 def _rule_for(seen: Extent, values: Samples, ranges: Ranges) -> Span:
-    """Choose an image's black and white, or refuse it if it does not fit the scale of the set."""
     rules = {kind: (black, white) for kind, black, white in ranges}
     kind, low, high = seen[:3]
     own = (0.0, seen.stated) if seen.stated else scales.rule_for_span(kind, low, high)

@@ -3,7 +3,7 @@
 import functools
 import struct
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, NamedTuple, ParamSpec, Protocol, TypeVar
 
@@ -49,10 +49,13 @@ class Georeference:
         row 0 is the outer corner of the first pixel. This is the order of rasterio's `Affine`.
     epsg : int or None
         The code of the coordinate system, or None if the file has none or defines its own.
+    keys : tuple of (tag, value)
+        The GeoTIFF tags that spell out the coordinate system.
     """
 
     transform: tuple[float, float, float, float, float, float]
     epsg: int | None
+    keys: tuple[tuple[int, Any], ...] = field(default=(), compare=False)
 
 
 class Header(NamedTuple):
@@ -67,6 +70,7 @@ class Header(NamedTuple):
     pages: int = 1
     slide: bool = False  # a whole-slide image
     scalable: bool = False  # the codec can shrink the image while it decodes
+    pixel_metres: float = 0.0  # the side of a pixel on the ground or the slide, if the file states it
 
 
 class Raster(Protocol):

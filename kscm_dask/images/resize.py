@@ -43,5 +43,5 @@ def to_working_size(pixels: Pixels, side: int = 256) -> Pixels:
 
 
 def as_rgb(pixels: Pixels) -> Pixels:
-    """Copy grey or RGB pixels into a new RGB array."""
-    return np.dstack([pixels] * 3) if pixels.ndim == 2 else pixels.copy()
+    """Copy grey pixels, or the three bands that are shown, into a new RGB array."""
+    return np.dstack([pixels] * 3) if pixels.ndim == 2 else pixels[..., :3].copy()

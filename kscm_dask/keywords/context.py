@@ -9,7 +9,7 @@ from kscm_dask.compute.arrays import Floats
 from kscm_dask.features.pca import Reduction, reduce
 from kscm_dask.images.resize import BLOCK, working_shape
 
-_BLOCKS_A_SIDE = 20  # of a square image
+BLOCKS_A_SIDE = 20  # of a square image
 # For each ring of context: its Gaussian's σ as a share of the side, and the share of components it keeps.
 _RINGS = ((0.04, 1.0), (0.12, 0.625))
 _MAGNITUDES = 0.625  # the share of components whose absolute values are pooled too
@@ -17,7 +17,7 @@ _MAGNITUDES = 0.625  # the share of components whose absolute values are pooled 
 
 def block_shape(height: int, width: int) -> tuple[int, int]:
     """Return the rows and columns of the keyword blocks that tile an image."""
-    rows, columns = working_shape(height, width, BLOCK * _BLOCKS_A_SIDE)
+    rows, columns = working_shape(height, width, BLOCK * BLOCKS_A_SIDE)
     return rows // BLOCK, columns // BLOCK
 
 

@@ -1,40 +1,41 @@
 """Learn block keywords from masks, in time and memory that do not grow with their number."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 
-import cv2
 import numpy as np
 
 from kscm_dask.compute.arrays import Floats, Ints, Pixels, normalise
+from kscm_dask.diagnostics.metrics import intersection_over_union
 from kscm_dask.errors import KSCMError
 from kscm_dask.features.pca import Reduction, Scatter, fit_reduction
 from kscm_dask.images.masks import UNLABELLED
+from kscm_dask.images.raster import Window
+from kscm_dask.keywords.chains import BORROWED_IMAGES, area_weights, fit_chains
 from kscm_dask.keywords.context import block_shape, in_context
-from kscm_dask.keywords.mlp import fit_network
+from kscm_dask.keywords.mlp import (
+    ON_FEW_PIXELS,
+    ON_OWN_PIXELS,
+    ON_WHOLE_PICTURES,
+    Training,
+    fit_network,
+    logits,
+)
 from kscm_dask.keywords.predict import Annotator, Mask
+from kscm_dask.keywords.samples import FOLDS, Plan, Sample, sample_blocks
 from kscm_dask.learn.splits import balanced_prefix
-from kscm_dask.shmm.transitions import Transitions, count_transitions, fit_transitions
 
 Load = Callable[[int], tuple[Pixels, Mask]]
 Describe = Callable[[Pixels], Sequence[Floats]]
 
 COMPONENTS = 32
-_MOST_IMAGES = 1000
+MOST_IMAGES = 1000
 _MOST_BLOCKS = 150_000
+_FEW_BLOCKS = 50_000
 _PCA_IMAGES = 48
-_BORROWED_IMAGES = 0.3  # each class starts from this many average images, so it needs no mask of its own
-
-
-@dataclass(frozen=True)
-class _Sample:
-    """What is kept of a masked image, or of its mirror."""
-
-    label: int
-    block_keywords: Mask  # (rows, columns)
-    inputs: Floats  # (blocks, inputs), of some labelled blocks
-    keywords: Ints  # (present,)
-    shares: Floats  # (blocks, present): each keyword's share of those blocks' pixels
+_WHOLE_IMAGES = 100  # of which a patch is kept, for the chain and the areas
+_LEAST_IMAGES = 8  # with fewer, parts of each image are held out in place of whole ones
+_TRIAL_STEPS = 300
 
 
 def fit_annotator(
@@ -47,49 +48,58 @@ def fit_annotator(
     components: int | Sequence[int] = COMPONENTS,
     seed: int = 0,
 ) -> Annotator:
-    """Fit an annotator to masks: `load(i)` gives the pixels and mask of the image of class `labels[i]`.
+    """Fit an annotator of whole pictures. The arguments are those of `sample_pictures`."""
+    random = np.random.default_rng(seed)
+    reductions, samples = sample_pictures(load, describe, labels, mirror, components, random)
+    return fit_to_samples(samples, classes, random, reductions)
+
+
+def plan_images(labels: Ints, most: int, random: np.random.Generator) -> dict[int, Plan]:
+    """Choose at most so many images, as evenly over the classes as they allow, and what to take from each."""
+    order = random.permutation(len(labels))
+    chosen = order[balanced_prefix(labels[order], np.zeros_like(order), most)].tolist()
+    return {
+        index: Plan(
+            int(labels[index]),
+            _MOST_BLOCKS // len(chosen),
+            place % -(-len(chosen) // _WHOLE_IMAGES) == 0,
+            index % FOLDS if len(labels) >= _LEAST_IMAGES else None,
+        )
+        for place, index in enumerate(chosen)
+    }
+
+
+def sample_pictures(
+    load: Load,
+    describe: Describe,
+    labels: Ints,
+    mirror: bool,
+    components: int | Sequence[int],
+    random: np.random.Generator,
+) -> tuple[tuple[Reduction, ...], list[Sample]]:
+    """Draw blocks from whole pictures: `load(i)` gives the pixels and mask of the image of class `labels[i]`.
 
     `describe` turns pixels of any size into descriptor grids, and `components` says how many principal
     components to keep of each. Turn `mirror` off where left and right are different keywords.
     """
     if len(labels) == 0:
         raise KSCMError("There are no masks to learn keywords from.")
-    random = np.random.default_rng(seed)
-    few = (describe(load(index)[0]) for index in _choose(labels, _PCA_IMAGES, random))
-    reductions = _fit_reductions(few, components)
-    chosen = _choose(labels, _MOST_IMAGES, random)
+    few = (describe(load(index)[0]) for index in plan_images(labels, _PCA_IMAGES, random))
+    reductions, samples = _fit_reductions(few, components), []
     directions = (1, -1) if mirror else (1,)
-    quota = _MOST_BLOCKS // (len(directions) * len(chosen))
-    samples = []
-    for index in chosen:
+    for index, plan in plan_images(labels, MOST_IMAGES, random).items():
         pixels, mask = load(index)
         if mask.min() == UNLABELLED:
             continue
+        shape = block_shape(*mask.shape)
         for step in directions:
-            inputs = in_context(describe(pixels[:, ::step].copy()), reductions, block_shape(*mask.shape))
-            samples.append(_sample(int(labels[index]), inputs, mask[:, ::step], quota, random))
-    if not samples:
-        raise KSCMError(f"The masks label no pixel: every value is {UNLABELLED}, which means unlabelled.")
-    return _fit_to_samples(samples, reductions, classes, random)
-
-
-def block_shares(mask: Mask, shape: tuple[int, int]) -> tuple[Ints, Floats]:
-    """Return the keywords in a mask, and their shares of each block's pixels: (rows, columns, present)."""
-    rows, columns = shape
-    height, width = max(mask.shape[0], rows), max(mask.shape[1], columns)  # no block may be empty
-    values = cv2.resize(mask, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
-    across = 256 * (np.arange(width) * columns // width)
-    strips = np.split(values, np.searchsorted(np.arange(height) * rows // height, np.arange(1, rows)))
-    counts = np.array([np.bincount((strip + across).ravel(), minlength=256 * columns) for strip in strips])
-    counts = counts.reshape(rows, columns, 256)
-    keywords = np.flatnonzero(counts[..., :UNLABELLED].any(axis=(0, 1)))
-    return keywords, counts[..., keywords] / counts.sum(axis=2, keepdims=True)
-
-
-def _choose(labels: Ints, most: int, random: np.random.Generator) -> list[int]:
-    """Choose some images at random, as evenly over the classes as they allow."""
-    order = random.permutation(len(labels))
-    return [int(index) for index in order[balanced_prefix(labels[order], np.zeros_like(order), most)]]
+            inputs = in_context(describe(pixels[:, ::step].copy()), reductions, shape).reshape(*shape, -1)
+            own = replace(plan, blocks=plan.blocks // len(directions), whole=plan.whole and step == 1)
+            sample = sample_blocks(inputs, mask[:, ::step].copy(), Window(0, 0, *shape), shape, own, random)
+            if step == -1 and plan.fold is None:  # its held-out parts would be the picture's training parts
+                sample = replace(sample, folds=np.full_like(sample.folds, -1))
+            samples.append(sample)
+    return reductions, samples
 
 
 def _fit_reductions(
@@ -103,44 +113,65 @@ def _fit_reductions(
     return tuple(fit_reduction(total, kept, None, 0) for total, kept in zip(totals, most, strict=True))
 
 
-def _sample(label: int, inputs: Floats, mask: Mask, most: int, random: np.random.Generator) -> _Sample:
-    keywords, shares = block_shares(mask, block_shape(*mask.shape))
-    labelled = shares.any(axis=2)
-    block_keywords = np.where(labelled, keywords[shares.argmax(axis=2)], UNLABELLED).astype(np.uint8)
-    kept = random.permutation(np.flatnonzero(labelled))[:most]
-    return _Sample(label, block_keywords, inputs[kept], keywords, shares.reshape(-1, len(keywords))[kept])
+class _Table:
+    """The blocks of all samples, with a column of targets for each keyword that they show."""
+
+    def __init__(self, samples: Sequence[Sample], classes: int) -> None:
+        if not samples:
+            raise KSCMError(f"The masks label no pixel: every value is {UNLABELLED}, which means unlabelled.")
+        self.keywords = np.unique(np.concatenate([sample.keywords for sample in samples]))
+        self.inputs = np.concatenate([sample.inputs for sample in samples])
+        self.sizes = [len(sample.inputs) for sample in samples]
+        self.labels = np.repeat([sample.label for sample in samples], self.sizes)
+        self.targets = np.zeros((len(self.inputs), len(self.keywords)), np.float32)
+        for sample, rows in zip(samples, np.split(self.targets, np.cumsum(self.sizes)[:-1]), strict=True):
+            rows[:, np.searchsorted(self.keywords, sample.keywords)] = sample.shares
+        seen = np.zeros((classes, len(self.keywords)))
+        np.add.at(seen, self.labels, self.targets)
+        average = (seen.sum(axis=0) + 1e-3) / len(samples)  # a keyword may be in no sampled block
+        self.shares, self.class_shares = normalise(average), normalise(seen + BORROWED_IMAGES * average)
+        self.hints = np.log(self.class_shares / self.shares)
 
 
-def _fit_to_samples(
-    samples: list[_Sample], reductions: tuple[Reduction, ...], classes: int, random: np.random.Generator
+def _training(scale: float | None, blocks: int) -> Training:
+    return ON_WHOLE_PICTURES if scale is None else ON_FEW_PIXELS if blocks < _FEW_BLOCKS else ON_OWN_PIXELS
+
+
+def held_out_iou(samples: Sequence[Sample], classes: int, scale: float | None, seed: int) -> float:
+    """Train a network briefly on most blocks, and measure its mean IoU on the pixels of the others.
+
+    It is 0 if either part is empty.
+    """
+    table = _Table(samples, classes)
+    folds = np.concatenate([sample.folds for sample in samples])
+    weights = np.repeat([sample.weight for sample in samples], table.sizes)
+    held, rest = folds == 0, folds > 0
+    if not held.any() or not rest.any():
+        return 0.0
+    training, random = (
+        replace(_training(scale, len(table.inputs)), most_steps=_TRIAL_STEPS),
+        np.random.default_rng(seed),
+    )
+    network = fit_network(
+        table.inputs[rest], table.targets[rest], table.labels[rest], table.hints, random, training
+    )
+    answers = (logits(network, table.inputs[held]) + table.hints[table.labels[held]]).argmax(axis=1)
+    confusion = (table.targets[held].T * weights[held]) @ np.eye(len(table.keywords))[answers]
+    return float(intersection_over_union(confusion)[confusion.any(axis=1)].mean())
+
+
+def fit_to_samples(
+    samples: Sequence[Sample],
+    classes: int,
+    random: np.random.Generator,
+    reductions: tuple[Reduction, ...] = (),
+    scale: float | None = None,
 ) -> Annotator:
-    keywords = np.unique(np.concatenate([sample.keywords for sample in samples]))
-    state_of = np.full(UNLABELLED + 1, len(keywords))
-    state_of[keywords] = np.arange(len(keywords))
-    chains = _fit_chains(samples, state_of, classes)
-
-    sizes = [len(sample.inputs) for sample in samples]
-    labels = np.repeat([sample.label for sample in samples], sizes)
-    targets = np.zeros((sum(sizes), len(keywords)), np.float32)
-    for sample, rows in zip(samples, np.split(targets, np.cumsum(sizes)[:-1]), strict=True):
-        rows[:, state_of[sample.keywords]] = sample.shares
-    seen = np.zeros((classes, len(keywords)))
-    np.add.at(seen, labels, targets)
-    average = (seen.sum(axis=0) + 1e-3) / len(samples)  # a keyword may be in no sampled block
-    shares, class_shares = normalise(average), normalise(seen + _BORROWED_IMAGES * average)
-
-    inputs = np.concatenate([sample.inputs for sample in samples])
-    network = fit_network(inputs, targets, labels, np.log(class_shares / shares), random)
-    return Annotator(keywords, reductions, network, shares, class_shares, chains)
-
-
-def _fit_chains(samples: list[_Sample], state_of: Ints, classes: int) -> tuple[Transitions, ...]:
-    states = int(state_of[UNLABELLED])
-
-    def counts(some: list[_Sample]) -> Floats:
-        grids = (count_transitions(state_of[sample.block_keywords], states) for sample in some)
-        return sum(grids, np.zeros((states + 1, states + 1, states)))
-
-    borrowed = _BORROWED_IMAGES * counts(samples) / len(samples)
-    by_class = ([sample for sample in samples if sample.label == label] for label in range(classes))
-    return tuple(fit_transitions(counts(own) + borrowed) for own in by_class)
+    """Fit the network, then each class's chain, then the weights that keep the keywords' areas true."""
+    table = _Table(samples, classes)
+    network = fit_network(
+        table.inputs, table.targets, table.labels, table.hints, random, _training(scale, len(table.inputs))
+    )
+    annotator = Annotator(table.keywords, reductions, network, table.shares, table.class_shares, (), scale)
+    annotator = replace(annotator, chains=fit_chains(annotator, samples))
+    return replace(annotator, area_weights=area_weights(annotator, samples), follows_edges=True)

@@ -6,16 +6,29 @@ import numpy as np
 
 from kscm_dask.compute.arrays import Floats, Ints
 
-_HIDDEN = 256
 _BATCH = 256
-_EPOCHS = 8
 _LEAST_STEPS = 150
 _RATE = 3e-3
 _DECAY = 0.05
-_DROPOUT = 0.2
-_NOISE = 0.4  # added to the scaled inputs
 _NOISE_ROWS = 2048  # noise and dropout are drawn once and then sliced: fresh draws cost more than a step
 _HINTED = _BATCH // 4
+
+
+@dataclass(frozen=True)
+class Training:
+    """The size of a network, and how it is kept from learning its examples by heart."""
+
+    units: int
+    epochs: int
+    dropout: float
+    noise: float  # added to the scaled inputs
+    whitening: float  # 1 gives all inputs one variance; with less, minor components count less
+    most_steps: int = 10_000
+
+
+ON_WHOLE_PICTURES = Training(units=256, epochs=8, dropout=0.2, noise=0.4, whitening=0.5)
+ON_OWN_PIXELS = Training(units=128, epochs=4, dropout=0.1, noise=0.2, whitening=1.0)
+ON_FEW_PIXELS = Training(units=128, epochs=12, dropout=0.2, noise=0.45, whitening=1.0)
 
 
 @dataclass(frozen=True)
@@ -34,22 +47,29 @@ def logits(network: Network, inputs: Floats) -> Floats:
 
 
 def fit_network(
-    inputs: Floats, targets: Floats, classes: Ints, hints: Floats, random: np.random.Generator
+    inputs: Floats,
+    targets: Floats,
+    classes: Ints,
+    hints: Floats,
+    random: np.random.Generator,
+    training: Training,
 ) -> Network:
     """Train a network by AdamW on cross-entropy. A row of `targets` is each keyword's share of a block.
 
     A quarter of each batch has its class's row of `hints` added to the logits, so that the network
     spends more on the keywords that the class cannot tell apart.
     """
-    mean, scale = _scaling(inputs)
-    dims, keywords = inputs.shape[1], targets.shape[1]
-    start = random.standard_normal((dims, _HIDDEN), np.float32) / dims**0.5
-    parameters = [start, *(np.zeros(shape, np.float32) for shape in (_HIDDEN, (_HIDDEN, keywords), keywords))]
+    mean, scale = _scaling(inputs, training.whitening)
+    dims, units, keywords = inputs.shape[1], training.units, targets.shape[1]
+    start = random.standard_normal((dims, units), np.float32) / dims**0.5
+    parameters = [start, *(np.zeros(shape, np.float32) for shape in (units, (units, keywords), keywords))]
     network = Network(*parameters)
     moments = [(np.zeros_like(array), np.zeros_like(array)) for array in parameters]
-    noise = _NOISE * random.standard_normal((_NOISE_ROWS + _BATCH, dims), np.float32) - mean * scale
-    kept = (random.random((_NOISE_ROWS + _BATCH, _HIDDEN)) > _DROPOUT) / np.float32(1 - _DROPOUT)
-    steps = max(_LEAST_STEPS, _EPOCHS * len(inputs) // _BATCH)
+    noise = training.noise * random.standard_normal((_NOISE_ROWS + _BATCH, dims), np.float32) - mean * scale
+    kept = (random.random((_NOISE_ROWS + _BATCH, units)) > training.dropout) / np.float32(
+        1 - training.dropout
+    )
+    steps = min(max(_LEAST_STEPS, training.epochs * len(inputs) // _BATCH), training.most_steps)
     for step in range(1, steps + 1):
         batch = random.integers(len(inputs), size=_BATCH)
         noise_row, kept_row = random.integers(_NOISE_ROWS, size=2)
@@ -87,11 +107,9 @@ def _units(network: Network, inputs: Floats) -> Floats:
     return np.maximum(inputs @ network.hidden + network.hidden_bias, 0)
 
 
-def _scaling(inputs: Floats) -> tuple[Floats, Floats]:
-    """Return the inputs' mean, and scales that take them halfway to whitening at a mean variance of 1.
-
-    Minor components then count, but less than major ones.
-    """
-    sample = inputs[:: max(1, len(inputs) // 10_000)]
+def _scaling(inputs: Floats, whitening: float) -> tuple[Floats, Floats]:
+    """Return the inputs' mean, and scales that take them part of the way to a variance of 1 each."""
+    sample = inputs[:: max(1, len(inputs) // 10_000)].astype(np.float64)
     deviation = sample.std(axis=0) + 1e-3
-    return sample.mean(axis=0), 1 / np.sqrt(deviation * deviation.mean())
+    scale = deviation**-whitening * deviation.mean() ** (whitening - 1)
+    return sample.mean(axis=0).astype(np.float32), scale.astype(np.float32)

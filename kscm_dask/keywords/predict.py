@@ -1,7 +1,7 @@
 """Keywords for blocks and pixels, from SHMMs whose states are the keywords."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass, replace
 
 import cv2
 import numpy as np
@@ -24,6 +24,7 @@ _LEAST_ODDS = 0.05
 # The network has seen the neighbours already, and a chain at full strength would count them twice.
 # So a class speaks half through its chain and half through its keyword shares.
 _CHAIN_WEIGHT = 0.5
+_FINE_CHAIN_WEIGHT = 0.15  # blocks on the own pixels share most of their surroundings
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,15 @@ class Annotator:
     shares: Floats  # (states,): of all labelled pixels
     class_shares: Floats  # (classes, states)
     chains: tuple[Transitions, ...]  # one for each class
+    scale: float | None = None  # of the image's own pixels; None for blocks on the whole picture
+    area_weights: Floats | None = None  # (states,): factors on the posteriors
+    follows_edges: bool = False
+
+    def pooled(self) -> "Annotator":
+        """Merge the classes into one, whose chain is the average of theirs."""
+        parts = zip(*map(astuple, self.chains), strict=True)
+        chain = Transitions(*(np.mean(each, axis=0) for each in parts))
+        return replace(self, class_shares=self.shares[None], chains=(chain,))
 
 
 def annotate(
@@ -49,19 +59,27 @@ def annotate(
 def block_posteriors(
     annotator: Annotator, grids: Sequence[Floats], class_probabilities: Floats, shape: tuple[int, int]
 ) -> Floats:
-    """Mix the smoothed posteriors of the likeliest classes' SHMMs into (rows, columns, states)."""
+    """Compute the posteriors (rows, columns, states) of the blocks on a whole picture."""
     scores = logits(annotator.network, in_context(grids, annotator.reductions, shape)).reshape(*shape, -1)
+    return smooth_scores(annotator, scores, class_probabilities)
+
+
+def smooth_scores(annotator: Annotator, scores: Floats, class_probabilities: Floats) -> Floats:
+    """Smooth the network's logits under the likeliest classes' SHMMs, and mix their posteriors."""
+    on_pixels = annotator.scale is not None
+    keeps_all = on_pixels and scores.shape[2] <= _MOST_STATES  # so that an image's windows agree on them
+    chain_weight = _FINE_CHAIN_WEIGHT if on_pixels else _CHAIN_WEIGHT
     scaled_likelihoods = scores - np.log(annotator.shares)  # P(x | q) ∝ P(q | x) / P(q)
     mixed = np.zeros(scores.shape)
     for rank, label in enumerate(np.argsort(-class_probabilities, kind="stable")[:_MOST_CLASSES]):
         if rank > 0 and class_probabilities[label] < _LEAST_CLASS_PROBABILITY:
             break
         log_shares = np.log(annotator.class_shares[label])
-        states = _plausible(scaled_likelihoods + log_shares)
-        log_emissions = scaled_likelihoods[..., states] + (1 - _CHAIN_WEIGHT) * log_shares[states]
-        smoothed = smooth(_softened(annotator.chains[label], states), log_emissions)
+        states = np.arange(scores.shape[2]) if keeps_all else _plausible(scaled_likelihoods + log_shares)
+        log_emissions = scaled_likelihoods[..., states] + (1 - chain_weight) * log_shares[states]
+        smoothed = smooth(annotator.chains[label].softened(chain_weight, states), log_emissions)
         mixed[..., states] += class_probabilities[label] * smoothed.posteriors
-    return normalise(mixed)
+    return normalise(mixed if annotator.area_weights is None else mixed * annotator.area_weights)
 
 
 def paint(posteriors: Floats, keywords: Ints, size: tuple[int, int]) -> Mask:
@@ -82,9 +100,3 @@ def _plausible(log_odds: Floats) -> Ints:
     wins = np.bincount(log_odds.argmax(axis=2).ravel(), minlength=len(closest))
     states = np.argsort(-(wins + closest), kind="stable")[:_MOST_STATES]
     return np.extract(closest[states] >= np.log(_LEAST_ODDS), states)
-
-
-def _softened(chain: Transitions, states: Ints) -> Transitions:
-    among = np.ix_(states, states)
-    parts = chain.horizontal[among], chain.vertical[among], chain.initial[states]
-    return Transitions(*(normalise(part**_CHAIN_WEIGHT) for part in parts))

@@ -10,6 +10,7 @@ import numpy as np
 from kscm_dask.config import Settings
 from kscm_dask.diagnostics.copy_hash import HASH_BYTES
 from kscm_dask.features.cues import BUILT_IN
+from kscm_dask.keywords import windows
 from kscm_dask.keywords.context import in_context
 from kscm_dask.model import schema
 from kscm_dask.model.conversion import loaded, settings_of
@@ -176,15 +177,27 @@ def _check_voting(voting: schema.Voting, voters: int, classes: int) -> None:
     _check_novelty(voting.novelty)
 
 
-def _check_keywords(keywords: schema.Keywords, settings: Settings, classes: int) -> None:
-    annotator, network, cues = keywords.annotator, keywords.annotator.network, keywords.cues
+def _keyword_inputs(keywords: schema.Keywords, settings: Settings) -> int:
+    """Check the cues of the keywords, and count the inputs that they give the network."""
+    annotator, cues = keywords.annotator, keywords.cues
+    if annotator.scale is not None:
+        require(
+            cues == (windows.CUE,) and not annotator.reductions, keywords, "has cues that its scale lacks"
+        )
+        return int(windows.network_inputs(np.zeros((16, 16), np.uint8)).shape[2])
     built_in = [cue for cue in cues if cue in BUILT_IN]
     ordered = [*built_in, *(cue for cue in cues if cue in settings.external_cues)]
     require(cues == tuple(dict.fromkeys(ordered)), keywords, "has unknown, repeated or misplaced cues")
     counted(annotator, len(cues), "reductions")
     for cue, reduction in zip(cues, annotator.reductions, strict=True):
         check_reduction(reduction, cue)
+    blank = [np.zeros((1, 1, each.basis.shape[1]), np.float32) for each in annotator.reductions]
+    return in_context(blank, loaded(annotator.reductions), (1, 1)).size
 
+
+def _check_keywords(keywords: schema.Keywords, settings: Settings, classes: int) -> None:
+    annotator, network = keywords.annotator, keywords.annotator.network
+    inputs = _keyword_inputs(keywords, settings)
     (states,) = shaped(annotator.keywords, None)
     bounded(annotator.keywords, 0, min(len(keywords.names), MOST_KEYWORDS) - 1)
     require(len(np.unique(annotator.keywords)) == states, annotator.keywords, "lists a keyword twice")
@@ -195,8 +208,10 @@ def _check_keywords(keywords: schema.Keywords, settings: Settings, classes: int)
     for chain in annotator.chains:
         _check_transitions(chain, states)
 
-    blank = [np.zeros((1, 1, each.basis.shape[1]), np.float32) for each in annotator.reductions]
-    _, units = shaped(network.hidden, in_context(blank, loaded(annotator.reductions), (1, 1)).size, None)
+    if annotator.area_weights is not None:
+        shaped(annotator.area_weights, states)
+        bounded(annotator.area_weights, 1e-3, 1e3)
+    _, units = shaped(network.hidden, inputs, None)
     shaped(network.hidden_bias, units)
     shaped(network.output, units, states)
     shaped(network.output_bias, states)

@@ -41,7 +41,7 @@ from kscm_dask.model.classifiers import (
     TreeHMMs,
 )
 from kscm_dask.model.gallery import Gallery, in_strips
-from kscm_dask.model.model import Keywords, Model
+from kscm_dask.model.model import Footprint, Keywords, Model
 from kscm_dask.model.validation import Validation
 from kscm_dask.shmm.classes import SHMM
 from kscm_dask.shmm.gaussians import Gaussians
@@ -59,6 +59,7 @@ STORED_AS: dict[type, type[schema.Part]] = {
     Encoder: schema.Encoder,
     FittedSVM: schema.SVM,
     Folded: schema.Folded,
+    Footprint: schema.Footprint,
     Framing: schema.Framing,
     Gaussians: schema.Gaussians,
     HMM: schema.HMM,

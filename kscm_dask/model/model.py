@@ -30,6 +30,14 @@ class Keywords:
 
 
 @dataclass(frozen=True)
+class Footprint:
+    """What a typical training image covers."""
+
+    side: float  # of a square of its area, in its own pixels
+    pixel_metres: float  # the side of such a pixel on the ground or the slide; 0 if it is not known
+
+
+@dataclass(frozen=True)
 class Model:
     """A trained model, as a model file holds it. A kernel store's has no classes."""
 
@@ -42,6 +50,7 @@ class Model:
     keywords: Keywords | None = None
     label_type: LabelType = "str"  # what Python callers gave, and get back
     validation: Validation | None = None  # a file of format 2 has none
+    footprint: Footprint | None = None  # format 2 lacks it
 
     def gallery(self, doing: str) -> Gallery:
         """Return the stored images, or refuse what the caller is `doing`."""
@@ -78,6 +87,7 @@ class Model:
         fitted |= self.classifier.describe(self.classes)
         if self.keywords is not None:
             fitted["keywords"] = list(self.keywords.names)
+            fitted["scale"] = self.keywords.annotator.scale or "fit"
         return {
             "kind": "model",
             "images": len(self.catalogue.names),

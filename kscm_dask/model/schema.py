@@ -248,6 +248,9 @@ class Annotator(Part, frozen=True):
     shares: Float64
     class_shares: Float64
     chains: tuple[Transitions, ...]
+    scale: Annotated[float, Meta(ge=0.01, le=8)] | None = None
+    area_weights: Float64 | None = None
+    follows_edges: bool = False
 
 
 class Keywords(Part, frozen=True):
@@ -259,6 +262,11 @@ class Keywords(Part, frozen=True):
 class Validation(Part, frozen=True):
     tested: Int64
     right: Int64
+
+
+class Footprint(Part, frozen=True):
+    side: Annotated[float, Meta(ge=1, le=1e9)]
+    pixel_metres: NotNegative
 
 
 class Model(Part, frozen=True):
@@ -278,6 +286,7 @@ class Model(Part, frozen=True):
     keywords: Keywords | None = None
     label_type: Literal["str", "int", "float", "bool"] = "str"
     validation: Validation | None = None
+    footprint: Footprint | None = None
 
 
 CLASSIFIER_PARTS = ("gallery", "machine", "compact", "spatial", "trees", "voting")

@@ -68,6 +68,7 @@ class Work(Generic[T]):
     function: Callable[..., list[T]]
     options: tuple[Any, ...] = ()
     hashes: bool = False  # whether to hash each image's pixels too
+    files: bool = False  # whether a last argument lists the images' references, each as it arrives
 
 
 class _Strips(Sequence[Signatures]):
@@ -88,7 +89,7 @@ class _Strips(Sequence[Signatures]):
 
 
 @dataclass(frozen=True)
-class _Shipped:
+class Shipped:
     """A model as tasks get it: the gallery in strips, and all else in one piece."""
 
     head: Handle[Model]
@@ -96,13 +97,13 @@ class _Shipped:
     external: ExternalCues
 
     @staticmethod
-    def of(runtime: Runtime, model: Model, external: ExternalCues) -> "_Shipped":
+    def of(runtime: Runtime, model: Model, external: ExternalCues) -> "Shipped":
         classifier, gallery = model.classifier, model.classifier.stored()
         if gallery is not None:
             classifier = classifier.storing(replace(gallery, strips=(), pairs=None))
         head = replace(model, classifier=classifier, catalogue=model.catalogue.take(np.empty(0, np.int64)))
         strips = [runtime.share(strip) for strip in gallery.strips] if gallery else []
-        return _Shipped(runtime.share(head), strips, external)
+        return Shipped(runtime.share(head), strips, external)
 
     def model(self) -> Model:
         head = self.head.read()
@@ -121,8 +122,10 @@ class _Batch(Generic[T]):
     is_final: bool = True  # unless an error may pass
 
 
-def _run(batch: list[ImageRef], work: Work[T], shipped: _Shipped) -> _Batch[T]:
+def _run(batch: list[ImageRef], work: Work[T], shipped: Shipped) -> _Batch[T]:
     model, done = shipped.model(), _Batch[T]([], [], {})
+
+    arrived: list[ImageRef] = []
 
     def decoded() -> Iterator[tuple[ImageRef, Frame]]:
         for row, image in enumerate(batch):
@@ -135,16 +138,19 @@ def _run(batch: list[ImageRef], work: Work[T], shipped: _Shipped) -> _Batch[T]:
                 done.errors[row] = str(error)
                 done.is_final &= not isinstance(error, OutOfMemoryError)
             else:
+                arrived.append(image)
                 yield image, frame
 
     images = with_external(decoded(), model.framing.side, shipped.external)
     if (first := next(images, None)) is not None:
-        done.results.extend(work.function(chain([first], images), model, *work.options))
+        done.results.extend(
+            work.function(chain([first], images), model, *work.options, *[arrived] * work.files)
+        )
     return done
 
 
 def _run_once(
-    batch: list[ImageRef], work: Work[T], shipped: _Shipped, workspace: Workspace | None
+    batch: list[ImageRef], work: Work[T], shipped: Shipped, workspace: Workspace | None
 ) -> _Batch[T]:
     hashed = [image.hashed() for image in batch]
     if workspace is None:
@@ -168,7 +174,7 @@ def apply(
             else [window]
         )
         done = runtime.map(
-            work.stage, _run_once, jobs, work, _Shipped.of(runtime, model, external), runtime.kept
+            work.stage, _run_once, jobs, work, Shipped.of(runtime, model, external), runtime.kept
         )
         return [each for job, batch in zip(jobs, done, strict=True) for each in _unpacked(job, batch)]
 

@@ -1,5 +1,7 @@
 """A set of images with their labels, groups and masks, and how a model is to be made from them."""
 
+import math
+import statistics
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -15,6 +17,7 @@ from kscm_dask.images.decode import ImageInfo
 from kscm_dask.images.framing import Framing, fit_framing
 from kscm_dask.images.scales import MixedDepthsError
 from kscm_dask.model.catalogue import Catalogue
+from kscm_dask.model.model import Footprint
 from kscm_dask.pipeline.images import ImageRef
 from kscm_dask.pipeline.masks import MaskRef
 from kscm_storage.file_names import printable
@@ -75,6 +78,12 @@ class Dataset:
         except MixedDepthsError as error:
             odd = few([self.images[row].source.name for row in error.indices], 10)
             raise KSCMError(f"{error}\nThe odd ones out: {odd}") from error
+
+    def footprint(self) -> Footprint:
+        """Find what a typical one of the checked images covers."""
+        side = statistics.median(math.sqrt(info.height * info.width) for info in self.infos)
+        stated = [info.pixel_metres for info in self.infos if info.pixel_metres]
+        return Footprint(side, statistics.median(stated) if 2 * len(stated) > len(self) else 0.0)
 
     def catalogue(self) -> Catalogue:
         """List the checked images as a model does. Its labels index `classes`, if every image has one."""

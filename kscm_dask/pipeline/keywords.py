@@ -1,10 +1,10 @@
 """Learning block keywords from masks."""
 
 import logging
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 
 from kscm_dask.compute.arrays import Floats, Ints, Pixels
@@ -13,19 +13,36 @@ from kscm_dask.divergence.space import WorkingImage
 from kscm_dask.errors import KSCMError
 from kscm_dask.features.cues import describe
 from kscm_dask.features.external import DIMENSIONS, ExternalCues
+from kscm_dask.features.pca import Reduction
+from kscm_dask.images.decode import decode
 from kscm_dask.images.framing import Framing
-from kscm_dask.keywords.fit import COMPONENTS, fit_annotator
+from kscm_dask.images.masks import UNLABELLED
+from kscm_dask.images.resize import resize_mask
+from kscm_dask.images.windows import holds_data
+from kscm_dask.keywords import windows
+from kscm_dask.keywords.fit import (
+    COMPONENTS,
+    MOST_IMAGES,
+    fit_to_samples,
+    held_out_iou,
+    plan_images,
+    sample_pictures,
+)
 from kscm_dask.keywords.predict import Annotator
+from kscm_dask.keywords.samples import Plan, Sample, sample_windows
+from kscm_dask.keywords.scales import images_and_windows, scales_to_try
 from kscm_dask.model.model import Keywords
 from kscm_dask.pipeline.dataset import Dataset, Recipe
 from kscm_dask.pipeline.images import ImageRef
 from kscm_dask.pipeline.masks import MaskRef
+from kscm_dask.runtime.handles import Handle
 from kscm_dask.runtime.runtime import Runtime
 from kscm_storage.records import fingerprint
 
 log = logging.getLogger("kscm")
 
 KEYWORD_CUES = ("sift16", "sift32", "lbp", "colour", "opponent")
+_DRAWING = 15  # sets these random numbers apart from the others of an image
 
 
 def grids_of(image: WorkingImage, cues: Sequence[str]) -> list[Floats]:
@@ -85,35 +102,100 @@ class _Problem:
     seed: int
 
 
-def _fit(problem: _Problem, framing: Framing, external: ExternalCues) -> Annotator:
+@dataclass(frozen=True)
+class _Drawn:
+    """Blocks of some images, and the reductions that made their inputs."""
+
+    reductions: tuple[Reduction, ...]
+    samples: list[Sample]
+
+
+@dataclass(frozen=True)
+class _Candidate:
+    """A scale, with the stored blocks of all images at it."""
+
+    scale: float | None
+    parts: list[Handle[_Drawn]]
+
+    def samples(self) -> list[Sample]:
+        return [sample for part in self.parts for sample in part.read().samples]
+
+
+def _draw_from_pictures(problem: _Problem, framing: Framing, external: ExternalCues) -> _Drawn:
     def load(index: int) -> tuple[Pixels, Pixels]:
         image, mask = problem.pairs[index]
         pixels = image.working(framing)
-        small = cv2.resize(mask.read(), pixels.shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT)
-        return pixels, np.asarray(small, np.uint8)
+        return pixels, resize_mask(mask.read(), (pixels.shape[0], pixels.shape[1]))
 
-    return fit_annotator(
+    reductions, samples = sample_pictures(
         load,
         lambda pixels: grids_of(WorkingImage(pixels, external([pixels])[0]), problem.cues),
         problem.labels,
-        problem.classes,
-        mirror=problem.mirror,
-        components=[DIMENSIONS if cue in external.names else COMPONENTS for cue in problem.cues],
-        seed=problem.seed,
+        problem.mirror,
+        [DIMENSIONS if cue in external.names else COMPONENTS for cue in problem.cues],
+        np.random.default_rng(problem.seed),
     )
+    return _Drawn(reductions, samples)
+
+
+def _draw_from_windows(
+    batch: list[tuple[ImageRef, SizedMask, Plan]], framing: Framing, scale: float, most: int, seed: int
+) -> _Drawn:
+    samples = []
+    for image, mask, plan in batch:
+        pixels = decode(image.data(), framing.reading)
+        labels = np.where(holds_data(image.data(), framing.reading), mask.read(), np.uint8(UNLABELLED))
+        samples += sample_windows(pixels, labels, scale, plan, most, image.rng(seed, _DRAWING))
+    return _Drawn((), samples)
+
+
+def _draw(runtime: Runtime, problem: _Problem, recipe: Recipe, scale: float | None) -> _Candidate:
+    if scale is None:
+        shared = recipe.framing, recipe.external
+        return _Candidate(
+            None, runtime.records("sample-pictures", _Drawn, _draw_from_pictures, [problem], *shared)
+        )
+    images, most = images_and_windows(scale, [math.prod(mask.size) for _, mask in problem.pairs])
+    plans = plan_images(problem.labels, min(images, MOST_IMAGES), np.random.default_rng(problem.seed))
+    jobs = batches([(*problem.pairs[index], plan) for index, plan in plans.items()])
+    arguments = recipe.framing, scale, most, problem.seed
+    return _Candidate(scale, runtime.records("sample-windows", _Drawn, _draw_from_windows, jobs, *arguments))
+
+
+def _try(candidate: _Candidate, classes: int, seed: int) -> float:
+    return held_out_iou(candidate.samples(), classes, candidate.scale, seed)
+
+
+def _fit(candidate: _Candidate, classes: int, seed: int) -> Annotator:
+    reductions, random = candidate.parts[0].read().reductions, np.random.default_rng(seed)
+    return fit_to_samples(candidate.samples(), classes, random, reductions, candidate.scale)
 
 
 def fit_keywords(
     runtime: Runtime, data: Dataset, recipe: Recipe, masks: dict[int, SizedMask], labels: Ints, mirror: bool
 ) -> Keywords:
-    """Fit the model that names each block, to the images that have `masks`."""
+    """Fit the model that names each block, to the images that have `masks`, at the scale that does best."""
     cues = (*KEYWORD_CUES, *(cue for cue in recipe.external.names if cue != "summary"))
     pairs = [(data.images[row], mask) for row, mask in masks.items()]
-    problem = _Problem(pairs, labels[list(masks)], int(labels.max()) + 1, cues, mirror, recipe.settings.seed)
-    (stored,) = runtime.records("fit-keywords", Annotator, _fit, [problem], recipe.framing, recipe.external)
+    classes, seed = int(labels.max()) + 1, recipe.settings.seed
+    problem = _Problem(pairs, labels[list(masks)], classes, cues, mirror, seed)
+    scales = scales_to_try(recipe.settings.scale, [math.prod(mask.size) for mask in masks.values()])
+    if recipe.settings.scale == "auto" and recipe.settings.symmetry == "none" and None in scales:
+        scales = [None]  # only those blocks can tell left from right
+    best, *others = candidates = [_draw(runtime, problem, recipe, scale) for scale in scales]
+    if others:
+        scores = [
+            each.read() for each in runtime.records("try-scales", float, _try, candidates, classes, seed)
+        ]
+        best = candidates[int(np.argmax(scores))]
+        tried = ", ".join(
+            f"{scale or 'fit'}: {score:.1%}" for scale, score in zip(scales, scores, strict=True)
+        )
+        log.info("keywords take the `scale` %s; the held-out mean IoU is, for %s", best.scale or "fit", tried)
+    (stored,) = runtime.records("fit-keywords", Annotator, _fit, [best], classes, seed)
     annotator = stored.read()
     if unseen := [
         name for index, name in enumerate(data.keywords) if name and index not in annotator.keywords
     ]:
         log.warning("no mask that was used shows %s", ", ".join(unseen))
-    return Keywords(data.keywords, cues, annotator)
+    return Keywords(data.keywords, cues if best.scale is None else (windows.CUE,), annotator)

@@ -37,7 +37,7 @@ _LOOKS = 6  # files that must agree before all that are named like them count as
 
 
 def find_masks(
-    masks: str | Sequence[str | NDArray[Any] | None],
+    masks: str | Sequence[str | bytes | NDArray[Any] | None],
     images: Sequence[Source],
     keywords: str | Sequence[str] | None = None,
     unlabelled: str | int | None = None,
@@ -161,7 +161,7 @@ def _look_up(typed: str, images: Sequence[Source]) -> tuple[dict[int, Picture], 
 
 
 def _as_given(
-    masks: Sequence[str | NDArray[Any] | None], images: Sequence[Source]
+    masks: Sequence[str | bytes | NDArray[Any] | None], images: Sequence[Source]
 ) -> tuple[dict[int, Picture], Drawn, frozenset[str]]:
     """Take a path, an array or None for each image."""
     if len(masks) != len(images):
@@ -176,6 +176,8 @@ def _as_given(
                 annotations[place] = file
             else:
                 pictures[place] = Picture(file.name, (file.url,))
+        elif isinstance(mask, bytes):
+            pictures[place] = Picture(f"the mask of {images[place].name}", (mask,))
         elif mask is not None:
             pictures[place] = Picture(f"masks[{place}]", (np.asanyarray(mask),))
     if pictures and annotations:

@@ -38,6 +38,7 @@ def train(runtime: Runtime, data: Dataset, recipe: Recipe) -> Model:
         classifier,
         recipe.external.backbone,
         validation=validation,
+        footprint=data.footprint(),
     )
     model.priors()  # a mistyped class should fail now, not at the first prediction
     if masks:

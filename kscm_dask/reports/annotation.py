@@ -93,7 +93,7 @@ class Annotation(Result):
                 {"index": index, "keyword": self.names[index], "share": round(share, 4)}
                 for index, share in self.shares.items()
             ],
-            "blocks": merged.indices[merged.posteriors.argmax(axis=2)].tolist(),
+            "blocks": merged.indices[merged.winners].tolist(),
         }
 
     def to_html(self) -> str:

@@ -20,7 +20,7 @@ CROP = 64
 SHEET_COLUMNS = 6
 
 # Golden-ratio steps of hue keep any few indices apart.
-_COLOURS = np.array(
+COLOURS = np.array(
     [
         colorsys.hsv_to_rgb(index * 0.618 % 1, (0.9, 0.6)[index // 8 % 2], (255, 190)[index // 4 % 2])
         for index in range(256)
@@ -28,10 +28,10 @@ _COLOURS = np.array(
 ).astype(np.uint8)
 
 
-def png(pixels: Pixels) -> bytes:
+def png(pixels: Pixels, mark: str = MARK) -> bytes:
     """With a mark, by which a later run knows that it may replace the file."""
     text, file = PngImagePlugin.PngInfo(), io.BytesIO()
-    text.add_text("Comment", MARK)
+    text.add_text("Comment", mark)
     Image.fromarray(pixels).save(file, "PNG", pnginfo=text, compress_level=1)
     return file.getvalue()
 
@@ -49,10 +49,11 @@ def _font() -> ImageFont.FreeTypeFont:
     return ImageFont.truetype(Path(spec.origin).parent / "mpl-data/fonts/ttf/DejaVuSans.ttf", 13)
 
 
-def overlay(picture: Pixels, mask: Pixels, legend: Mapping[int, str]) -> Pixels:
+def overlay(picture: Pixels, mask: Pixels, legend: Mapping[int, str], outlined: bool = True) -> Pixels:
     grey = picture.mean(axis=2, keepdims=True, dtype=np.float32)  # so that tints match the legend
-    tinted = ((grey + _COLOURS[mask]) / 2).astype(np.uint8)
-    tinted[1:, 1:][(mask[1:, 1:] != mask[:-1, 1:]) | (mask[1:, 1:] != mask[1:, :-1])] = 255
+    tinted = ((grey + COLOURS[mask]) / 2).astype(np.uint8)
+    if outlined:
+        tinted[1:, 1:][(mask[1:, 1:] != mask[:-1, 1:]) | (mask[1:, 1:] != mask[1:, :-1])] = 255
     font, (height, width) = _font(), mask.shape
     margin = 2 * LINE + max(round(font.getlength(text)) for text in legend.values())
     page = Image.new("RGB", (width + margin, max(height, LINE * (len(legend) + 1))), "white")
@@ -60,7 +61,7 @@ def overlay(picture: Pixels, mask: Pixels, legend: Mapping[int, str]) -> Pixels:
     draw = ImageDraw.Draw(page)
     for line, (index, text) in enumerate(legend.items()):
         top = LINE * line + 8
-        draw.rectangle((width + 8, top, width + 22, top + 14), tuple(_COLOURS[index].tolist()))
+        draw.rectangle((width + 8, top, width + 22, top + 14), tuple(COLOURS[index].tolist()))
         draw.text((width + 28, top), text, "black", font)
     return np.asarray(page)
 

@@ -104,6 +104,25 @@ def divergence_matrix(
     return Array(graph, name, chunks, meta=np.empty((0, 0), np.float32))
 
 
+def _on_region(region: tuple[slice, ...], call: _Call) -> np.ndarray:
+    block: np.ndarray = call.guard.run(call.function, region, *call.shared)
+    return block
+
+
+def by_region(
+    stage: str, guard: Guard, like: ChunkedArray, function: Callable[..., np.ndarray], shared: tuple[Any, ...]
+) -> "Array":
+    """Make the array with the chunks of `like`, each of which is `function(slices, *shared)`."""
+    from dask.array import Array
+    from dask.array.core import normalize_chunks
+    from dask.task_spec import Task
+
+    name, call = f"{shown_as(stage)}-{uuid.uuid4().hex}", _Call(guard, function, shared)
+    graph = {(name, *at): Task((name, *at), _on_region, like.region(at), call) for at in like.indices()}
+    meta = np.empty((0,) * len(like.shape), like.dtype)
+    return Array(graph, name, normalize_chunks(like.chunks, like.shape), meta=meta)
+
+
 def _write_block(block: np.ndarray, guard: Guard, target: ChunkedArray, block_id: Index) -> np.ndarray:
     guard.run(target.write, block_id, block)
     return np.ones((1,) * block.ndim, bool)

@@ -127,6 +127,12 @@ class Runtime:
         """Make the lazy N × M array of divergences, or without `b`, the symmetric one among `a`."""
         return graphs.divergence_matrix(self._guard(), a, b, divergence)
 
+    def regions(
+        self, stage: str, like: ChunkedArray, function: Callable[..., np.ndarray], *shared: Any
+    ) -> "Array":
+        """Make a lazy array with the chunks of `like`, each of which is `function(slices, *shared)`."""
+        return graphs.by_region(stage, self._guard(), like, function, shared)
+
     def store(self, stage: str, array: "Array", target: ChunkedArray) -> None:
         """Compute the blocks of an array that the target lacks, and write each as its chunk."""
         missing = target.indices()

@@ -28,6 +28,12 @@ class Transitions:
         product[-1, -1] = self.initial
         return normalise(product)
 
+    def softened(self, power: float, states: Ints) -> "Transitions":
+        """Keep only some states, and raise their probabilities to a power."""
+        among = np.ix_(states, states)
+        parts = self.horizontal[among], self.vertical[among], self.initial[states]
+        return Transitions(*(normalise(part**power) for part in parts))
+
 
 def count_transitions(labels: Ints, states: int) -> Floats:
     """Count the [left, up, state] triples of a grid, less those with a label of `states` or more."""

@@ -15,6 +15,7 @@ _TRAINING_SPLITS = frozenset({"train", "training"})
 SPLITS = _TRAINING_SPLITS | {"test", "testing", "val", "valid", "validation"}
 _HUB_LISTS = ("metadata.csv", "metadata.jsonl", "_classes.csv")  # Hugging Face's and Roboflow's
 _IMAGE_FOLDERS = SPLITS | {"", "image", "img", "imgs", "photos", "pictures", "files", "jpg", "jpeg", "png"}
+_MASK_FOLDERS = ("masks", "labels", "annotations")
 _PREVIEWS = 3  # so few images beside the class folders illustrate the set; more have lost their class
 
 
@@ -46,6 +47,14 @@ def label_lists(contents: Contents) -> list[Place]:
     return contents.lists if has_no_classes or len(contents.images) > _PREVIEWS else []
 
 
+def flat_folder(contents: Contents) -> Place | None:
+    """Find the folder of a set that has no classes: this one, or its `images` beside `masks`."""
+    others = [each for each in contents.folders if each.relative.lower() not in _MASK_FOLDERS]
+    if not others and contents.images:
+        return contents.folder
+    return others[0] if [each.relative.lower() for each in others] == ["images"] else None
+
+
 def class_folders(contents: Contents, ignored: list[str]) -> list[Source]:
     """List the images of a folder of class folders, or say what is wrong with its layout."""
     root, classes, loose = contents.folder, contents.folders, contents.images
@@ -61,7 +70,7 @@ def class_folders(contents: Contents, ignored: list[str]) -> list[Source]:
     refuse_splits(contents)
     if {folder.relative.lower() for folder in classes} == {"images", "masks"}:
         raise KSCMError(
-            f"{root.name} holds images and masks, not classes; pass class folders or a CSV, and `masks`"
+            f"{root.name} holds images and masks, not classes; name the folder of masks with `masks`"
         )
     if len(loose) > _PREVIEWS:
         raise NoLabelsError(

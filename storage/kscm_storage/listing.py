@@ -30,6 +30,9 @@ class ListOptions:
     label_pattern
         A regular expression that takes labels from file names: its group `label`, or its first.
         Its group `group`, if it has one, gives the groups.
+    only_class
+        The label of a single file, and of the images of a folder that has no class folders. Without it,
+        those are errors.
     """
 
     path_column: str | None = None
@@ -37,6 +40,7 @@ class ListOptions:
     group_column: str | None = None
     images: str | None = None
     label_pattern: str | None = None
+    only_class: str | None = None
 
     @property
     def wants_groups(self) -> bool:

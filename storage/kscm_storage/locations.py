@@ -39,6 +39,7 @@ __all__ = [
     "resolve",
     "split",
     "storage_options",
+    "version",
 ]
 
 # Opening a named pipe would otherwise wait for a writer.
@@ -91,6 +92,11 @@ def entries(folder: str) -> list[Entry]:
 def identity(folder: str) -> Hashable:
     """Give a value that is equal for two routes to one folder."""
     return folder.rstrip("/") if is_url(folder) else os.path.realpath(folder)
+
+
+def version(url: str) -> Hashable:
+    """Give a value that changes with a file's content, without reading it, or None if this is no file."""
+    return _remote_version(url) if is_url(url) else _local_version(url)
 
 
 def read_bytes(url: str, limit: int = -1) -> bytes:
@@ -146,9 +152,9 @@ def _in_archive(location: str) -> tuple[archives.Archive, str] | None:
     """Find the archive that a location lies in, if any, and the member's name."""
     for suffix in archives.SUFFIX.finditer(location):
         url, member = location[: suffix.end()], location[suffix.end() :]
-        if member and (version := _remote_version(url) if is_url(url) else _local_version(url)):
+        if member and (found := version(url)):
             with _opening:
-                archive = _open_archive(url, version, os.getpid())
+                archive = _open_archive(url, found, os.getpid())
             if isinstance(archive, str):
                 raise KSCMError(f"{url}: {archive}")
             return archive, decoded(url, member.strip("/"))

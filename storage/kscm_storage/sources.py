@@ -117,7 +117,11 @@ def _open_data(
     if locations.holds_files(place.url):
         contents = layouts.unwrap(place, ignored)
         if not pattern.label:
-            return _own_list(contents, options) or layouts.class_folders(contents, ignored)
+            if listed := _own_list(contents, options):
+                return listed
+            if options.only_class and (flat := layouts.flat_folder(contents)):
+                return [image.as_source(options.only_class) for image in walk(flat, ignored)]
+            return layouts.class_folders(contents, ignored)
         if len(contents.folders) > 1:
             layouts.refuse_splits(contents)
         if images := [image.as_source() for image in walk(contents.folder, ignored)]:
@@ -127,6 +131,8 @@ def _open_data(
         return ImageList(place, options, labelled=True)
     if locations.is_folder(place.url) is None:
         raise KSCMError(f"{place.name}: no such file or folder")
+    if options.only_class:
+        return [Source(place.url, place.name, mirrored(locations.split(place.url)[1]), options.only_class)]
     raise KSCMError(f"{place.name} is not a folder of class folders, a zip or tar archive, or a CSV file")
 
 

@@ -10,9 +10,10 @@ from scipy.special import log_softmax
 from kscm_dask.errors import KSCMError
 from kscm_dask.images.masks import UNLABELLED
 from kscm_dask.keywords import fit as fitting
-from kscm_dask.keywords.fit import block_shares, fit_annotator
+from kscm_dask.keywords.fit import fit_annotator
 from kscm_dask.keywords.mlp import Network, gradients
 from kscm_dask.keywords.predict import annotate, paint
+from kscm_dask.keywords.samples import block_shares
 from tests.naive import shmm
 
 SKY, GRASS, SEA, LAKE = 0, 3, 7, 200
@@ -100,7 +101,7 @@ def test_nothing_labelled_is_an_error(count):
 
 
 def test_many_masks_are_sampled_evenly_and_repeatably(monkeypatch):
-    monkeypatch.setattr(fitting, "_MOST_IMAGES", 4)
+    monkeypatch.setattr(fitting, "MOST_IMAGES", 4)
     monkeypatch.setattr(fitting, "_PCA_IMAGES", 2)
     labels = np.repeat([0, 1], [5000, 2])
     loaded = []
@@ -149,3 +150,18 @@ def test_gradients_match_finite_differences():
         step = 1e-7 * random.standard_normal(array.shape)
         change = loss(replace(network, **{name: array + step})) - loss(network)
         assert change == pytest.approx(np.sum(slope * step), rel=1e-3)
+
+
+def test_a_faint_and_rare_keyword_keeps_its_area():
+    def example(seed):
+        random, mask = np.random.default_rng(seed), np.zeros((80, 80), np.uint8)
+        cv2.circle(mask, random.integers(15, 65, 2).tolist(), 10, 1, -1)
+        pixels = 100 + 12 * mask[..., None] + 40 * random.standard_normal((80, 80, 1))
+        return np.clip(pixels, 0, 255).astype(np.uint8).repeat(3, axis=2), mask
+
+    annotator, tests = fit([example(seed) for seed in range(40)], [0] * 40, 1), map(example, range(100, 140))
+    areas = [
+        (annotate(annotator, describe(x), np.ones(1), mask.shape).sum(), mask.sum()) for x, mask in tests
+    ]
+    found, true = np.sum(areas, axis=0)
+    assert found / true == pytest.approx(1, abs=0.15)

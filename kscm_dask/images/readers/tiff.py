@@ -27,6 +27,9 @@ from kscm_dask.images.readers.tiff_page import PageReader
 _RAW = (PHOTOMETRIC.CFA, PHOTOMETRIC.LINEAR_RAW)
 _SENSOR_BITS = {1023: 10, 4095: 12, 16383: 14}
 _DESCRIBED_BITS = re.compile(r'(?:SignificantBits="|"BitDepth": ?"?)(\d+)')  # OME and Micro-Manager
+_DESCRIBED_SIDE = re.compile(r'(?:\|MPP = |PhysicalSizeX=")(\d+\.?\d*)')  # Aperio and OME
+_DESCRIBED_UNIT = re.compile(r'PhysicalSizeXUnit="([^"]*)"')
+_METRES = {"nm": 1e-9, "µm": 1e-6, "μm": 1e-6, "um": 1e-6, "mm": 1e-3}
 _ROWS = 512  # shrunk at a time, at least
 
 
@@ -88,6 +91,7 @@ def open_tiff(file: BinaryIO, head: bytes) -> TiffRaster:
             raise ImageError(TRUNCATED)
     first, lock = pages[0], threading.Lock()
     header = Header(nodata=geotiff.nodata(first), bits=_stated_bits(first), slide=_is_slide(stored[0]))
+    header = header._replace(pixel_metres=geotiff.pixel_metres(first) or _described_metres(stored[0]))
     described = tiff.is_shaped or tiff.is_imagej or tiff.is_stk
     if described and (stack := _described_stack(tiff, pages, lock)):
         level, planes = stack
@@ -117,6 +121,12 @@ def _children(page: TiffPage) -> list[TiffPage]:
 
 def _is_slide(page: TiffPage) -> bool:
     return (page.is_tiled and page.is_svs) or page.is_ndpi or page.is_scn or page.is_bif or page.is_philips
+
+
+def _described_metres(page: TiffPage) -> float:
+    """Find the side of a pixel that a microscope states, or return 0."""
+    side, unit = _DESCRIBED_SIDE.search(page.description), _DESCRIBED_UNIT.search(page.description)
+    return float(side[1]) * _METRES.get(unit[1] if unit else "µm", 0.0) if side else 0.0
 
 
 def _stated_bits(page: TiffPage) -> int:

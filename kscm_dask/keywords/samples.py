@@ -1,0 +1,136 @@
+"""The labelled blocks that keywords are learned from."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from kscm_dask.compute.arrays import Floats, Ints, Pixels
+from kscm_dask.images.masks import UNLABELLED
+from kscm_dask.images.raster import Window
+from kscm_dask.images.resize import BLOCK, resize_mask
+from kscm_dask.images.windows import WindowReader, inside, magnified, tile_windows
+from kscm_dask.keywords.predict import Mask
+from kscm_dask.keywords.windows import SIDE, block_grid, network_inputs, with_margin
+
+FOLDS = 4
+_CELLS = 6  # along an image's side, where parts of images are held out
+_PATCH = 96  # blocks along the side of the part of a grid that is kept whole
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What to take from one image."""
+
+    label: int
+    blocks: int  # labelled ones, at most
+    whole: bool  # whether to keep a patch of adjoining blocks too
+    fold: int | None  # None where its parts go to different folds
+
+
+@dataclass(frozen=True)
+class Patch:
+    """Adjoining blocks, labelled or not, on which the chain can run."""
+
+    inputs: np.ndarray  # float16 (rows, columns, inputs)
+    shares: Floats  # (rows, columns, present)
+
+
+@dataclass(frozen=True)
+class Sample:
+    """What is kept of a masked image, its mirror, or a window of it."""
+
+    label: int
+    block_keywords: Mask  # (rows, columns)
+    inputs: Floats  # (blocks, inputs), of some labelled blocks
+    keywords: Ints  # (present,)
+    shares: Floats  # (blocks, present): each keyword's share of those blocks' pixels
+    folds: Ints  # (blocks,)
+    weight: float  # the share of its image that each of those blocks stands for
+    patch: Patch | None
+
+
+def block_shares(mask: Mask, shape: tuple[int, int]) -> tuple[Ints, Floats]:
+    """Return the keywords in a mask, and their shares of each block's pixels: (rows, columns, present)."""
+    rows, columns = shape
+    height, width = max(mask.shape[0], rows), max(mask.shape[1], columns)  # no block may be empty
+    values, keywords = resize_mask(mask, (height, width)), keywords_in(mask)
+    down, across = (-(-np.arange(n + 1) * side // n) for n, side in ((rows, height), (columns, width)))
+    counts = np.empty((rows, columns, len(keywords)))
+    for place, keyword in enumerate(keywords.tolist()):
+        corners = cv2.integral((values == keyword).view(np.uint8))[np.ix_(down, across)]
+        counts[..., place] = np.diff(np.diff(corners, axis=0), axis=1)
+    return keywords, counts / np.outer(np.diff(down), np.diff(across))[..., None]
+
+
+def keywords_in(mask: Mask) -> Ints:
+    """List the keywords that a mask shows."""
+    return np.flatnonzero(cv2.calcHist([mask], [0], None, [256], [0, 256]).ravel()[:UNLABELLED])
+
+
+def sample_blocks(
+    inputs: Floats, mask: Mask, window: Window, grid: tuple[int, int], plan: Plan, random: np.random.Generator
+) -> Sample:
+    """Draw labelled blocks from a window of an image's grid, given their inputs (rows, columns, inputs)."""
+    keywords, shares = block_shares(mask, window[2:])
+    labelled = shares.any(axis=2)
+    block_keywords = np.where(labelled, keywords[shares.argmax(axis=2)], UNLABELLED).astype(np.uint8)
+    kept = np.unravel_index(random.permutation(np.flatnonzero(labelled))[: plan.blocks], labelled.shape)
+    down, across = ((at + start) * _CELLS // n for at, start, n in zip(kept, window[:2], grid, strict=True))
+    folds = (2 * down + across) % FOLDS if plan.fold is None else np.full(len(down), plan.fold)
+    weight = labelled.sum() / len(down) / (grid[0] * grid[1])
+    patch = None
+    if plan.whole:  # around a labelled block
+        top, left = (
+            max(0, min(at[0] - _PATCH // 2, n - _PATCH)) for at, n in zip(kept, window[2:], strict=True)
+        )
+        part = np.s_[top : top + _PATCH, left : left + _PATCH]
+        patch = Patch(inputs[part].astype(np.float16), shares[part].astype(np.float32))
+    return Sample(
+        plan.label, block_keywords, inputs[kept], keywords, shares[kept], folds, float(weight), patch
+    )
+
+
+def sample_windows(
+    pixels: Pixels, mask: Mask, scale: float, plan: Plan, most: int, random: np.random.Generator
+) -> list[Sample]:
+    """Draw blocks on an image's own pixels times `scale`, from the `most` windows that teach most."""
+    reader = WindowReader.of_pixels(pixels)
+    grid = block_grid(reader, scale)
+    windows = tile_windows(grid, SIDE)
+    masks = [_under(mask, window, BLOCK / scale) for window in windows]
+    chosen = most_varied([keywords_in(each).tolist() for each in masks], most, random)
+    areas = {at: np.count_nonzero(masks[at] != UNLABELLED) for at in chosen}
+    samples = []
+    for at, area in areas.items():
+        outer = with_margin(reader, scale, windows[at])
+        inputs = network_inputs(reader.read(magnified(outer, BLOCK), scale)[0])[inside(windows[at], outer)]
+        blocks = -(-plan.blocks * area // sum(areas.values()))
+        own = Plan(
+            plan.label, int(blocks), plan.whole and len(samples) < 8 * (plan.fold is None) + 1, plan.fold
+        )
+        samples.append(sample_blocks(inputs, masks[at], windows[at], grid, own, random))
+    return samples
+
+
+def most_varied(contents: Sequence[Collection[int]], most: int, random: np.random.Generator) -> list[int]:
+    """Choose at most so many items at random, each value in turn, so that a rare one is not lost.
+
+    `contents` holds the values in each item. One that has none is never chosen.
+    """
+    queues: dict[int, list[int]] = {}
+    for item in random.permutation(len(contents)).tolist():
+        for value in contents[item]:
+            queues.setdefault(value, []).append(item)
+    rarest_first = sorted(queues.values(), key=len)
+    turns = (queue[turn] for turn in range(len(contents)) for queue in rarest_first if turn < len(queue))
+    return list(dict.fromkeys(turns))[:most]
+
+
+def _under(mask: Mask, window: Window, block: float) -> Mask:
+    """Cut out the part of a mask under a window of blocks. Beyond the border it is unlabelled."""
+    top, left = (int(start * block) for start in window[:2])
+    height, width = (max(1, round(length * block)) for length in window[2:])
+    part = mask[top : top + height, left : left + width]
+    return np.pad(part, ((0, height - part.shape[0]), (0, width - part.shape[1])), constant_values=UNLABELLED)

@@ -1,0 +1,37 @@
+"""The scales that are tried for keywords. None stands for blocks on the whole picture."""
+
+import math
+import statistics
+from collections.abc import Sequence
+from typing import Literal
+
+from kscm_dask.images.resize import BLOCK
+from kscm_dask.keywords.context import BLOCKS_A_SIDE
+from kscm_dask.keywords.windows import SIDE
+
+MOST_PIXELS = 100e6  # that are described at one scale
+_ENLARGED_PIXELS = 16e6  # a set is tried enlarged if it stays below this
+_ENLARGEMENT = 4.0
+_LARGE_SIDE = 2048  # larger pictures are also tried shrunk
+
+
+def scales_to_try(scale: Literal["auto", "fit"] | float, areas: Sequence[int]) -> list[float | None]:
+    """List the scales that a setting stands for, given the masked images' areas. Ties go to the first."""
+    if scale != "auto":
+        return [None if scale == "fit" else float(scale)]
+    side = math.sqrt(statistics.median(areas))
+    factors = [1.0]
+    if side > _LARGE_SIDE:
+        factors.append(1 / _ENLARGEMENT)
+    if sum(areas) * _ENLARGEMENT**2 <= _ENLARGED_PIXELS:
+        factors.append(_ENLARGEMENT)
+    finer: list[float | None] = [each for each in factors if each * side > BLOCK * BLOCKS_A_SIDE]
+    # Whole-picture blocks know their place in the picture, which a single one cannot teach.
+    return finer if len(areas) == 1 and finer else [None, *finer]
+
+
+def images_and_windows(scale: float, areas: Sequence[int]) -> tuple[int, int]:
+    """Return how many images to learn from at a scale, and how many windows of each."""
+    window = (SIDE * BLOCK) ** 2
+    images = min(len(areas), int(MOST_PIXELS / min(window, statistics.mean(areas) * scale**2)))
+    return images, math.ceil(MOST_PIXELS / images / window)

@@ -1,0 +1,141 @@
+"""What `map_raster` returns: the areas, and the labels at a size that fits in memory."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import cv2
+import numpy as np
+
+from kscm_dask.compute.arrays import Floats, Pixels
+from kscm_dask.images.masks import UNLABELLED
+from kscm_dask.images.raster import Window
+from kscm_dask.images.resize import as_rgb
+from kscm_dask.pipeline.map_grid import MapGrid, Piece
+from kscm_dask.pipeline.rasters import RasterRef
+from kscm_dask.reports import overlays
+from kscm_dask.reports.pages import data_url, render
+from kscm_dask.reports.result import Result
+
+MOST_CELLS = 2**26  # of the labels that are held in memory
+
+
+@dataclass(frozen=True, repr=False)
+class RasterMap(Result):
+    """The map of one raster. In a notebook it shows as an overview with a legend.
+
+    Attributes
+    ----------
+    names : tuple of str
+        The class or keyword of each label.
+    labels : uint8 array of shape (rows, columns)
+        With 255 where there is no data. A map of over 67 million cells is thinned out here, but not in
+        the files.
+    step : float
+        The side of a cell of `labels`, in the raster's pixels.
+    areas : dict
+        For each name, its `pixels` of the raster, its `share` of those with data, and its `square_metres`
+        if the raster states its resolution.
+
+    Examples
+    --------
+    >>> from kscm_dask import map_raster
+    >>> result = map_raster("demo/model.kscm", "demo/test/lake/lake-test-00.png", tile=32)
+    >>> result.labels.shape, result.step
+    ((3, 4), 32.0)
+    """
+
+    names: tuple[str, ...]
+    labels: Pixels
+    step: float
+    areas: dict[str, dict[str, float | None]]
+    raster: RasterRef
+    grid: MapGrid  # whose stored windows are gone once the call has returned
+    outputs: tuple[str, ...]
+
+    def __repr__(self) -> str:
+        return f"<RasterMap of {self.raster.name}: {', '.join(self._legend().values())}>"
+
+    @staticmethod
+    def of(grid: MapGrid, raster: RasterRef, outputs: tuple[str, ...]) -> "RasterMap":
+        """Read through a stored map once."""
+        thinning = 2 ** max(0, math.ceil(math.log(math.prod(grid.size) / MOST_CELLS, 4)))
+        labels, pixels = np.empty([-(-n // thinning) for n in grid.size], np.uint8), np.zeros(256)
+        for piece in grid.pieces():
+            top, left = piece.cells[:2]
+            kept = piece.labels[-top % thinning :: thinning, -left % thinning :: thinning]
+            labels[-(-top // thinning) :, -(-left // thinning) :][: len(kept), : kept.shape[1]] = kept
+            pixels += _pixels(piece, grid)
+        with raster.opened() as reader:
+            metres = reader.raster.header.pixel_metres
+        by_name = dict.fromkeys((grid.names[index] for index in grid.indices), 0.0)
+        for index in grid.indices:
+            by_name[grid.names[index]] += float(pixels[index])
+        total = sum(by_name.values()) or 1
+        areas: dict[str, dict[str, float | None]] = {
+            name: {
+                "pixels": round(area),
+                "share": area / total,
+                "square_metres": area * metres**2 if metres else None,
+            }
+            for name, area in by_name.items()
+        }
+        return RasterMap(grid.names, labels, grid.cell * thinning, areas, raster, grid, outputs)
+
+    def overview(self) -> Pixels:
+        """Draw the raster tinted by its labels, with a legend.
+
+        Returns
+        -------
+        uint8 array of shape (height, width, 3)
+        """
+        rows, columns = (
+            ((np.arange(shown) + 0.5) * side / shown / self.step).astype(int)
+            for shown, side in zip(self._picture.shape, self.grid.raster_size, strict=False)
+        )
+        mask = self.labels.take(rows, 0, mode="clip").take(columns, 1, mode="clip")
+        legend = self._legend() | ({UNLABELLED: "no data"} if (mask == UNLABELLED).any() else {})
+        return overlays.overlay(self._picture, mask, legend, outlined=False)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Give the values that `kscm map --json` prints."""
+        (height, width), (rows, columns) = self.grid.raster_size, self.grid.size
+        return {
+            "raster": self.raster.name,
+            "height": height,
+            "width": width,
+            "rows": rows,
+            "columns": columns,
+            "cell": self.grid.cell,
+            "names": list(self.names),
+            "areas": self.areas,
+            "outputs": list(self.outputs),
+        }
+
+    def to_html(self) -> str:
+        """Make a page with the overview."""
+        return render(
+            "map.html", summary=self.to_dict(), overview=data_url("png", overlays.png(self.overview()))
+        )
+
+    @cached_property
+    def _picture(self) -> Pixels:
+        with self.raster.opened() as reader:
+            scale = overlays.LONGEST_SIDE / max(reader.size)
+            return as_rgb(reader.read(Window(0, 0, *reader.scaled_size(scale)), scale)[0])
+
+    def _legend(self) -> dict[int, str]:
+        shares = {index: self.areas[self.names[index]]["share"] for index in self.grid.indices.tolist()}
+        return {index: f"{self.names[index]}  {share:.0%}" for index, share in shares.items() if share}
+
+
+def _pixels(piece: Piece, grid: MapGrid) -> Floats:
+    """Count the raster's pixels under each label. Cells at its border count only as far as it reaches."""
+    if grid.cell == 1:  # far quicker, and a piece has too few pixels for float32 to round them
+        return np.asarray(cv2.calcHist([piece.labels], [0], None, [256], [0, 256]).ravel())
+    down, across = (
+        np.minimum(grid.cell, side - np.arange(start, start + length) * grid.cell)
+        for start, length, side in zip(piece.cells[:2], piece.cells[2:], grid.raster_size, strict=True)
+    )
+    return np.asarray(np.bincount(piece.labels.ravel(), np.outer(down, across).ravel(), 256))
