@@ -112,7 +112,7 @@ def test_the_report_shows_what_each_kind_of_model_has(kind, folder, tmp_path):
     assert ("<td>layout<" in page) == (kind in ("exact", "landmarks"))
     assert ('id="supports"' in page) == (kind not in ("compact", "dthmm"))
     assert re.search(r"<dt>dimensions<dd>\s*12", page)
-    assert "no picture" not in page
+    assert 'class="gone"' not in page
 
 
 def test_the_report_stays_small_with_many_classes_and_predictions(model, folder, tmp_path):
