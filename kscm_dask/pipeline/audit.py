@@ -139,21 +139,35 @@ def _find_outliers(
     runtime: Runtime, found: Findings, order: Ints, recipe: Recipe, fit: KernelFit | None
 ) -> None:
     data = found.data.take(order)
-    if fit is None:
-        space, plain = fit_untuned(runtime, data, recipe)
-    else:
-        space, plain = fit.classifier.gallery.space, None
-    if fit is not None and len(fit.signatures) == len(data):
-        signatures, typicality = fit.signatures, fit.classifier.gallery.typicality
-    else:
-        plain = plain or embed(runtime, data.images, found.framing, space, recipe.external)
-        signatures, typicality = pairwise.sign(runtime, plain, space), plain.typicality()
-    neighbours, divergences = pairwise.nearest_others(
-        runtime, signatures, space, min(CANDIDATES, len(data) - 1)
-    )
+    neighbours, divergences, typicality = _neighbourhoods(runtime, data, recipe, fit)
     labels = _labels(data)
     isolation = outliers.isolation(neighbours, divergences, found.copy_sets[order], labels)
     each = zip(
         order.tolist(), isolation.tolist(), outliers.reasons(isolation, typicality, labels), strict=True
     )
     found.oddities = sorted((Oddity(*values) for values in each), key=lambda o: (not o.reason, -o.isolation))
+
+
+def _neighbourhoods(
+    runtime: Runtime, data: Dataset, recipe: Recipe, fit: KernelFit | None
+) -> tuple[Ints, Floats, Floats]:
+    """Find each image's nearest ones and their divergences, and its typicality.
+
+    Where the labels' check has compared all images with the stored ones, those serve as the neighbours.
+    """
+    if fit is None:
+        space, plain = fit_untuned(runtime, data, recipe)
+    elif len((gallery := fit.classifier.gallery).typicality) == len(data):
+        stored, divergences = pairwise.nearest_columns(
+            runtime, fit.divergences, CANDIDATES + 1
+        )  # with itself
+        return gallery.rows[stored], divergences, gallery.typicality
+    else:
+        space, plain = (
+            gallery.space,
+            embed(runtime, data.images, recipe.framing, gallery.space, recipe.external),
+        )
+    k = min(CANDIDATES, len(data) - 1)
+    return *pairwise.nearest_others(
+        runtime, pairwise.sign(runtime, plain, space), space, k
+    ), plain.typicality()

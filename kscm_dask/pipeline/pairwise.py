@@ -66,12 +66,35 @@ def _in_workspace(runtime: Runtime, name: str, array: "Array", *depends_on: obje
     return stored
 
 
-def compute_matrix(runtime: Runtime, a: SignatureStore, b: SignatureStore | None, space: Space) -> Floats:
-    """Compute the whole matrix, keep it in the workspace, and gather it on the driver."""
-    stored = _in_workspace(runtime, "divergence", runtime.pairwise(a, b, space.unfitted().divergence), a, b)
+def store_matrix(runtime: Runtime, a: SignatureStore, b: SignatureStore | None, space: Space) -> ChunkedArray:
+    """Compute the tiles of the matrix that the workspace lacks."""
+    return _in_workspace(runtime, "divergence", runtime.pairwise(a, b, space.unfitted().divergence), a, b)
+
+
+def gather(runtime: Runtime, stored: ChunkedArray) -> Floats:
+    """Read a whole stored matrix on the driver."""
     matrix = np.empty(stored.shape, np.float32)
     runtime.map_on_driver(lambda at: np.copyto(matrix[stored.region(at)], stored.read(at)), stored.indices())
     return matrix
+
+
+def compute_matrix(runtime: Runtime, a: SignatureStore, b: SignatureStore | None, space: Space) -> Floats:
+    """Compute the whole matrix, keep it in the workspace, and gather it on the driver."""
+    return gather(runtime, store_matrix(runtime, a, b, space))
+
+
+def _least_of_strip(strip: int, matrix: ChunkedArray, k: int) -> tuple[Ints, Floats]:
+    starts = enumerate(range(0, matrix.shape[1], matrix.chunks[1]))
+    return top_k.merge((top_k.shortlist(matrix.read((strip, at)), start, k) for at, start in starts), k)
+
+
+def nearest_columns(runtime: Runtime, matrix: ChunkedArray, k: int) -> tuple[Ints, Floats]:
+    """Find each row's k least columns of a stored matrix, and their divergences."""
+    strips = range(-(-matrix.shape[0] // matrix.chunks[0]))
+    columns, divergences = zip(
+        *runtime.map("find-neighbours", _least_of_strip, strips, matrix, k), strict=True
+    )
+    return np.concatenate(columns), np.concatenate(divergences)
 
 
 def _shortlist(tile: Floats, size: int, k: int, block_id: tuple[int, int]) -> Ints:

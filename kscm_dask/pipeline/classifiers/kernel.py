@@ -24,7 +24,7 @@ from kscm_dask.pipeline.sizes import training_bytes
 from kscm_dask.pipeline.tune import fit_tuned
 from kscm_dask.runtime.preflight import check_room
 from kscm_dask.runtime.runtime import Runtime
-from kscm_dask.runtime.signatures import SignatureStore
+from kscm_storage.chunked import ChunkedArray
 
 log = logging.getLogger("kscm")
 
@@ -35,7 +35,7 @@ class KernelFit:
 
     classifier: KernelSVM
     held_out: Floats  # each image's probabilities from an SVM without its group; NaN where there was none
-    signatures: SignatureStore  # of all images
+    divergences: ChunkedArray  # of all images from the stored ones
 
 
 def svm_problem(
@@ -72,7 +72,8 @@ def fit_kernel(
     problem = svm_problem(settings, space, choice, labels, groups, typicality, hold_out_all)
     if len(images) <= settings.exact_limit:
         rows: Ints = np.arange(len(images))
-        stored, matrix = signatures, pairwise.compute_matrix(runtime, signatures, None, space)
+        stored, divergences = signatures, pairwise.store_matrix(runtime, signatures, None, space)
+        matrix = pairwise.gather(runtime, divergences)
         with runtime.step("fit-svm"):
             svm, held_out = fit_exact(matrix, problem, runtime.map_on_driver)
         pairs = tile.to_triangle(matrix)
@@ -80,11 +81,12 @@ def fit_kernel(
         rows, pairs = splits.balanced_prefix(labels, groups, settings.landmarks), None
         log.info("over %d images: using a linear SVM on %d landmark images", settings.exact_limit, len(rows))
         stored = pairwise.sign(runtime, plain, space, rows)
-        matrix = pairwise.compute_matrix(runtime, signatures, stored, space)
+        divergences = pairwise.store_matrix(runtime, signatures, stored, space)
+        matrix = pairwise.gather(runtime, divergences)
         with runtime.step("fit-svm"):
             svm, held_out = fit_on_landmarks(matrix, rows, problem, runtime.map_on_driver)
     gallery = Gallery(space, in_strips(stored.read()), rows, typicality, pairs)
-    return KernelFit(KernelSVM(gallery, svm), held_out, signatures)
+    return KernelFit(KernelSVM(gallery, svm), held_out, divergences)
 
 
 def make_compact(classifier: KernelSVM, labels: Ints, groups: Ints) -> tuple[CompactSVM, Floats]:
