@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -45,7 +45,7 @@ def _started(X: Any, Y: Any, request: Request, skip_unreadable: bool = False) ->
     sets = [inputs.unlabelled(each, request) for each in (Y, X) if each is not None]
     with request.session(X) as runtime:
         columns = readable(runtime, sets[0], settings, skip_unreadable)
-        recipe = replace(with_reference(runtime, recipe, request), framing=columns.framing(settings))
+        recipe = with_reference(runtime, recipe, request).fitted_to(columns)
         rows = None if Y is None else readable(runtime, sets[1], settings, False, recipe.framing)
         yield _Job(runtime, recipe, columns, rows)
 

@@ -14,7 +14,7 @@ Positive = Annotated[float, Meta(gt=0, le=1e9)]
 Priors = Literal["equal", "training"] | dict[str, Positive]
 
 DEFAULT_CUES = ("opponent", "sift64", "lbp", "lbp3", "colour")
-GRID_CUES = (*DEFAULT_CUES, "lines", "sift16", "sift32", "sift", "moments")
+GRID_CUES = (*DEFAULT_CUES, "lines", "sift16", "sift32", "sift", "moments", "bands")
 NETWORK_CUES = ("patches", "summary")  # of any network that transformers loads
 DINOV2, MOBILENET = "facebook/dinov2-small", "timm/mobilenetv3_large_100.ra_in1k"
 GROUP_TERMS = ("layout", "joint")  # the terms of a group of cues, beside one for each cue
@@ -53,7 +53,9 @@ class Settings:
     ] = "equal"
 
     # From a file to an image
-    bands: Annotated[tuple[int, ...], _reading("One or three bands, counted from 1.", metavar="4,3,2")] = ()
+    bands: Annotated[
+        tuple[int, ...], _reading("The bands to use, counted from 1; all by default.", metavar="4,3,2")
+    ] = ()
     max_megapixels: Annotated[Positive, _reading("Refuse larger images; 250 by default.")] = 250.0
     side: Annotated[
         Annotated[int, Meta(ge=16, le=2048)] | None,

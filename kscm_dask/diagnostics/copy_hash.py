@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from kscm_dask.compute.arrays import Ints, Pixels
 from kscm_dask.diagnostics.fingerprint import FINGERPRINT, Fingerprints, fingerprint
 from kscm_dask.diagnostics.fingerprint_search import Index
+from kscm_dask.images.resize import shown
 
 HASH_BYTES: int = FINGERPRINT.itemsize
 LEAST_SIDE = 12  # pixels
@@ -31,7 +32,7 @@ def copy_hash(pixels: Pixels) -> NDArray[np.uint8]:
     (HASH_BYTES,)
         All zeros, which match nothing, if the picture is tiny, smooth, periodic or a flat shape.
     """
-    record = np.zeros(HASH_BYTES, np.uint8)
+    record, pixels = np.zeros(HASH_BYTES, np.uint8), shown(pixels)
     if min(pixels.shape[:2]) < LEAST_SIDE:
         return record
     # A fresh array always has one layout, so the kernel compiles once.

@@ -7,10 +7,12 @@ from functools import cache
 import numpy as np
 
 from kscm_dask.compute.arrays import Floats, Ints, Pixels
-from kscm_dask.features import colour, lbp, lines, sift
+from kscm_dask.errors import KSCMError
+from kscm_dask.features import colour, lbp, lines, sift, statistics
 from kscm_dask.features.extractor import ImageBatch
-from kscm_dask.features.grid import Descriptors, gather, to_grey
+from kscm_dask.features.grid import Descriptors, as_descriptors, gather, to_grey
 from kscm_dask.features.pca import Reduction, reduce_folded
+from kscm_dask.images.resize import shown
 
 
 class _Planes:
@@ -18,7 +20,8 @@ class _Planes:
 
     # Not cached_property, which before Python 3.12 holds one lock for all instances.
     def __init__(self, pixels: Pixels) -> None:
-        self.pixels, self.grey = pixels, to_grey(pixels)
+        self.bands, self.pixels = pixels, shown(pixels)
+        self.grey = to_grey(self.pixels)
         self._luv: Pixels | None = None
         self._cells: Floats | None = None
 
@@ -49,7 +52,7 @@ class BuiltIn:
 
     name: str
     describe: Callable[[_Planes], Descriptors]
-    mirror: tuple[int, ...]
+    mirror: tuple[int, ...] | None  # None where a flip changes nothing
     dimensions: int = 48
     grid: str = ""  # which no external cue can be called
 
@@ -68,6 +71,7 @@ _ALL = (
     BuiltIn("colour", lambda image: colour.colour_cells(image.luv()), colour.MIRROR),
     BuiltIn("sift", lambda image: sift.plain_sift(image.cells()), sift.MIRROR),
     BuiltIn("moments", lambda image: colour.colour_moments(image.luv()), colour.MOMENTS_MIRROR),
+    BuiltIn("bands", lambda image: as_descriptors(statistics.band_statistics(image.bands)), None),
 )
 BUILT_IN = {cue.name: cue for cue in _ALL}
 
@@ -84,11 +88,17 @@ def describe(pixels: Pixels, names: Sequence[str]) -> list[Floats]:
 
 
 @cache
-def _mirror_pairs(name: str) -> Ints:
+def _mirror_pairs(name: str, length: int) -> Ints:
     """List the pairs of a descriptor's entries that a flip exchanges. An entry may pair with itself."""
-    return np.array([pair for pair in enumerate(BUILT_IN[name].mirror) if pair[0] <= pair[1]])
+    return np.array(
+        [pair for pair in enumerate(BUILT_IN[name].mirror or range(length)) if pair[0] <= pair[1]]
+    )
 
 
 def reduced(pixels: Pixels, names: Sequence[str], reductions: Sequence[Reduction]) -> list[Floats]:
     """Compute each named cue's (features, rows, columns), as `reduce` would from `describe`, but faster."""
-    return reduce_folded(descriptors(pixels, names), list(map(_mirror_pairs, names)), reductions)
+    cues = descriptors(pixels, names)
+    lengths = [len(cue.packing.starts) for cue in cues]
+    if lengths != [each.basis.shape[1] for each in reductions]:  # the kernel checks no bounds
+        raise KSCMError("the model's cues were made for another number of bands")
+    return reduce_folded(cues, list(map(_mirror_pairs, names, lengths)), reductions)

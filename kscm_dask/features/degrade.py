@@ -1,5 +1,6 @@
 """Copies of an image as a worse camera would have taken it."""
 
+from copy import deepcopy
 from typing import cast
 
 import cv2
@@ -7,7 +8,7 @@ import numpy as np
 
 from kscm_dask.compute.arrays import Pixels
 from kscm_dask.images.framing import Frame
-from kscm_dask.images.resize import resize, working_shape
+from kscm_dask.images.resize import by_threes, resize, working_shape
 
 _JPEG_PIECE = 65_488  # pixels; the most whole blocks of 16 within libjpeg's limit of 65,500
 
@@ -61,4 +62,5 @@ def degrade(pixels: Pixels, rng: np.random.Generator) -> Pixels:
 
 def degraded_copy(frame: Frame, side: int, rng: np.random.Generator) -> Pixels:
     """Degrade an image before it is enlarged to the working size, as a worse file would have been."""
-    return resize(degrade(frame.pixels, rng), *working_shape(frame.height, frame.width, side))
+    worse = by_threes(lambda some: degrade(some, deepcopy(rng)), frame.pixels)  # all bands in the same way
+    return resize(worse, *working_shape(frame.height, frame.width, side))

@@ -8,7 +8,7 @@ import numpy as np
 
 from kscm_dask.compute.arrays import Floats, Pixels
 from kscm_dask.config import BLOCK_SIZES, SPATIAL_SIDE
-from kscm_dask.images.resize import to_working_size
+from kscm_dask.images.resize import shown, to_working_size
 
 # Larger blocks overlap. Side by side they are too few to learn from, and their votes drag the others down.
 _LONGEST_STEP = 32
@@ -41,7 +41,7 @@ def block_features(pixels: Pixels, block_sizes: Sequence[int] = BLOCK_SIZES) -> 
 
 def _to_paper_size(pixels: Pixels) -> Floats:
     """Convert to Luv / 255, at the paper's area and the image's own aspect."""
-    scaled = to_working_size(pixels, SPATIAL_SIDE)
+    scaled = to_working_size(shown(pixels), SPATIAL_SIDE)
     rgb = cv2.cvtColor(scaled, cv2.COLOR_GRAY2RGB) if scaled.ndim == 2 else scaled
     return np.divide(cv2.cvtColor(rgb, cv2.COLOR_RGB2Luv), 255, dtype=np.float32)
 

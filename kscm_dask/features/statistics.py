@@ -9,6 +9,7 @@ from kscm_dask.compute.arrays import Floats, Pixels
 from kscm_dask.features.colour import to_luv
 from kscm_dask.images.resize import BLOCK, as_rgb
 
+_SHOWN = 22  # values that describe the three bands that are shown
 _LEAST_ENERGY = 20.0  # of a squared Sobel gradient: about what rounding to 8 bits leaves in a flat block
 _LEAST_CURVATURE = 4.0
 _LEAST_DEVIATION = 0.5
@@ -38,12 +39,19 @@ def block_statistics(pixels: Pixels) -> Floats:
 
 def band_statistics(pixels: Pixels) -> Floats:
     """Describe each block by every band's mean and log spread, and each band's contrast with the next."""
-    bands = (_shrunk(np.ascontiguousarray(band), 2) for band in np.moveaxis(np.atleast_3d(pixels), 2, 0))
+    planes = [pixels] * 3 if pixels.ndim == 2 else np.moveaxis(pixels, 2, 0)
+    bands = (_shrunk(np.ascontiguousarray(band), 2) for band in planes)
     means, spreads = zip(
         *(_mean_and_spread(band.astype(np.float32), BLOCK // 2) for band in bands), strict=True
     )
     contrasts = [(a - b) / (a + b + _DARK) for a, b in pairwise(means)]  # as in a vegetation index
     return np.dstack([*(mean / 128 for mean in means), *(spread / 4 for spread in spreads), *contrasts])
+
+
+def colour_places(values: int) -> list[int]:
+    """List the places, among so many `block_statistics`, of those that say nothing of texture."""
+    bands = (values - _SHOWN + 1) // 3
+    return [0, 1, 2, *range(_SHOWN, _SHOWN + bands), *range(_SHOWN + 2 * bands, values)]
 
 
 def _shrunk(planes: np.ndarray, factor: int) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 
 from kscm_dask.compute.arrays import Floats, Pixels
 from kscm_dask.compute.jit import compiled
-from kscm_dask.images.resize import BLOCK
+from kscm_dask.images.resize import BLOCK, shown
 
 COARSE_SIDE = 32  # cells; few enough that enlarged noise is still independent from cell to cell
 
@@ -33,7 +33,7 @@ MEASURES = len(Typicality._fields)
 
 def measure_typicality(log_likelihood: float, pixels: Pixels) -> Floats:
     """Measure one image at its working size, as a row of `Typicality`."""
-    grey = pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
+    grey = pixels if pixels.ndim == 2 else cv2.cvtColor(shown(pixels), cv2.COLOR_RGB2GRAY)
     cell = min(max(2 ** round(math.log2(math.sqrt(grey.size) / COARSE_SIDE)), 1), BLOCK)
     coherence, contrast = _coherence_and_contrast(np.ascontiguousarray(grey), cell)
     return np.array([log_likelihood, coherence, math.log(contrast + 0.01)])

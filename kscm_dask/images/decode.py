@@ -10,7 +10,7 @@ import numpy as np
 
 from kscm_dask.compute.arrays import Pixels
 from kscm_dask.errors import ImageError, SettingsError
-from kscm_dask.images import depth, memory, profiles, scales, transparency
+from kscm_dask.images import depth, memory, profiles, scales, stacks, transparency
 from kscm_dask.images.raster import Alpha, Raster, Samples, turn_upright
 from kscm_dask.images.readers import open_raster
 from kscm_dask.images.readers.whole import array_raster
@@ -21,6 +21,7 @@ Reduced = tuple[Pixels, int, int]  # and the height and width as decoded
 T = TypeVar("T")
 
 LONGEST_SIDE = 1_000_000  # libpng's limit; it also bounds the memory of one row
+_COMPLEX = "its samples are complex numbers; save their magnitude"
 _IN_PLACE = 2**22  # pixels; a larger image is converted in the memory of its own samples
 
 
@@ -28,13 +29,15 @@ _IN_PLACE = 2**22  # pixels; a larger image is converted in the memory of its ow
 class Reading:
     """How files become pixels."""
 
-    bands: tuple[int, ...] = ()  # 1-based: one for grey, or three for red, green and blue
+    bands: tuple[int, ...] = ()  # 1-based: one for grey, three for red, green and blue, or any other number
     max_megapixels: float = 250.0  # also sets the memory budget
     ranges: tuple[tuple[str, float, float], ...] = ()  # (sample kind, black, white), from `fit_ranges`
+    # Each band's black and white, or none for grey and RGB images. None takes any image, on its own scale.
+    spans: stacks.Spans | None = ()
 
     def __post_init__(self) -> None:
-        if len(self.bands) not in (0, 1, 3) or min(self.bands, default=1) < 1:
-            raise SettingsError("`bands` takes one or three band numbers, counted from 1, such as 4,3,2")
+        if min(self.bands, default=1) < 1:
+            raise SettingsError("`bands` takes band numbers, counted from 1, such as 4,3,2")
         if not self.max_megapixels > 0:
             raise SettingsError("`max_megapixels` must be above 0")
 
@@ -52,6 +55,7 @@ class ImageInfo:
     saturated: float = 0.0
     is_grey: bool = False  # known once the image has been decoded
     pixel_metres: float = 0.0
+    spans: stacks.Spans = ()  # of each band, unless it is grey or RGB
 
 
 def survey(data: ImageData, reading: Reading) -> ImageInfo:
@@ -63,6 +67,10 @@ def survey(data: ImageData, reading: Reading) -> ImageInfo:
     def measure(raster: Raster, borrowed: bool) -> ImageInfo:
         height, width = raster.shape[1::-1] if raster.header.orientation >= 5 else raster.shape[:2]
         metres = raster.header.pixel_metres
+        if is_stack(raster, reading):
+            with memory.reserve(_stack_need(raster, reading), reading.max_megapixels):
+                spans = stacks.measure(_read_stack(raster, reading), raster.header)
+            return ImageInfo(height, width, "", 0.0, 255.0, pixel_metres=metres, spans=spans)
         if raster.header.deep:
             with memory.reserve(_need(raster, reading, 1, borrowed), reading.max_megapixels):
                 colour, _, _ = _read(raster, reading, 1, borrowed)
@@ -103,6 +111,7 @@ def decode(data: ImageData, reading: Reading, least_area: int | None = None) -> 
     -------
     ndarray
         (height, width) grey or (height, width, 3) RGB, which may share memory with an array passed in.
+        An image of more bands keeps them all.
 
     Raises
     ------
@@ -119,14 +128,23 @@ def decode_reduced(data: ImageData, reading: Reading, side: int) -> Reduced:
 
 def _decode(data: ImageData, reading: Reading, least_area: int | None, side: int | None) -> Reduced:
     def convert(raster: Raster, borrowed: bool) -> Reduced:
-        shrink = _shrink_factor(raster, least_area)
-        with memory.reserve(_need(raster, reading, shrink, borrowed), reading.max_megapixels):
-            pixels = _upright_pixels(raster, reading, shrink, borrowed)
+        shrink, stacked = _shrink_factor(raster, least_area), is_stack(raster, reading)
+        need = _stack_need(raster, reading) if stacked else _need(raster, reading, shrink, borrowed)
+        with memory.reserve(need, reading.max_megapixels):
+            pixels = (
+                _stack_pixels(raster, reading)
+                if stacked
+                else _upright_pixels(raster, reading, shrink, borrowed)
+            )
             height, width = pixels.shape[:2]
             if side is not None and height * width > side**2:
                 pixels = resize(pixels, *working_shape(height, width, side))
             # Chosen bands are measurements, which a profile does not describe.
-            return profiles.to_srgb(pixels, b"" if reading.bands else raster.header.profile), height, width
+            return (
+                profiles.to_srgb(pixels, b"" if reading.bands or stacked else raster.header.profile),
+                height,
+                width,
+            )
 
     return _with_raster(data, reading, convert)
 
@@ -139,7 +157,7 @@ def _with_raster(data: ImageData, reading: Reading, work: Callable[[Raster, bool
         else:
             raster = open_raster(io.BytesIO(data) if isinstance(data, bytes) else data)
         check_size(raster, reading.max_megapixels)
-        check_bands(raster, reading.bands)
+        check_bands(raster, reading)
         return work(raster, isinstance(data, np.ndarray))
     except MemoryError:
         pass
@@ -168,19 +186,64 @@ def check_size(raster: Raster, max_megapixels: float) -> None:
         raise ImageError(f"{width} x {height} has a side of over {LONGEST_SIDE:,} pixels; cut it into pieces")
 
 
-def check_bands(raster: Raster, chosen: tuple[int, ...]) -> None:
+def check_bands(raster: Raster, reading: Reading) -> None:
     """Refuse an image whose bands cannot be used."""
-    bands, header = raster.shape[2], raster.header
-    if chosen:
-        if max(chosen) > (3 if bands == 1 else bands):  # grey stands for red, green and blue
-            raise ImageError(f"`bands` asks for band {max(chosen)}, but the image has only {bands}")
-    elif header.pages > 1:
+    bands, header, chosen = raster.shape[2], raster.header, reading.bands
+    if chosen and max(chosen) > (3 if bands == 1 and len(chosen) in (1, 3) else bands):  # grey stands for RGB
+        raise ImageError(f"`bands` asks for band {max(chosen)}, but the image has only {bands}")
+    if not chosen and header.pages > 1:
         raise ImageError(
-            f"it has {header.pages} pages with {bands} bands in all; choose one or three with `bands`, "
+            f"it has {header.pages} pages with {bands} bands in all; choose some with `bands`, "
             "or save each page as a file"
         )
-    elif bands - (header.alpha is not Alpha.NONE) not in (1, 3):
-        raise ImageError(f"it has {bands} bands; choose one or three with `bands`")
+    count = len(chosen) or bands
+    if reading.spans and count != len(reading.spans):
+        raise ImageError(
+            f"it has {count} bands, and the training images {len(reading.spans)}; choose with `bands`"
+        )
+    if reading.spans == () and _has_odd_bands(raster, chosen):
+        raise ImageError(
+            f"it has {count} bands, and the training images are grey or RGB; choose with `bands`"
+        )
+
+
+def _has_odd_bands(raster: Raster, chosen: tuple[int, ...]) -> bool:
+    return (len(chosen) or raster.shape[2] - (raster.header.alpha is not Alpha.NONE)) not in (1, 3)
+
+
+def is_stack(raster: Raster, reading: Reading) -> bool:
+    """Tell whether an image that has passed `check_bands` is read as bands with a scale each."""
+    if reading.spans is not None:
+        return bool(reading.spans)
+    if _has_odd_bands(raster, reading.bands):
+        return True
+    if raster.header.alpha is Alpha.CLAIMED and not reading.bands:
+        try:
+            with memory.reserve(raster.memory(bands=raster.shape[2:]), reading.max_megapixels):
+                transparency.opacity(raster.read(bands=raster.shape[2:])[..., 0], Alpha.CLAIMED)
+        except transparency.NotAlphaError:
+            return True
+    return False
+
+
+def _stack_need(raster: Raster, reading: Reading) -> int:
+    height, width, bands = raster.shape
+    copies = 2 * height * width * max(3, len(reading.bands) or bands)
+    return raster.memory(bands=reading.bands) + copies + depth.measuring_memory(height * width, 1)
+
+
+def _read_stack(raster: Raster, reading: Reading) -> Samples:
+    if (samples := raster.read(bands=reading.bands)).dtype.kind == "c":
+        raise ImageError(_COMPLEX)
+    return samples
+
+
+def _stack_pixels(raster: Raster, reading: Reading) -> Pixels:
+    samples, header = _read_stack(raster, reading), raster.header
+    if reading.spans:
+        stacks.check_scale(samples, header, reading.spans)
+    pixels = stacks.to_pixels(samples, header, reading.spans or stacks.fit([stacks.measure(samples, header)]))
+    return np.ascontiguousarray(turn_upright(pixels, header.orientation))
 
 
 def _shrink_factor(raster: Raster, least_area: int | None) -> int:
@@ -211,7 +274,7 @@ def _read(
     """Read the colour, (height, width, 1 or 3), any uneven opacity, and memory free to overwrite."""
     samples = raster.read(bands=reading.bands if raster.shape[2] > 1 else (), shrink=shrink)
     if samples.dtype.kind == "c":
-        raise ImageError("its samples are complex numbers; save their magnitude")
+        raise ImageError(_COMPLEX)
     height, width, bands = samples.shape
     in_place = height * width > _IN_PLACE and not borrowed and samples.flags.carray
     colour, opacity = samples, None

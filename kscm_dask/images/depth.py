@@ -28,6 +28,11 @@ def extent(samples: Samples, header: Header) -> Extent:
     return _extent(_kind(samples), _measured_values(samples, header.nodata), header.bits)
 
 
+def span(samples: Samples, header: Header) -> Span:
+    """Find the lowest and highest values, less missing ones and hot pixels."""
+    return _trimmed_span(_measured_values(samples, header.nodata))
+
+
 def to_pixels(samples: Samples, header: Header, ranges: Ranges, overwrite: Samples | None) -> Pixels:
     """Scale the samples to 8 bits. Missing values become black."""
     return apply_rule(samples, header, choose_rule(samples, header, ranges), overwrite)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from kscm_dask.compute.arrays import Pixels
 from kscm_dask.config import LARGEST_SIDE, SPATIAL_SIDE, Settings
+from kscm_dask.images import stacks
 from kscm_dask.images.decode import ImageData, ImageInfo, Reading, decode_reduced, fit_ranges
 from kscm_dask.images.resize import resize, working_shape
 
@@ -41,7 +42,7 @@ def first_framing(settings: Settings) -> Framing:
     """Return a framing for checking the images, from which `fit_framing` then learns the rest."""
     side = settings.side or (SPATIAL_SIDE if settings.method == "shmm" else LARGEST_SIDE)
     cap = max(side, NETWORK_CAP) if settings.has_network else side
-    return Framing(Reading(settings.bands, settings.max_megapixels), side, cap)
+    return Framing(Reading(settings.bands, settings.max_megapixels, spans=None), side, cap)
 
 
 def fit_framing(settings: Settings, surveys: Sequence[ImageInfo]) -> Framing:
@@ -49,7 +50,10 @@ def fit_framing(settings: Settings, surveys: Sequence[ImageInfo]) -> Framing:
     first = first_framing(settings)
     typical = statistics.median(math.sqrt(seen.height * seen.width) for seen in surveys)
     side = settings.side or min(first.side, max(SMALLEST_SIDE, round(MOST_ENLARGEMENT * typical)))
-    return Framing(Reading(settings.bands, settings.max_megapixels, fit_ranges(surveys)), side, first.cap)
+    spans = stacks.fit([seen.spans for seen in surveys])
+    return Framing(
+        Reading(settings.bands, settings.max_megapixels, fit_ranges(surveys), spans), side, first.cap
+    )
 
 
 def open_frame(data: ImageData, framing: Framing) -> Frame:

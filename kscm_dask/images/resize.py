@@ -1,6 +1,7 @@
 """The working size of an image, and scaling to it."""
 
 import math
+from collections.abc import Callable
 from typing import cast
 
 import cv2
@@ -27,6 +28,8 @@ def resize(pixels: Pixels, height: int, width: int) -> Pixels:
     """Scale an image, by area interpolation down and cubic interpolation up."""
     if pixels.shape[:2] == (height, width):
         return pixels
+    if pixels.ndim == 3 and pixels.shape[2] > 3:
+        return by_threes(lambda some: resize(some, height, width), pixels)
     shrinking = height * width < pixels.shape[0] * pixels.shape[1]
     interpolation = cv2.INTER_AREA if shrinking else cv2.INTER_CUBIC
     return cast(Pixels, cv2.resize(pixels, (width, height), interpolation=interpolation))
@@ -40,6 +43,19 @@ def resize_mask(mask: Pixels, size: tuple[int, int]) -> Pixels:
 def to_working_size(pixels: Pixels, side: int = 256) -> Pixels:
     """Scale an image to about side² pixels."""
     return resize(pixels, *working_shape(pixels.shape[0], pixels.shape[1], side))
+
+
+def by_threes(change: Callable[[Pixels], Pixels], pixels: Pixels) -> Pixels:
+    """Apply a function of grey or RGB pixels to an image of any number of bands."""
+    if pixels.ndim == 2 or (bands := pixels.shape[2]) <= 3:
+        return change(pixels)
+    groups = (pixels.take(range(first, first + 3), axis=2, mode="clip") for first in range(0, bands, 3))
+    return np.ascontiguousarray(np.dstack([change(group) for group in groups])[..., :bands])
+
+
+def shown(pixels: Pixels) -> Pixels:
+    """Return an image as grey or RGB: of more than three bands, the first three."""
+    return as_rgb(pixels) if pixels.ndim == 3 and pixels.shape[2] > 3 else pixels
 
 
 def as_rgb(pixels: Pixels) -> Pixels:

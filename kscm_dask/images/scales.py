@@ -84,6 +84,13 @@ def rule_for_span(kind: str, low: float, high: float) -> Span:
     return (low, high) if low < high else (low - max(abs(low), 1), high + max(abs(high), 1))
 
 
+def joint_span(spans: list[Span]) -> Span:
+    """Find the span that holds those of some images, but for an odd one. It is never empty."""
+    usual = _without_odd_files(spans)
+    low, high = min(low for low, _ in usual), max(high for _, high in usual)
+    return low, high if low < high else low + max(abs(low), 1)
+
+
 def is_faint(span: Span, rule: Span, margin: float = 1) -> bool:
     """Tell whether an image that is not flat looks made for a much smaller scale than the rule's."""
     (low, high), (black, white) = span, rule

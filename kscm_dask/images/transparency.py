@@ -12,6 +12,10 @@ _NEARLY_WHITE = 224
 _Weighed = tuple[NDArray[np.uint16], NDArray[np.uint16]]  # the opacity, and the colour times it
 
 
+class NotAlphaError(ImageError):
+    """The band that a file calls alpha holds data."""
+
+
 def opacity(band: Samples, alpha: Alpha) -> Pixels | None:
     """Return the alpha band from 0 to 255, or None if it is even and so draws nothing."""
     top = float(np.fmax.reduce(band, axis=None))
@@ -29,9 +33,7 @@ def opacity(band: Samples, alpha: Alpha) -> Pixels | None:
     if alpha is Alpha.CLAIMED:
         opaque = sum(np.count_nonzero(levels[rows] == 255) for rows in strips(*levels.shape))
         if opaque < 0.1 * np.count_nonzero(levels):
-            raise ImageError(
-                "its last band looks like data, not transparency; choose one or three with `bands`"
-            )
+            raise NotAlphaError("its last band looks like data, not transparency; choose bands with `bands`")
     return levels
 
 

@@ -2,17 +2,19 @@
 
 import io
 import math
+from functools import partial
+from typing import cast
 
 import cv2
 import numpy as np
 
 from kscm_dask.compute.arrays import Bools, Pixels
-from kscm_dask.images import depth, profiles
+from kscm_dask.images import depth, profiles, stacks
 from kscm_dask.images.decode import Reading, check_bands, check_size
 from kscm_dask.images.raster import Alpha, Header, Raster, Samples, Window, turn_upright
 from kscm_dask.images.readers import open_raster
 from kscm_dask.images.readers.whole import WholeRaster
-from kscm_dask.images.resize import as_rgb
+from kscm_dask.images.resize import as_rgb, by_threes
 from kscm_dask.images.scales import Span
 
 _PATCHES, _PATCH = 8, 128  # a deep raster's values are judged from 8 × 8 patches of this side
@@ -32,7 +34,7 @@ class WindowReader:
     """
 
     def __init__(self, raster: Raster, reading: Reading, rule: Span | None = None) -> None:
-        check_bands(raster, reading.bands)
+        check_bands(raster, reading)
         if isinstance(raster, WholeRaster) or raster.header.orientation != 1:
             check_size(raster, reading.max_megapixels)  # these are decoded whole
         if raster.header.orientation != 1:
@@ -41,9 +43,12 @@ class WindowReader:
             raster = WholeRaster((height, width, bands), lambda _: upright, raster.header)
         self.raster, self.size = raster, raster.shape[:2]
         self._bands = reading.bands if raster.shape[2] > 1 else ()
-        self._has_alpha = not self._bands and raster.header.alpha is not Alpha.NONE
+        self._spans = reading.spans
+        self._has_alpha = not self._bands and not self._spans and raster.header.alpha is not Alpha.NONE
         self.rule = rule or (0.0, 255.0)
-        if rule is None and raster.header.deep:
+        if rule is None and self._spans:
+            stacks.check_scale(self.typical_samples(), raster.header, self._spans)
+        elif rule is None and raster.header.deep:
             self.rule = depth.choose_rule(self.typical_samples(), raster.header, reading.ranges)
 
     @staticmethod
@@ -51,7 +56,8 @@ class WindowReader:
         """Read from an image that has been decoded already."""
         height, width, bands = (samples := np.atleast_3d(pixels)).shape
         raster = WholeRaster((height, width, bands), lambda _: samples, Header())
-        return WindowReader(raster, Reading(max_megapixels=math.inf))
+        spans = ((0.0, 255.0),) * bands if bands > 3 else ()
+        return WindowReader(raster, Reading(max_megapixels=math.inf, spans=spans), (0.0, 255.0))
 
     def scaled_size(self, scale: float) -> tuple[int, int]:
         """Return the height and width of the raster, multiplied by `scale`."""
@@ -71,7 +77,9 @@ class WindowReader:
             valid &= _is_tissue(pixels)
         below, beside = window.top + window.height - bottom, window.left + window.width - right
         borders = top - window.top, below, left - window.left, beside
-        pixels = np.asarray(cv2.copyMakeBorder(pixels, *borders, cv2.BORDER_REFLECT), np.uint8)
+        pixels = by_threes(
+            lambda some: cast(Pixels, cv2.copyMakeBorder(some, *borders, cv2.BORDER_REFLECT)), pixels
+        )
         return pixels, np.pad(valid, (borders[:2], borders[2:]))
 
     def _resampled(self, window: Window, scale: float) -> tuple[Pixels, Bools]:
@@ -92,9 +100,14 @@ class WindowReader:
             return pixels, valid
         down, across = (np.rint(32 * each) / 32 for each in places)  # so that rounding is alike in any window
         columns, rows = np.meshgrid(across.astype(np.float32), down.astype(np.float32))
-        pixels = np.asarray(
-            cv2.remap(pixels, columns, rows, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE), np.uint8
+        remap = partial(
+            cv2.remap,
+            map1=columns,
+            map2=rows,
+            interpolation=cv2.INTER_LINEAR,
+            borderMode=cv2.BORDER_REPLICATE,
         )
+        pixels = by_threes(lambda some: cast(Pixels, remap(some)), pixels)
         nearest_row, nearest_column = (np.floor(each + 0.5).astype(np.intp) for each in (down, across))
         return pixels, valid.take(nearest_row, 0, mode="clip").take(nearest_column, 1, mode="clip")
 
@@ -103,6 +116,8 @@ class WindowReader:
         if self._has_alpha:
             samples, valid = samples[..., :-1], samples[..., -1] > 0
         valid &= ~depth.is_missing(samples, header.nodata)
+        if self._spans:
+            return stacks.to_pixels(samples, header, self._spans), valid
         if samples.dtype != np.uint8:
             samples = depth.apply_rule(samples, header, self.rule, None)
         pixels = np.ascontiguousarray(samples[..., 0] if samples.shape[2] == 1 else samples)

@@ -8,7 +8,7 @@ from kscm_dask.compute.arrays import Floats
 from kscm_dask.images.masks import UNLABELLED
 from kscm_dask.keywords.mlp import logits
 from kscm_dask.keywords.predict import Annotator, smooth_scores
-from kscm_dask.keywords.samples import Patch, Sample
+from kscm_dask.keywords.samples import Patch, Sample, share_labelled
 from kscm_dask.shmm.recursions import smooth
 from kscm_dask.shmm.transitions import Transitions, count_transitions, fit_transitions
 
@@ -30,12 +30,11 @@ def fit_chains(annotator: Annotator, samples: Sequence[Sample]) -> tuple[Transit
     states, classes = len(annotator.keywords), len(annotator.class_shares)
     state_of = np.full(UNLABELLED + 1, states)
     state_of[annotator.keywords] = np.arange(states)
-    grids = [state_of[sample.block_keywords] for sample in samples]
     patches = [(sample, sample.patch) for sample in samples if sample.patch]
-    if not patches or sum((grid < states).sum() for grid in grids) >= _FEW_LABELS * sum(map(np.size, grids)):
+    if not patches or share_labelled(samples) >= _FEW_LABELS:
         counts = np.zeros((classes, states + 1, states + 1, states))
-        for sample, grid in zip(samples, grids, strict=True):
-            counts[sample.label] += count_transitions(grid, states)
+        for sample in samples:
+            counts[sample.label] += count_transitions(state_of[sample.block_keywords], states)
         return _by_class(counts, len(samples))
     emissions = [
         _scores(annotator, patch) - np.log(annotator.shares) + _CERTAIN * _known(annotator, sample, patch)

@@ -1,11 +1,13 @@
 """Painting pixels from blocks so that boundaries follow the image's edges (joint bilateral upsampling)."""
 
+from typing import cast
+
 import cv2
 import numpy as np
 
 from kscm_dask.compute.arrays import Floats, Pixels
 from kscm_dask.compute.jit import compiled
-from kscm_dask.images.resize import as_rgb
+from kscm_dask.images.resize import as_rgb, by_threes, resize
 
 REACH = 1  # blocks on each side that have a say in a pixel
 _SIGMA = 0.6  # blocks
@@ -17,9 +19,12 @@ def follow_edges(posteriors: Floats, pixels: Pixels) -> Pixels:
 
     `posteriors` (rows, columns, states) covers the same ground as `pixels`.
     """
-    guide = np.asarray(cv2.blur(as_rgb(pixels), (3, 3)), np.uint8)  # or noise would fray the boundaries
+    bands = as_rgb(pixels) if pixels.ndim == 2 else pixels
+    guide = by_threes(
+        lambda some: cast(Pixels, cv2.blur(some, (3, 3))), bands
+    )  # or noise would fray the edges
     rows, columns, _ = posteriors.shape
-    colours = cv2.resize(guide, (columns, rows), interpolation=cv2.INTER_AREA).astype(np.float32)
+    colours = resize(guide, rows, columns).astype(np.float32)
     down, across = _nearness(guide.shape[0], rows), _nearness(guide.shape[1], columns)
     winners, states = posteriors.argmax(axis=2).astype(np.uint8), np.empty(guide.shape[:2], np.uint8)
     posteriors = np.ascontiguousarray(posteriors, np.float32)
@@ -69,7 +74,7 @@ def _paint(
                         for i in range(top, bottom):
                             for j in range(left, right):
                                 gap = np.float32(softness)
-                                for band in range(3):
+                                for band in range(guide.shape[2]):
                                     gap += (np.float32(guide[y, x, band]) - colours[i, j, band]) ** 2
                                 weight = down[y, i - r + reach] * across[x, j - c + reach] / gap
                                 for k in range(found):

@@ -18,11 +18,13 @@ from kscm_dask.keywords.mlp import (
     ON_OWN_PIXELS,
     ON_WHOLE_PICTURES,
     Training,
+    blend,
     fit_network,
     logits,
 )
 from kscm_dask.keywords.predict import Annotator, Mask
 from kscm_dask.keywords.samples import FOLDS, Plan, Sample, sample_blocks
+from kscm_dask.keywords.windows import own_colour
 from kscm_dask.learn.splits import balanced_prefix
 
 Load = Callable[[int], tuple[Pixels, Mask]]
@@ -32,6 +34,9 @@ COMPONENTS = 32
 MOST_IMAGES = 1000
 _MOST_BLOCKS = 150_000
 _FEW_BLOCKS = 50_000
+# A few blocks have so few surroundings that a network learns them by heart. One that sees colour alone
+# then has half the say.
+_VERY_FEW_BLOCKS, _COLOUR_WEIGHT = 5000, 0.5
 _PCA_IMAGES = 48
 _WHOLE_IMAGES = 100  # of which a patch is kept, for the chain and the areas
 _LEAST_IMAGES = 8  # with fewer, parts of each image are held out in place of whole ones
@@ -172,6 +177,12 @@ def fit_to_samples(
     network = fit_network(
         table.inputs, table.targets, table.labels, table.hints, random, _training(scale, len(table.inputs))
     )
+    if scale is not None and len(table.inputs) < _VERY_FEW_BLOCKS:
+        places = own_colour(table.inputs.shape[1])
+        plain = fit_network(
+            table.inputs[:, places], table.targets, table.labels, table.hints, random, ON_FEW_PIXELS
+        )
+        network = blend(network, plain, places, _COLOUR_WEIGHT)
     annotator = Annotator(table.keywords, reductions, network, table.shares, table.class_shares, (), scale)
     annotator = replace(annotator, chains=fit_chains(annotator, samples))
     return replace(annotator, area_weights=area_weights(annotator, samples), follows_edges=True)

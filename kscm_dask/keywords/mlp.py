@@ -87,6 +87,18 @@ def fit_network(
     return Network(hidden, network.hidden_bias - mean @ hidden, network.output, network.output_bias)
 
 
+def blend(network: Network, other: Network, places: list[int], weight: float) -> Network:
+    """Make one network of two, whose logits are a weighted mean. The other sees the inputs at `places`."""
+    widened = np.zeros((len(network.hidden), other.hidden.shape[1]), np.float32)
+    widened[places] = other.hidden
+    return Network(
+        np.hstack([network.hidden, widened]),
+        np.hstack([network.hidden_bias, other.hidden_bias]),
+        np.vstack([(1 - weight) * network.output, weight * other.output]),
+        (1 - weight) * network.output_bias + weight * other.output_bias,
+    )
+
+
 def gradients(
     network: Network, inputs: Floats, targets: Floats, offsets: Floats, kept: Floats
 ) -> list[Floats]:

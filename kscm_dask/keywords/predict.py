@@ -24,7 +24,9 @@ _LEAST_ODDS = 0.05
 # The network has seen the neighbours already, and a chain at full strength would count them twice.
 # So a class speaks half through its chain and half through its keyword shares.
 _CHAIN_WEIGHT = 0.5
-_FINE_CHAIN_WEIGHT = 0.15  # blocks on the own pixels share most of their surroundings
+# Blocks on an image's own pixels share most of their surroundings. Nearly all their transitions keep the
+# keyword, which says little of its share, so there the shares count in full.
+_FINE_CHAIN_WEIGHT = 0.15
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,7 @@ def smooth_scores(annotator: Annotator, scores: Floats, class_probabilities: Flo
     """Smooth the network's logits under the likeliest classes' SHMMs, and mix their posteriors."""
     on_pixels = annotator.scale is not None
     keeps_all = on_pixels and scores.shape[2] <= _MOST_STATES  # so that an image's windows agree on them
-    chain_weight = _FINE_CHAIN_WEIGHT if on_pixels else _CHAIN_WEIGHT
+    chain_weight, shares_weight = (_FINE_CHAIN_WEIGHT, 1) if on_pixels else (_CHAIN_WEIGHT, 1 - _CHAIN_WEIGHT)
     scaled_likelihoods = scores - np.log(annotator.shares)  # P(x | q) ∝ P(q | x) / P(q)
     mixed = np.zeros(scores.shape)
     for rank, label in enumerate(np.argsort(-class_probabilities, kind="stable")[:_MOST_CLASSES]):
@@ -76,7 +78,7 @@ def smooth_scores(annotator: Annotator, scores: Floats, class_probabilities: Flo
             break
         log_shares = np.log(annotator.class_shares[label])
         states = np.arange(scores.shape[2]) if keeps_all else _plausible(scaled_likelihoods + log_shares)
-        log_emissions = scaled_likelihoods[..., states] + (1 - chain_weight) * log_shares[states]
+        log_emissions = scaled_likelihoods[..., states] + shares_weight * log_shares[states]
         smoothed = smooth(annotator.chains[label].softened(chain_weight, states), log_emissions)
         mixed[..., states] += class_probabilities[label] * smoothed.posteriors
     return normalise(mixed if annotator.area_weights is None else mixed * annotator.area_weights)

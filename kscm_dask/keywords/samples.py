@@ -64,6 +64,12 @@ def block_shares(mask: Mask, shape: tuple[int, int]) -> tuple[Ints, Floats]:
     return keywords, counts / np.outer(np.diff(down), np.diff(across))[..., None]
 
 
+def share_labelled(samples: Sequence[Sample]) -> float:
+    """Return the share of the samples' grids that has a label."""
+    grids = [sample.block_keywords for sample in samples]
+    return float(sum(np.count_nonzero(grid != UNLABELLED) for grid in grids) / sum(map(np.size, grids)))
+
+
 def keywords_in(mask: Mask) -> Ints:
     """List the keywords that a mask shows."""
     return np.flatnonzero(cv2.calcHist([mask], [0], None, [256], [0, 256]).ravel()[:UNLABELLED])

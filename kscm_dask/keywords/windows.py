@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from kscm_dask.compute.arrays import Bools, Floats, Pixels
-from kscm_dask.features.statistics import block_statistics
+from kscm_dask.features.statistics import block_statistics, colour_places
 from kscm_dask.images.raster import Window
 from kscm_dask.images.resize import BLOCK, resize, resize_mask
 from kscm_dask.images.windows import WindowReader, grown, inside, magnified, tile_windows
@@ -54,6 +54,11 @@ def network_inputs(pixels: Pixels) -> Floats:
             blurred = cv2.GaussianBlur(pairs, (taps, taps), sigma)
             part[:, :, ring] = cv2.resize(blurred, (columns, rows)).reshape(rows, columns, -1)
     return inputs.reshape(rows, columns, -1)
+
+
+def own_colour(inputs: int) -> list[int]:
+    """List the places, among so many `network_inputs`, of a block's own colour."""
+    return colour_places(inputs // (2 + len(_RINGS)))
 
 
 def with_margin(reader: WindowReader, scale: float, window: Window) -> Window:

@@ -67,7 +67,7 @@ def _check_model(model: schema.Model, settings: Settings) -> None:
         voters = len(model.spatial.block_sizes) + bool(model.machine) if model.spatial else 1
         _check_voting(model.voting, voters, classes)
     if model.keywords:
-        _check_keywords(model.keywords, settings, classes)
+        _check_keywords(model.keywords, settings, classes, len(model.framing.reading.spans))
 
 
 def _check_kind(model: schema.Model, settings: Settings) -> None:
@@ -100,8 +100,9 @@ def _check_classes(model: schema.Model, settings: Settings) -> None:
 def _check_framing(framing: schema.Framing) -> None:
     require(framing.side <= framing.cap, framing, "has a side above its cap")
     reading = framing.reading
-    require(len(reading.bands) in (0, 1, 3), reading, "has neither one band nor three")
-    ordered = all(black < white for _, black, white in reading.ranges)
+    counts = (0, len(reading.spans)) if reading.spans else (0, 1, 3)
+    require(len(reading.bands) in counts, reading, "has neither one band nor three, nor a span for each")
+    ordered = all(black < white for *_, black, white in (*reading.ranges, *reading.spans))
     require(ordered, reading, "has a range whose black is not below its white")
 
 
@@ -177,14 +178,14 @@ def _check_voting(voting: schema.Voting, voters: int, classes: int) -> None:
     _check_novelty(voting.novelty)
 
 
-def _keyword_inputs(keywords: schema.Keywords, settings: Settings) -> int:
+def _keyword_inputs(keywords: schema.Keywords, settings: Settings, bands: int) -> int:
     """Check the cues of the keywords, and count the inputs that they give the network."""
     annotator, cues = keywords.annotator, keywords.cues
     if annotator.scale is not None:
         require(
             cues == (windows.CUE,) and not annotator.reductions, keywords, "has cues that its scale lacks"
         )
-        return int(windows.network_inputs(np.zeros((16, 16), np.uint8)).shape[2])
+        return int(windows.network_inputs(np.zeros((16, 16, max(3, bands)), np.uint8)).shape[2])
     built_in = [cue for cue in cues if cue in BUILT_IN]
     ordered = [*built_in, *(cue for cue in cues if cue in settings.external_cues)]
     require(cues == tuple(dict.fromkeys(ordered)), keywords, "has unknown, repeated or misplaced cues")
@@ -195,9 +196,9 @@ def _keyword_inputs(keywords: schema.Keywords, settings: Settings) -> int:
     return in_context(blank, loaded(annotator.reductions), (1, 1)).size
 
 
-def _check_keywords(keywords: schema.Keywords, settings: Settings, classes: int) -> None:
+def _check_keywords(keywords: schema.Keywords, settings: Settings, classes: int, bands: int) -> None:
     annotator, network = keywords.annotator, keywords.annotator.network
-    inputs = _keyword_inputs(keywords, settings)
+    inputs = _keyword_inputs(keywords, settings, bands)
     (states,) = shaped(annotator.keywords, None)
     bounded(annotator.keywords, 0, min(len(keywords.names), MOST_KEYWORDS) - 1)
     require(len(np.unique(annotator.keywords)) == states, annotator.keywords, "lists a keyword twice")

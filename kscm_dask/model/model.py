@@ -82,6 +82,8 @@ class Model:
         fitted: dict[str, Any] = {"side": self.framing.side}
         if ranges := self.framing.reading.ranges:
             fitted["ranges"] = {kind: [black, white] for kind, black, white in ranges}
+        if spans := self.framing.reading.spans:
+            fitted["band_ranges"] = [list(span) for span in spans]
         if self.backbone is not None:
             fitted |= {"backbone": self.backbone.name, "backbone_sha256": self.backbone.weights}
         fitted |= self.classifier.describe(self.classes)

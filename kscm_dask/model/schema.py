@@ -37,6 +37,7 @@ class Reading(Part, frozen=True):
     bands: tuple[Annotated[int, Meta(ge=1, lt=2**31)], ...]
     max_megapixels: Positive
     ranges: tuple[tuple[str, Sample, Sample], ...]  # (sample kind, black, white)
+    spans: tuple[tuple[Sample, Sample], ...] = ()  # of each band, unless the images are grey or RGB
 
 
 class Framing(Part, frozen=True):

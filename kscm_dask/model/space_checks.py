@@ -105,7 +105,7 @@ def check_reference(reference: schema.ReferenceModel) -> None:
 
 def check_reduction(reduction: schema.Reduction, cue: str) -> None:
     """Check a cue's principal components. The length of an external cue's descriptor is not known here."""
-    known = len(BUILT_IN[cue].mirror) if cue in BUILT_IN else None
+    known = len(mirror) if cue in BUILT_IN and (mirror := BUILT_IN[cue].mirror) else None
     components, length = shaped(reduction.basis, None, known)
     require(components <= length, reduction.basis, "has more components than dimensions")
     shaped(reduction.offset, components)

@@ -74,11 +74,8 @@ def examine(runtime: Runtime, parts: Mapping[str, Dataset], recipe: Recipe) -> F
     )
     if not data.images:
         return found
-    found.framing = data.framing(settings)
-    recipe, (memory, disk) = (
-        replace(recipe, settings=settings, framing=found.framing),
-        training_bytes(settings, len(data), len(data.classes())),
-    )
+    recipe = replace(recipe, settings=settings).fitted_to(data)
+    found.framing, (memory, disk) = recipe.framing, training_bytes(settings, len(data), len(data.classes()))
     check_room(runtime, memory, disk + pairwise.shortlist_bytes(len(data), CANDIDATES))
     found.copy_sets = find_copy_sets(runtime, data, found.framing)
     order = data.content_order(settings.seed)

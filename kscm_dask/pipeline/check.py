@@ -15,6 +15,7 @@ from kscm_dask.errors import ImageError, KSCMError, for_the_caller
 from kscm_dask.images.decode import ImageInfo, survey
 from kscm_dask.images.framing import Framing, first_framing
 from kscm_dask.images.memory import OutOfMemoryError
+from kscm_dask.images.resize import shown
 from kscm_dask.pipeline.dataset import Dataset, as_hashes
 from kscm_dask.pipeline.images import ImageRef, Unreadable, witnesses
 from kscm_dask.runtime.preflight import check_workers
@@ -43,7 +44,10 @@ def _check(image: ImageRef, framing: Framing) -> _Checked:
     except ImageError as error:
         return _Checked(image.key, error=str(error), is_final=not isinstance(error, OutOfMemoryError))
     return _Checked(
-        image.key, replace(info, is_grey=is_grey(pixels)), fingerprint(pixels), copy_hash(pixels).tobytes()
+        image.key,
+        replace(info, is_grey=is_grey(shown(pixels))),
+        fingerprint(pixels),
+        copy_hash(pixels).tobytes(),
     )
 
 
@@ -73,8 +77,10 @@ def check_images(
     check_workers(runtime, partial(witnesses, data.images))
     first = first_framing(settings)
     found = _check_all(runtime, data.images, replace(first, cap=framing.cap) if framing else first)
-    if deep := [row for row, each in enumerate(found) if each.info and each.info.kind]:
+    if deep := [row for row, each in enumerate(found) if each.info and (each.info.kind or each.info.spans)]:
         framing = framing or _readable_part(data, found).framing(settings)
+        if framing.reading.spans:  # a grey or RGB image among them is an error too
+            deep = [row for row, each in enumerate(found) if each.info]
         rescaled = _check_all(runtime, [data.images[row] for row in deep], framing)
         for row, again in zip(deep, rescaled, strict=True):
             found[row] = again if again.error else found[row]

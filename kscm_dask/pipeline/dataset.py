@@ -123,3 +123,10 @@ class Recipe:
     external: ExternalCues
     framing: Framing
     reference: list[ImageRef] | None = None  # other images for the reference model, in content order
+
+    def fitted_to(self, data: Dataset) -> "Recipe":
+        """Fit the framing to the checked images. Bands beyond the first three bring their own cue."""
+        settings, framing = self.settings, data.framing(self.settings)
+        if len(framing.reading.spans or ()) > 3 and "bands" not in settings.cues:
+            settings = replace(settings, cues=(*settings.cues, "bands"))
+        return replace(self, settings=settings, framing=framing)

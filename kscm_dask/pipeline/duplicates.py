@@ -7,6 +7,7 @@ from kscm_dask.compute.batching import batches
 from kscm_dask.diagnostics import copies
 from kscm_dask.divergence import top_k
 from kscm_dask.images.framing import Framing
+from kscm_dask.images.resize import shown
 from kscm_dask.learn import splits
 from kscm_dask.pipeline.dataset import Dataset
 from kscm_dask.pipeline.images import ImageRef
@@ -18,7 +19,7 @@ SHORTLIST = 4  # for each image; a larger set of copies is still joined, through
 
 
 def _shrink(batch: list[ImageRef], framing: Framing) -> Columns:
-    miniatures = np.array([copies.miniature(image.frame(framing).pixels) for image in batch])
+    miniatures = np.array([copies.miniature(shown(image.frame(framing).pixels)) for image in batch])
     return {"miniature": miniatures, "sketch": copies.sketches(miniatures)}
 
 

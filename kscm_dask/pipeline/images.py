@@ -112,8 +112,9 @@ class ImageRef:
 
     def unscaled(self, framing: Framing, frame: Frame) -> Pixels:
         """Give the pixels to hash, which do not depend on the scale that a set has given to deep samples."""
-        if framing.reading.ranges:
-            frame = self.frame(replace(framing, reading=replace(framing.reading, ranges=())), keep=False)
+        if framing.reading.ranges or framing.reading.spans:
+            reading = replace(framing.reading, ranges=(), spans=None)
+            frame = self.frame(replace(framing, reading=reading), keep=False)
         return frame.pixels
 
     def rng(self, seed: int, purpose: int) -> np.random.Generator:

@@ -42,6 +42,7 @@ from kscm_storage.records import fingerprint
 log = logging.getLogger("kscm")
 
 KEYWORD_CUES = ("sift16", "sift32", "lbp", "colour", "opponent")
+_LEAST_BLOCKS = 500
 _DRAWING = 15  # sets these random numbers apart from the others of an image
 
 
@@ -162,6 +163,16 @@ def _draw(runtime: Runtime, problem: _Problem, recipe: Recipe, scale: float | No
     return _Candidate(scale, runtime.records("sample-windows", _Drawn, _draw_from_windows, jobs, *arguments))
 
 
+def _with_enough_blocks(candidates: list[_Candidate]) -> list[_Candidate]:
+    """Drop the scales at which the labels fill too few blocks to be judged, unless none has more."""
+    counts = [sum(len(sample.inputs) for sample in each.samples()) for each in candidates]
+    return [
+        each
+        for each, count in zip(candidates, counts, strict=True)
+        if count >= min(_LEAST_BLOCKS, max(counts))
+    ]
+
+
 def _try(candidate: _Candidate, classes: int, seed: int) -> float:
     return held_out_iou(candidate.samples(), classes, candidate.scale, seed)
 
@@ -175,21 +186,24 @@ def fit_keywords(
     runtime: Runtime, data: Dataset, recipe: Recipe, masks: dict[int, SizedMask], labels: Ints, mirror: bool
 ) -> Keywords:
     """Fit the model that names each block, to the images that have `masks`, at the scale that does best."""
-    cues = (*KEYWORD_CUES, *(cue for cue in recipe.external.names if cue != "summary"))
+    bands = ["bands"] * ("bands" in recipe.settings.cues)
+    cues = (*KEYWORD_CUES, *bands, *(cue for cue in recipe.external.names if cue != "summary"))
     pairs = [(data.images[row], mask) for row, mask in masks.items()]
     classes, seed = int(labels.max()) + 1, recipe.settings.seed
     problem = _Problem(pairs, labels[list(masks)], classes, cues, mirror, seed)
     scales = scales_to_try(recipe.settings.scale, [math.prod(mask.size) for mask in masks.values()])
     if recipe.settings.scale == "auto" and recipe.settings.symmetry == "none" and None in scales:
         scales = [None]  # only those blocks can tell left from right
-    best, *others = candidates = [_draw(runtime, problem, recipe, scale) for scale in scales]
+    best, *others = candidates = _with_enough_blocks(
+        [_draw(runtime, problem, recipe, each) for each in scales]
+    )
     if others:
         scores = [
             each.read() for each in runtime.records("try-scales", float, _try, candidates, classes, seed)
         ]
         best = candidates[int(np.argmax(scores))]
         tried = ", ".join(
-            f"{scale or 'fit'}: {score:.1%}" for scale, score in zip(scales, scores, strict=True)
+            f"{each.scale or 'fit'}: {score:.1%}" for each, score in zip(candidates, scores, strict=True)
         )
         log.info("keywords take the `scale` %s; the held-out mean IoU is, for %s", best.scale or "fit", tried)
     (stored,) = runtime.records("fit-keywords", Annotator, _fit, [best], classes, seed)

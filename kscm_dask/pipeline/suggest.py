@@ -41,7 +41,7 @@ class Choice:
 def most_representative(runtime: Runtime, data: Dataset, recipe: Recipe, count: int, skip: bool) -> Choice:
     """Choose images that stand for a whole set, from a random sample of it if it is large."""
     data = readable(runtime, data, recipe.settings, skip).in_content_order(recipe.settings.seed)
-    recipe, rows = replace(recipe, framing=data.framing(recipe.settings)), _one_of_each(data.catalogue())
+    recipe, rows = recipe.fitted_to(data), _one_of_each(data.catalogue())
     shortlist = data.take(rows[: max(PART, CANDIDATES * count)])
     chosen = _choose(runtime, shortlist, recipe, None, np.ones(len(shortlist)), count)
     return Choice(chosen, recipe.framing, len(data), len(data) - len(rows))

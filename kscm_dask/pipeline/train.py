@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 from kscm_dask.compute.arrays import Floats, Ints
+from kscm_dask.errors import SettingsError
 from kscm_dask.model.classifiers import Classifier, SingleClass
 from kscm_dask.model.model import Model
 from kscm_dask.pipeline.classifiers.kernel import fit_kernel, make_compact
@@ -17,8 +18,12 @@ from kscm_dask.runtime.runtime import Runtime
 
 def train(runtime: Runtime, data: Dataset, recipe: Recipe) -> Model:
     """Fit everything, the framing included, to these images alone."""
-    settings, data = recipe.settings, data.in_content_order(recipe.settings.seed)
-    recipe = replace(recipe, framing=data.framing(settings))
+    data = data.in_content_order(recipe.settings.seed)
+    settings = (recipe := recipe.fitted_to(data)).settings
+    if settings.method == "shmm" and not settings.kernel_votes and "bands" in settings.cues:
+        raise SettingsError(
+            "the shmm method sees only three bands; add `kernel_votes`, or choose with `bands`"
+        )
     classes, catalogue = data.classes(), data.catalogue()
     warn_of_conflicts(catalogue, classes)
     groups = None if data.masks and len(classes) == 1 else training_groups(catalogue, classes)

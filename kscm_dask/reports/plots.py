@@ -12,7 +12,7 @@ from matplotlib.ticker import PercentFormatter
 from kscm_dask.compute.arrays import Bools, Floats, Pixels
 from kscm_dask.diagnostics import metrics
 from kscm_dask.features.grid import to_grey
-from kscm_dask.images.resize import resize
+from kscm_dask.images.resize import resize, shown
 from kscm_dask.reports.pages import data_url
 from kscm_dask.reports.thumbnails import jpeg_url
 
@@ -44,7 +44,7 @@ def overlay(pixels: Pixels, heat: Floats) -> Pixels:
     """The picture in grey, tinted blue where the heat is positive and orange where it is negative."""
     scale = OVERLAY_SIDE / max(pixels.shape[:2])
     height, width = (max(1, round(scale * side)) for side in pixels.shape[:2])
-    grey = 0.25 + 0.7 * to_grey(resize(pixels, height, width))[..., None]
+    grey = 0.25 + 0.7 * to_grey(resize(shown(pixels), height, width))[..., None]
     smooth = cv2.resize(cv2.GaussianBlur(heat, (0, 0), 0.6), (width, height), interpolation=cv2.INTER_CUBIC)
     strength = np.clip(smooth / (np.quantile(np.abs(smooth), 0.99) + 1e-12), -1, 1)
     tint = LinearSegmentedColormap.from_list("", ["#ff6a00", "#0a64ff"], N=2)((strength + 1) / 2)[..., :3]

@@ -41,7 +41,7 @@ class Card:
 
 def jpeg_url(pixels: Pixels, quality: int = 72) -> str:
     """Embed pixels in a page."""
-    ordered = pixels if pixels.ndim == 2 else pixels[..., ::-1]
+    ordered = pixels if pixels.ndim == 2 else pixels[..., 2::-1]
     options = [cv2.IMWRITE_JPEG_QUALITY, quality, cv2.IMWRITE_JPEG_OPTIMIZE, 1]
     return data_url("jpeg", cv2.imencode(".jpg", ordered, options)[1].tobytes())
 

@@ -164,3 +164,13 @@ def reduce(grid, reduction):
         return [across, *components, down] if reduction.coordinates else components
 
     return np.moveaxis(per_block((rows, columns), features), 2, 0)
+
+
+def bands(pixels):
+    planes = np.dstack([pixels] * 3) if pixels.ndim == 2 else pixels
+    height, width, count = planes.shape
+    half = np.floor(planes.reshape(height // 2, 2, width // 2, 2, count).mean(axis=(1, 3)) + 0.5)
+    blocks = half.reshape(height // 8, 4, width // 8, 4, count)
+    mean, deviation = blocks.mean(axis=(1, 3)), blocks.std(axis=(1, 3))
+    contrast = (mean[..., :-1] - mean[..., 1:]) / (mean[..., :-1] + mean[..., 1:] + 16)
+    return np.dstack([mean / 128, np.log(deviation + 0.5) / 4, contrast])

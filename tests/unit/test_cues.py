@@ -33,7 +33,9 @@ def test_each_cue_equals_its_slow_twin(cue, shape):
 @given(pictures, st.sampled_from(GRID_CUES))
 def test_a_flip_permutes_the_descriptors(pixels, cue):
     (own,), (flipped,) = describe(pixels, [cue]), describe(pixels[:, ::-1].copy(), [cue])
-    np.testing.assert_allclose(own[:, ::-1][..., list(BUILT_IN[cue].mirror)], flipped, atol=2e-3)
+    np.testing.assert_allclose(
+        own[:, ::-1][..., list(BUILT_IN[cue].mirror or range(own.shape[2]))], flipped, atol=2e-3
+    )
 
 
 @given(pictures, st.sampled_from(GRID_CUES))

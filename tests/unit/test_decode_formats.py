@@ -187,7 +187,7 @@ def test_grey_stands_in_for_any_colour_band():
     assert_close(read(GREY, bands=(3, 2, 1)), GREY)
 
 
-@pytest.mark.parametrize("bands", [(0,), (1, 2), (1, 2, 3, 4)])
+@pytest.mark.parametrize("bands", [(0,), (1, -2)])
 def test_impossible_band_choices(bands):
     with pytest.raises(SettingsError, match="`bands`"):
         Reading(bands=bands)

@@ -95,7 +95,7 @@ def open_tiff(file: BinaryIO, head: bytes) -> TiffRaster:
     described = tiff.is_shaped or tiff.is_imagej or tiff.is_stk
     if described and (stack := _described_stack(tiff, pages, lock)):
         level, planes = stack
-        header = header._replace(deep=first.dtype != np.uint8, pages=planes)
+        header = header._replace(deep=first.dtype != np.uint8, pages=_unless_channels(tiff, planes))
         return TiffRaster({1: level}, header, geotiff.georeference(first))
 
     if header.nodata is not None and first.photometric == PHOTOMETRIC.MINISWHITE:
@@ -106,13 +106,20 @@ def open_tiff(file: BinaryIO, head: bytes) -> TiffRaster:
         alpha=tiff_colour.alpha(first),
         orientation=orientation if 1 <= orientation <= 8 else 1,
         profile=b"" if first.photometric == PHOTOMETRIC.SEPARATED else tiff_colour.profile(first),
-        pages=len(pages),
+        pages=_unless_channels(tiff, len(pages)),
     )
     levels: dict[int, Level] = {
         factor: PagesAsBands([PageReader(page, lock) for page in level])
         for factor, level in _pyramid(pages, stored).items()
     }
     return TiffRaster(levels, header, geotiff.georeference(first))
+
+
+def _unless_channels(tiff: TiffFile, pages: int) -> int:
+    """Count pages as one where the file says that they are the channels of one image, or one array."""
+    if pages > 1 and (tiff.is_imagej or tiff.is_ome or tiff.is_shaped) and len(tiff.series) == 1:
+        return 1 if tiff.series[0].axes in ("CYX", "QYX", "SYX") else pages
+    return pages
 
 
 def _children(page: TiffPage) -> list[TiffPage]:
