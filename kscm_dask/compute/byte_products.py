@@ -80,10 +80,16 @@ def add_row_products(
     right_scales: Floats,
 ) -> None:
     """Do as `add_products` does on any processor, without copies. That is quicker for very few left rows."""
-    for j in range(len(right)):
-        for i in range(len(left)):
+    last = len(right) - 1
+    for i in range(len(left)):
+        for j in range(0, len(right), 4):  # memory delivers four rows at once faster than one after another
             for start in range(0, length, DEPTH):
-                a, b, total = left[i, starts[0] + start :], right[j, starts[1] + start :], np.int32(0)
+                own, at = left[i, starts[0] + start :], starts[1] + start
+                a, b = right[j, at:], right[min(j + 1, last), at:]
+                c, d = right[min(j + 2, last), at:], right[min(j + 3, last), at:]
+                s0 = s1 = s2 = s3 = np.int32(0)
                 for k in range(min(DEPTH, length - start)):
-                    total = np.int32(total + np.int32(a[k] * b[k]))
-                cross[i, j] += left_scales[i] * right_scales[j] * np.float32(total)
+                    s0, s1 = np.int32(s0 + own[k] * a[k]), np.int32(s1 + own[k] * b[k])
+                    s2, s3 = np.int32(s2 + own[k] * c[k]), np.int32(s3 + own[k] * d[k])
+                for n in range(min(4, len(right) - j)):
+                    cross[i, j + n] += left_scales[i] * right_scales[j + n] * np.float32((s0, s1, s2, s3)[n])

@@ -27,7 +27,7 @@ _FLOATS, _INTS = ir.VectorType(ir.FloatType(), WIDTH), ir.VectorType(ir.IntType(
 _ALIGNMENT = ir.IntType(32)(4)
 
 
-class _LanesType(types.Type):  # type: ignore[misc]
+class _LanesType(types.Type):
     """numba's type of a `Lanes` value."""
 
 
@@ -60,7 +60,11 @@ def _define(name: Any, emit: Callable[..., Any], operands: int) -> None:
         typed_values = zip(values, signature.args, strict=True)
         return emit(builder, *(_as_lanes(context, builder, *each) for each in typed_values))
 
-    typers = {1: lambda a: typed(a), 2: lambda a, b: typed(a, b), 4: lambda a, b, c, d: typed(a, b, c, d)}
+    typers: dict[int, Any] = {
+        1: lambda a: typed(a),
+        2: lambda a, b: typed(a, b),
+        4: lambda a, b, c, d: typed(a, b, c, d),
+    }
     type_callable(name)(lambda _: typers[operands])
     lower_builtin(name, _LanesType, *[types.Any] * (operands - 1))(lower)
     if operands == 2:

@@ -21,7 +21,7 @@ Span = tuple[int, int]  # the start and stop of a range
 _BITS = 16 * WIDTH  # of a register
 
 # The integers that this processor multiplies faster than floats: bytes with VNNI, else pairs of bytes.
-FAST_INTEGER: type[np.int8 | np.int16] | None = None
+FAST_INTEGER: Any = None
 if processor_has("avx512vnni" if _BITS == 512 else "avxvnni"):
     FAST_INTEGER = np.int8
 elif processor_has("avx512bw" if _BITS == 512 else "avx2"):

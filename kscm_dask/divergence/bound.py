@@ -44,7 +44,7 @@ class BoundDivergence(msgspec.Struct, frozen=True, tag=True):
 
     def embed(self, image: AdaptedImage) -> list[Floats]:
         sides = [factors.bound_factors(each.model, each.reference.model) for each in image.models]
-        sides += [(z, -z) for z in map(factors.damp, image.summaries)]
+        sides += [(z, -z) for z in map(factors.damped, image.summaries)]
         return [np.concatenate(side) for side in zip(*sides, strict=True)]
 
     def fitted(self, weights: tuple[float, ...], directions: tuple[Vectors | None, ...]) -> Self:

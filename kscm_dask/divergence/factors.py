@@ -44,10 +44,10 @@ def _fill_shifts(
                 frequency = layout[0][q] * weights[q, g] / (usual[0][q] * priors[q, g])
                 shifts[start + 2 * dims] = PRESENCE * 2 * (np.sqrt(frequency) - 1)
     shifts = parts[len(mixtures)]
-    for at in range(2 * states * states):
-        q, p = at // states % states, at % states
-        own, other = (layout[1], usual[1]) if at < states * states else (layout[2], usual[2])
-        shifts[at] = 2 * (np.sqrt(layout[0][q] * own[q, p]) - np.sqrt(usual[0][q] * other[q, p]))
+    for n in range(2 * states * states):
+        q, p = n // states % states, n % states
+        own, other = (layout[1], usual[1]) if n < states * states else (layout[2], usual[2])
+        shifts[n] = 2 * (np.sqrt(layout[0][q] * own[q, p]) - np.sqrt(usual[0][q] * other[q, p]))
 
 
 def local_shifts(adapted: HMM, reference: HMM) -> tuple[list[Floats], list[int]]:

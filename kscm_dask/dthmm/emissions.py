@@ -23,7 +23,7 @@ from kscm_dask.compute.lanes import (
     where_above,
 )
 from kscm_dask.compute.products import add_dots, multiply
-from kscm_dask.compute.scratch import clear, scratch
+from kscm_dask.compute.scratch import LINE, clear, scratch
 from kscm_dask.dthmm.parameters import Mixture
 
 RUN = 512  # blocks whose moments are summed at a time, which keeps them in cache
@@ -57,8 +57,8 @@ def empty_scores(rows: int, views: int, blocks: int) -> Floats:
     larger than all that an image needs, or each image would fault its work arrays in again.
     """
     strips = -(-blocks // WIDTH)
-    room = np.empty(max(strips * views * rows * WIDTH, LEAST_ROOM), np.float32)
-    return np.ndarray((strips, views, rows, WIDTH), np.float32, room)
+    room = np.empty(max(strips * views * rows * WIDTH + LINE, LEAST_ROOM), np.float32)
+    return np.ndarray((strips, views, rows, WIDTH), np.float32, room, -room.ctypes.data % (4 * LINE))
 
 
 def responsibilities(scores: Floats, posterior: Floats, sizes: Sequence[int]) -> list[Floats]:

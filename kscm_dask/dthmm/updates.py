@@ -78,11 +78,15 @@ def _fill_estimates(
         _normalise(layout[row], usual, strength)
 
 
+def _room(shape: tuple[int, ...]) -> Floats:
+    return np.empty(shape, np.float32)
+
+
 def _estimate(prior: HMM, seen: Statistics, strength: float, floor: float) -> HMM:
     """Estimate a model, as if `strength` more blocks had followed the prior."""
     old, usual, states = prior.arrays(), prior.layout, len(seen.initial)
-    new = tuple([(np.empty_like(w), np.empty_like(m), np.empty_like(v)) for w, m, v in old])
-    rows = np.empty((2 * states + 2, states), np.float32)
+    new = tuple([(_room(w.shape), _room(m.shape), _room(m.shape)) for w, m, _ in old])
+    rows = _room((2 * states + 2, states))
     counts = seen.initial, seen.horizontal, seen.vertical
     chain = usual.initial, usual.horizontal, usual.vertical, usual.usage
     _fill_estimates(seen.moments, counts, old, chain, float(strength), floor, new, rows)

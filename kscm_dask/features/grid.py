@@ -39,11 +39,9 @@ class Window(NamedTuple):
     floor: float = 0.0
 
 
-class Taps(NamedTuple):
-    """How each line of a plane is made from consecutive lines of cells, along one axis."""
-
-    places: Ints  # (lines, 2): the first line of cells, and the line's offset in a plane
-    weights: Floats  # (lines, taps)
+# How each line of a plane is made from consecutive lines of cells, along one axis: (lines, 2) with the first
+# line of cells and the line's offset in a plane, and (lines, taps) with the weights.
+Taps = tuple[Ints, Floats]
 
 
 class Packing(NamedTuple):
@@ -115,16 +113,16 @@ def packing(window: Window, height: int, width: int, channels: int) -> Packing:
         (corners[..., None] + plane * np.arange(channels)).ravel(),
         plane,
         plane * channels + pitch + WIDTH,
-        Taps(np.column_stack([tops, of_rows]), down),
-        Taps(np.column_stack([lefts, of_columns]), across),
+        (np.column_stack([tops, of_rows]), down),
+        (np.column_stack([lefts, of_columns]), across),
     )
 
 
 @compiled
 def _fill_planes(
     cells: Floats,
-    down: tuple[Ints, Floats],
-    across: tuple[Ints, Floats],
+    down: Taps,
+    across: Taps,
     root: bool,
     plane: int,
     planes: Floats,
@@ -165,7 +163,7 @@ def gather(cells: Floats, window: Window, channels: int = 0) -> Descriptors:
     sources, height, width, own = cells.shape
     layout = packing(window, height, width, channels or sources * own)
     planes = np.empty(layout.length, np.float32)
-    _fill_planes(cells, tuple(layout.down), tuple(layout.across), window.root, layout.plane, planes)
+    _fill_planes(cells, layout.down, layout.across, window.root, layout.plane, planes)
     return Descriptors(planes, layout, window.floor)
 
 

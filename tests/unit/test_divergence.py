@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from kscm_dask.compute import byte_products
 from kscm_dask.divergence import factors, joint, vectors
 from kscm_dask.divergence.bound import BoundDivergence
+from kscm_dask.divergence.encoder import AdaptedImage
 from kscm_dask.divergence.local import LocalDivergence
 from kscm_dask.divergence.projection import degradation_shifts, quality_directions
 from kscm_dask.dthmm.inference import EStep
@@ -245,3 +246,11 @@ def test_the_diagonal_shift_makes_a_kernel_definite_and_leaves_a_definite_one():
     assert make_definite(kernel) == pytest.approx(-lowest)
     assert np.linalg.eigvalsh(kernel)[0] == pytest.approx(0, abs=1e-12)
     assert make_definite(np.eye(3)) == 0
+
+
+def test_both_divergences_scale_a_summary_to_unit_length_and_leave_it_intact():
+    summary = np.float32([[3, 4]])
+    image = AdaptedImage((), (summary,))
+    np.testing.assert_allclose(LOCAL.embed(image), [[0.6, 0.8]], rtol=1e-6)
+    np.testing.assert_allclose(np.abs(BOUND.embed(image)), [[0.6, 0.8]] * 2, rtol=1e-6)
+    np.testing.assert_array_equal(summary, [[3, 4]])
