@@ -24,6 +24,7 @@ class Run:
     peak_bytes: int  # resident, of the process and its children together
     stdout: str
     stderr: str
+    cpu_seconds: float
 
     def json(self) -> Any:
         return json.loads(self.stdout)
@@ -49,6 +50,7 @@ class Bench:
 
 def run(command: Iterable[object], **environment: str) -> Run:
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
+        before = os.times()
         start, peak, seen = time.perf_counter(), 0, set()
         process = psutil.Popen(list(map(str, command)), stdout=out, stderr=err, env=os.environ | environment)
         while process.poll() is None:
@@ -60,11 +62,13 @@ def run(command: Iterable[object], **environment: str) -> Run:
             with suppress(subprocess.TimeoutExpired, psutil.TimeoutExpired):
                 process.wait(0.1 if time.perf_counter() - start > 2 else 0.005)
         seconds = time.perf_counter() - start
+        after = os.times()
+        cpu = after.children_user + after.children_system - before.children_user - before.children_system
         out.seek(0)
         err.seek(0)
         if process.returncode:
             sys.exit(f"{process.args} failed:\n{err.read()}")
-        return Run(seconds, peak, out.read(), err.read())
+        return Run(seconds, peak, out.read(), err.read(), cpu)
 
 
 def kscm(*arguments: object, **environment: str) -> Run:

@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -38,6 +39,21 @@ def _evaluate(bench: Bench, *options: object) -> Run:
     return kscm("evaluate", bench.scenes[0], "--test", bench.scenes[1], "--json", *options)
 
 
+def probe(bench: Bench) -> None:
+    """Against the strongest peer. It and we take turns, and the medians count."""
+    ours, theirs = zip(
+        *((_evaluate(bench), bench.peer("small_cnn_probe", *bench.scenes)) for _ in range(3)), strict=True
+    )
+    seconds = [float(np.median([each.seconds for each in runs])) for runs in (ours, theirs)]
+    report(f"kscm evaluate, {ours[0].json()['balanced_accuracy']:.1%}", f"{seconds[0]:.1f} s")
+    report(
+        "  cores kept busy", f"{np.median([each.cpu_seconds / each.seconds for each in ours]):.2f}", "1.85"
+    )
+    report("  peak memory", f"{max(each.peak_bytes for each in ours) / 1e9:.2f} GB")
+    about = f"small_cnn_probe, {theirs[0].json()['balanced_accuracy']:.1%}, {seconds[1]:.1f} s"
+    report(f"  faster than {about}", f"{seconds[1] / seconds[0]:.2f}x", "1.5x; goal 2x")
+
+
 def peers(bench: Bench) -> None:
     """Ours runs before, between and after the peers, and its median counts."""
     runs, theirs = [_evaluate(bench)], {}
@@ -63,10 +79,14 @@ def start(bench: Bench) -> None:
     one = _median(lambda: kscm("predict", model, next(bench.scenes[1].glob("*/*"))))
     _ratio("predict, one image", one, python("import numba, cv2, zarr, scipy.linalg"), "at most 2x")
     _ratio("--help", _median(lambda: kscm("--help")), python("import typer, rich"), "at most 2x")
+    report("The model file", f"{model.stat().st_size / 1e6:.1f} MB", "at most 40")
+    loaded, images = kscm_dask.load_model(model), sorted(bench.scenes[1].glob("*/*"))[::15]
+    each = [_timed(partial(loaded.predict_table, [image])) for image in images]
+    report("One image in a warm process, with predict_table", f"{1000 * np.median(each):.1f} ms", "at most 5")
     first, second = (
         kscm("demo", "-o", bench.scratch / name, NUMBA_CACHE_DIR=str(bench.scratch)) for name in "ab"
     )
-    report("The first demo, less the second", f"{first.seconds - second.seconds:.1f} s", "at most 20")
+    report("The first demo, less the second", f"{first.seconds - second.seconds:.1f} s", "at most 10")
 
 
 def large_photos(bench: Bench) -> None:
@@ -117,6 +137,15 @@ def kernel(bench: Bench) -> None:
     ours, plain = np.median(rates, axis=0) / 1e9
     about = f"Kernel stage, N = {len(matrix)}: {ours:.0f} against {plain:.0f} billion operations a second"
     report(about, f"{ours / plain:.0%}", "at least 75%; goal 90%")
+
+
+def searches(bench: Bench) -> None:
+    """The commands that compare all pairs, against training on the same images."""
+    folder = sets.crops(bench.data / "corel8", bench.scratch / "tiles", 20_000)
+    train = kscm("train", folder, "-o", bench.scratch / "model").seconds
+    nearest = kscm("kernel", folder, "-o", bench.scratch / "store", "--top-k", 10).seconds
+    _ratio("kernel --top-k on 20,000 tiles", nearest, train, "at most 1.5x")
+    _ratio("audit", kscm("audit", folder).seconds, train, "at most 1.5x")
 
 
 def _commands(data: Path, out: Path) -> dict[str, float]:
@@ -177,4 +206,4 @@ def everything(bench: Bench) -> None:
 
 
 if __name__ == "__main__":
-    main(__doc__, peers, start, large_photos, interfaces, kernel, everything)
+    main(__doc__, probe, peers, start, large_photos, interfaces, kernel, searches, everything)
