@@ -63,7 +63,7 @@ def most_informative(
     rows = rows[np.argsort(-doubts[rows], kind="stable")[: CANDIDATES * count]]
     shortlist = readable(runtime, data.take(rows), recipe.settings, False, model.framing)
     gallery = model.classifier.stored()
-    chosen = _choose(runtime, shortlist, recipe, gallery and gallery.space, doubts[rows] ** 2, count)
+    chosen = _choose(runtime, shortlist, recipe, gallery.space if gallery else None, doubts[rows] ** 2, count)
     return Choice(chosen, model.framing, len(data), copies, int(known.sum()))
 
 

@@ -111,9 +111,9 @@ def test_model(
 
 def measure_drift(model: Model, outcomes: Iterable[Outcome]) -> Drift:
     """Sum up how unlike the model's training images some test images are."""
-    drift, label_of = Drift(model.class_counts()), {name: label for label, name in enumerate(model.classes)}
+    drift = Drift(model.class_counts())
     for each in outcomes:
-        drift.add(label_of[each.predicted], each.novelty)
+        drift.add(int(each.probabilities.argmax()), each.novelty)
     return drift
 
 

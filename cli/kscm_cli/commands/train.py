@@ -21,7 +21,8 @@ def say_model(output: str, about: dict[str, Any], as_json: bool) -> None:
     if as_json:
         say_json({"model": output} | about)
     else:
-        say(f"Wrote {output}: {len(about['classes'])} classes, learned from {about['images']} images.")
+        count = len(about["classes"])
+        say(f"Wrote {output}: {count} class{'es' * (count > 1)}, learned from {about['images']} images.")
         say(f"Grouping: {about['grouping']['description']}.")
         if "cross_validation" in about:
             _say_validation(about["cross_validation"])
