@@ -12,6 +12,8 @@ import numpy as np
 
 from kscm_dask.api.labels import as_texts, is_missing, type_in_table
 from kscm_dask.api.request import Request
+from kscm_dask.config import Settings
+from kscm_dask.config.declaring import checked
 from kscm_dask.errors import KSCMError, LabelError, SettingsError
 from kscm_dask.model.model import LabelType
 from kscm_dask.pipeline.dataset import Dataset
@@ -200,7 +202,7 @@ def with_masks(sets: Sequence[Dataset], request: Request, known: tuple[str, ...]
     if not known and is_path(given) and [len(data) for data in sets] == [1]:
         from kscm_dask.pipeline.cutting import cut_raster
 
-        if cut := cut_raster(sets[0].images[0], os.fspath(given), request.settings().seed):
+        if cut := cut_raster(sets[0].images[0], os.fspath(given), checked(Settings, request.given).seed):
             sets, given = [Dataset(cut[0])], cut[1]
     sources = [image.source for data in sets for image in data.images]
     found = find_masks(given, sources, extra.keywords, extra.unlabelled, known)

@@ -52,6 +52,7 @@ def apply_rule(samples: Samples, header: Header, rule: Span, overwrite: Samples 
 
     def convert(rows: slice) -> Pixels:
         part = samples[rows]
+        levels: Samples
         if rule == _WIDENED and part.dtype == np.uint16:
             levels = part >> 8
         else:

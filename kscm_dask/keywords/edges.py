@@ -28,7 +28,8 @@ def follow_edges(posteriors: Floats, pixels: Pixels) -> Pixels:
     down, across = _nearness(guide.shape[0], rows), _nearness(guide.shape[1], columns)
     winners, states = posteriors.argmax(axis=2).astype(np.uint8), np.empty(guide.shape[:2], np.uint8)
     posteriors = np.ascontiguousarray(posteriors, np.float32)
-    _paint(posteriors, winners, colours, guide, down, across, _CONTRAST**2, states)
+    channels = tuple(range(guide.shape[2]))  # the compiler knows a tuple's length, and unrolls the loop
+    _paint(posteriors, winners, colours, guide, channels, down, across, _CONTRAST**2, states)
     return states
 
 
@@ -46,6 +47,7 @@ def _paint(
     winners: Pixels,
     colours: Floats,
     guide: Pixels,
+    channels: tuple[int, ...],
     down: Floats,
     across: Floats,
     softness: float,
@@ -74,7 +76,7 @@ def _paint(
                         for i in range(top, bottom):
                             for j in range(left, right):
                                 gap = np.float32(softness)
-                                for band in range(guide.shape[2]):
+                                for band in range(len(channels)):
                                     gap += (np.float32(guide[y, x, band]) - colours[i, j, band]) ** 2
                                 weight = down[y, i - r + reach] * across[x, j - c + reach] / gap
                                 for k in range(found):

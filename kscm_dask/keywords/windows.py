@@ -10,7 +10,7 @@ from kscm_dask.features.statistics import block_statistics, colour_places
 from kscm_dask.images.raster import Window
 from kscm_dask.images.resize import BLOCK, resize, resize_mask
 from kscm_dask.images.windows import WindowReader, grown, inside, magnified, tile_windows
-from kscm_dask.keywords.edges import follow_edges
+from kscm_dask.keywords.edges import REACH, follow_edges
 from kscm_dask.keywords.mlp import logits
 from kscm_dask.keywords.predict import Annotator, smooth_scores
 
@@ -79,7 +79,9 @@ def label_window(
         posteriors = smooth_scores(annotator, scores, class_probabilities)
     else:
         posteriors = np.zeros((*outer[2:], len(annotator.keywords)))
-    return painted(posteriors, pixels, valid, detail_at(scale), window, outer)
+    near = grown(window, REACH + 1, (outer.top + outer.height, outer.left + outer.width))
+    fine = inside(magnified(near, BLOCK), magnified(outer, BLOCK))
+    return painted(posteriors[inside(near, outer)], pixels[fine], valid[fine], detail_at(scale), window, near)
 
 
 def painted(

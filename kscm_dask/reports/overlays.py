@@ -10,6 +10,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont, PngImagePlugin
 
 from kscm_dask.compute.arrays import Pixels
+from kscm_dask.images.masks import UNLABELLED
 from kscm_dask.images.resize import as_rgb, resize
 
 MARK = "written by kscm annotate"
@@ -26,6 +27,7 @@ COLOURS = np.array(
         for index in range(256)
     ]
 ).astype(np.uint8)
+COLOURS[UNLABELLED] = 224  # a grey, which no keyword has
 
 
 def png(pixels: Pixels, mark: str = MARK) -> bytes:
