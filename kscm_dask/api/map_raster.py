@@ -60,7 +60,9 @@ def map_raster(
         if value is not None and (not isinstance(value, int) or value < 1):
             raise SettingsError(f"`{name}` must be a whole number of pixels, at least 1, not {value!r}")
     typed = os.fspath(raster)
-    targets = tuple(map(os.fspath, [output] if isinstance(output, str | os.PathLike) else output))
+    targets = tuple(
+        os.fspath(each) for each in ([output] if isinstance(output, str | os.PathLike) else output)
+    )
     for target in targets:
         if locations.identity(locations.locate(target)) == locations.identity(locations.locate(typed)):
             raise SettingsError(f"{target} is the raster itself; choose another name for the map")

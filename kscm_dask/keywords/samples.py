@@ -108,7 +108,7 @@ def sample_windows(
     masks = [_under(mask, window, BLOCK / scale) for window in windows]
     chosen = most_varied([keywords_in(each).tolist() for each in masks], most, random)
     areas = {at: np.count_nonzero(masks[at] != UNLABELLED) for at in chosen}
-    samples = []
+    samples: list[Sample] = []
     for at, area in areas.items():
         outer = with_margin(reader, scale, windows[at])
         inputs = network_inputs(reader.read(magnified(outer, BLOCK), scale)[0])[inside(windows[at], outer)]

@@ -102,7 +102,7 @@ def _check_framing(framing: schema.Framing) -> None:
     reading = framing.reading
     counts = (0, len(reading.spans)) if reading.spans else (0, 1, 3)
     require(len(reading.bands) in counts, reading, "has neither one band nor three, nor a span for each")
-    ordered = all(black < white for *_, black, white in (*reading.ranges, *reading.spans))
+    ordered = all(black < white for black, white in [*(each[1:] for each in reading.ranges), *reading.spans])
     require(ordered, reading, "has a range whose black is not below its white")
 
 

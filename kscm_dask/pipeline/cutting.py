@@ -58,7 +58,7 @@ def _cut_mask(file: Any, size: tuple[int, int], windows: list[Window], seed: int
     check_size((page.imagelength, page.imagewidth), size)
     reader = PagesAsBands([PageReader(page, threading.Lock(), convert=False)])
     nodata = page.tags.valueof(_GDAL_NODATA)
-    read = partial(reader.read, bands=range(reader.shape[2]))
+    read = partial(reader.read, bands=list(range(reader.shape[2])))
     missing = float(nodata or "nan")
     contents = [_values(read(window), missing) for window in windows]
     if not (chosen := sorted(most_varied(contents, MOST_WINDOWS, np.random.default_rng(seed)))):

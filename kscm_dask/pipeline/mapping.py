@@ -152,7 +152,7 @@ def _classify(region: tuple[slice, ...], job: _Job) -> Floats:
 def _smooth(region: tuple[slice, ...], raw: ChunkedArray, smoother: Smoother) -> Pixels:
     outer = grown(window := as_window(region), _CHAIN_MARGIN, (raw.shape[0], raw.shape[1]))
     posteriors = smoother.apply(read_window(raw, outer))[inside(window, outer)]
-    return pack(posteriors, posteriors.argmax(axis=2).astype(np.uint8), posteriors.any(axis=2))
+    return pack(posteriors, posteriors.argmax(axis=2).astype(np.uint8), posteriors.sum(axis=2) > 0)
 
 
 def _map_classes(

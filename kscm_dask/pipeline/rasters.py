@@ -52,7 +52,8 @@ class _ZarrLevel:
         return np.dstack(list(samples.reshape(-1, height, width)[list(bands)].astype(self.dtype(bands))))
 
     def dtype(self, bands: Sequence[int]) -> np.dtype:
-        return np.dtype(self.array.dtype).newbyteorder("=")
+        stored: np.dtype = self.array.dtype
+        return stored.newbyteorder("=")
 
     def memory(self, bands: Sequence[int]) -> int:
         return int(np.prod(self.array.chunks)) * self.dtype(bands).itemsize

@@ -1,12 +1,31 @@
 """The two ways in which the pages of a TIFF make up one image."""
 
 from collections import defaultdict
+from typing import Protocol
 
 import numpy as np
 
 from kscm_dask.errors import ImageError
 from kscm_dask.images.raster import Samples, Window
 from kscm_dask.images.readers.tiff_page import PageReader
+
+
+class Level(Protocol):
+    """One resolution of an image. Bands count from 0."""
+
+    @property
+    def shape(self) -> tuple[int, int, int]: ...
+
+    @property
+    def segment_rows(self) -> int:
+        """How many rows are decoded together."""
+
+    def read(self, window: Window, bands: list[int]) -> Samples: ...
+
+    def dtype(self, bands: list[int]) -> np.dtype: ...
+
+    def memory(self, bands: list[int]) -> int:
+        """Estimate the bytes that reading takes beside the result."""
 
 
 class PagesAsBands:
@@ -68,6 +87,3 @@ class PagesAsRows:
             page.read_into(row, [0], Window(window.left, 0, window.width, self.shape[2]), [0])
             out[place] = row[:, bands, 0]
         return out
-
-
-Level = PagesAsBands | PagesAsRows
