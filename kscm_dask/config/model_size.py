@@ -6,7 +6,6 @@ from kscm_dask.config.settings import Settings
 
 # (most classes, states, Gaussians). Few classes are told apart as well by a small model, which is quicker.
 SIZES_BY_CLASSES = ((20, 4, 12), (40, 6, 14), (math.inf, 8, 16))
-SMALL_MODEL_DIMENSIONS = {"sift64": 32}  # the smallest of those sizes gains nothing from more components
 TUNED_SIZES = ((4, 2), (2, 2), (4, 4))  # (states, Gaussians) of the paper preset; the first is the start
 
 
@@ -18,9 +17,3 @@ def open_sizes(settings: Settings, classes: float) -> list[tuple[int, int]]:
     by_rule = next((states, gaussians) for most, states, gaussians in SIZES_BY_CLASSES if classes <= most)
     sizes = TUNED_SIZES if settings.preset == "paper" else [by_rule]
     return list(dict.fromkeys((settings.states or s, settings.gaussians or g) for s, g in sizes))
-
-
-def most_dimensions(settings: Settings, cue: str, usual: int) -> int:
-    """Give the most principal components that a built-in cue keeps. `usual` is the cue's own number."""
-    is_small = (settings.states, settings.gaussians) == SIZES_BY_CLASSES[0][1:]
-    return settings.dimensions or (SMALL_MODEL_DIMENSIONS.get(cue, usual) if is_small else usual)

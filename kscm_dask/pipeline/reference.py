@@ -10,7 +10,6 @@ import numpy as np
 from kscm_dask.compute.arrays import Floats, Pixels
 from kscm_dask.compute.batching import batches
 from kscm_dask.config import Settings
-from kscm_dask.config.model_size import most_dimensions
 from kscm_dask.divergence.encoder import CueGroup, Encoder, ReferenceModel, Summary
 from kscm_dask.divergence.joint import Moments, second_moments
 from kscm_dask.divergence.space import DIVERGENCES
@@ -155,7 +154,7 @@ def _fit_hmm(
 
 def dimensions_of(cue: str, settings: Settings) -> int:
     """Give the most principal components that a cue keeps."""
-    return most_dimensions(settings, cue, BUILT_IN[cue].dimensions) if cue in BUILT_IN else DIMENSIONS
+    return settings.dimensions or BUILT_IN[cue].dimensions if cue in BUILT_IN else DIMENSIONS
 
 
 def _fit_groups(

@@ -3,7 +3,7 @@
 import pytest
 
 from kscm_dask.config import make_settings
-from kscm_dask.config.model_size import most_dimensions, open_sizes
+from kscm_dask.config.model_size import open_sizes
 from kscm_dask.pipeline.sizes import vector_bytes
 
 
@@ -24,19 +24,6 @@ from kscm_dask.pipeline.sizes import vector_bytes
 )
 def test_the_open_sizes(given, classes, sizes):
     assert open_sizes(make_settings(given), classes) == sizes
-
-
-@pytest.mark.parametrize(
-    ("given", "cue", "expected"),
-    [
-        ({"states": 4, "gaussians": 12}, "sift64", 32),
-        ({"states": 4, "gaussians": 12}, "opponent", 48),
-        ({"states": 8, "gaussians": 16}, "sift64", 48),
-        ({"states": 4, "gaussians": 12, "dimensions": 64}, "sift64", 64),
-    ],
-)
-def test_only_the_smallest_model_keeps_fewer_components(given, cue, expected):
-    assert most_dimensions(make_settings(given), cue, 48) == expected
 
 
 def test_an_estimate_without_the_classes_allows_for_the_largest_model():
