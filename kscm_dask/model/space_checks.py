@@ -96,7 +96,7 @@ def check_reference(reference: schema.ReferenceModel) -> None:
         for prior, size in zip(joint.prior, sizes, strict=True):
             shaped(prior, size, size)
             definite = not size or np.linalg.eigvalsh(prior)[0] >= -1e-4 * np.trace(prior)
-            require(definite, prior, "is not a matrix of second moments")
+            require(definite and np.array_equal(prior, prior.T), prior, "is not a matrix of second moments")
         for array in (joint.centre, joint.scale):
             shaped(array, sum(size * (size + 1) // 2 for size in sizes))
         bounded(joint.centre, -LARGEST_FEATURE, LARGEST_FEATURE)

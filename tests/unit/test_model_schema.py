@@ -40,7 +40,7 @@ def test_a_file_of_format_2_gives_its_answers(name):
     model, expected = load_model(str(VARIANTS[name])), ANSWERS[name]
     images = pictures(model.framing)
     assert len(model.catalogue.names) == expected["info"]["images"]
-    assert model.catalogue.copy_hashes.shape == (expected["info"]["images"], 0)
+    assert not model.catalogue.copy_hashes.any()
     if model.classes:
         answers = model.classifier.predict(images)
         for at, row in enumerate(expected["predict"]["predictions"]):
@@ -63,11 +63,10 @@ def test_every_variant_comes_back_exactly(name, tmp_path):
 
 def test_the_fields_of_format_3_come_back(tmp_path):
     model = load_model(DEFAULT)
-    images = len(model.catalogue.names)
     catalogue = replace(
         model.catalogue,
         names=("not UTF-8 \udcff.png", *model.catalogue.names[1:]),
-        copy_hashes=np.random.default_rng(0).integers(256, size=(images, 256), dtype=np.uint8),
+        copy_hashes=np.random.default_rng(0).integers(256, size=model.catalogue.copy_hashes.shape, dtype=np.uint8),
         group_columns=("patient_id",),
     )
     model = replace(
@@ -94,7 +93,7 @@ def test_fields_that_an_earlier_file_lacks_take_their_defaults(tmp_path):
     parts = Parts(DEFAULT)
     parts.model["backbone"] = {"name": "net", "weights": "0" * 64}
     model = load_model(parts.write(tmp_path / "m.kscm"))
-    assert model.backbone == Backbone("net", "0" * 64)
+    assert model.backbone == Backbone("net", "0" * 64, at_working_size=True)
     assert model.describe()["settings"]["priors"] == "equal"
 
 
