@@ -30,7 +30,7 @@ def _predictions(loaded: LoadedModel, X: Any, request: Request) -> Iterator[Appl
         found = apply(runtime, loaded.model, loaded.external, images, predicting(loaded.model))
         for each in pointing_to_map(found, loaded.model):
             if isinstance(each.result, Prediction):
-                drift.add(int(each.result.probabilities.argmax()), each.result.novelty)
+                drift.add(int(each.result.probabilities.argmax()), each.result.novelty, each.denoised)
             yield each
     drift.warn()
 

@@ -115,10 +115,13 @@ class Settings:
         "local"
     )
     projection: Annotated[
-        Literal["auto", "on", "off"], _of_the_hmm("Ignore image quality; auto by default.")
+        Literal["auto", "on", "off"],
+        _of_the_hmm("Ignore image quality; auto by default.", parts=("svm", "dthmm", "shmm")),
     ] = "auto"
     copies: Annotated[
-        int, Meta(ge=1, le=5000), _of_the_kernel("Degraded copies for the projection; 600 by default.")
+        int,
+        Meta(ge=1, le=5000),
+        _of_the_kernel("Degraded copies to learn from, at most; 600 by default.", parts=("svm", "shmm")),
     ] = 600
     weights: Annotated[
         dict[str, Annotated[float, Meta(ge=0, le=1e6)]],

@@ -1,7 +1,8 @@
 """Testing whether a batch as a whole is unlike the training images, in constant memory.
 
 The novelty of familiar images is about uniform, so its mean is about 0.5. A batch has drifted if its mean
-is higher than chance and its mix of classes can explain.
+is higher than chance and its mix of classes can explain, or if many of its images are noisier than the
+training images. Those are denoised first, so their novelty says little.
 """
 
 import logging
@@ -11,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from kscm_dask.compute.arrays import Ints
+from kscm_dask.images.noise import CLASS_QUANTILE
 
 log = logging.getLogger("kscm")
 
@@ -19,6 +21,7 @@ IMAGE_VARIANCE = 1 / 12  # that of a uniform value
 CLASS_DEVIATION = 0.17  # of the classes' mean novelties: familiar images of a hard class are more novel
 MARGIN = 0.04  # a smaller rise is not worth a warning, however large the batch
 STANDARD_ERRORS = 2.33  # one batch in a hundred would pass that, were there no margin
+FAMILIAR_NOISY = 1 - CLASS_QUANTILE  # the most of any class that is over the limit for noise
 
 
 class Drift:
@@ -34,32 +37,51 @@ class Drift:
         self._trained = class_counts
         self._predicted = np.zeros_like(class_counts)
         self._total = 0.0
+        self._noisy = 0
 
-    def add(self, label: int, novelty: float | None) -> None:
+    def add(self, label: int, novelty: float | None, noisy: bool = False) -> None:
         """Count an image that was put in the class `label`. A model of one class has no novelty to count."""
         if novelty is not None:
             self._predicted[label] += 1
             self._total += novelty
+            self._noisy += noisy
 
     def to_dict(self) -> dict[str, Any] | None:
-        """Give the mean novelty, the limit for a familiar batch, and the verdict; None without images."""
+        """Give the measures, the limit of the mean novelty, and the verdict; None without images."""
         if not (images := int(self._predicted.sum())):
             return None
-        trained = int(self._trained.sum())  # novelty is a rank among these, so they add to its error
-        other_mix = np.sum((self._predicted / images - self._trained / trained) ** 2)
-        variance = IMAGE_VARIANCE * (1 / images + 1 / trained) + CLASS_DEVIATION**2 * other_mix
-        limit = min(FAMILIAR_MEAN + MARGIN + STANDARD_ERRORS * math.sqrt(variance), 1.0)
-        mean = self._total / images
-        return {"mean_novelty": mean, "limit": limit, "detected": mean > limit}
+        mean, limit = self._total / images, self._novelty_limit(images)
+        return {
+            "mean_novelty": mean,
+            "limit": limit,
+            "noisy_share": self._noisy / images,
+            "detected": mean > limit or self._is_noisy(images),
+        }
 
     def warn(self) -> None:
         """Log a warning if the batch has drifted."""
-        if (found := self.to_dict()) and found["detected"]:
-            log.warning(
-                "these %d images as a whole are unlike the training images: their mean novelty is %.2f, "
-                "where familiar images have about %.1f. Expect more errors than the probabilities suggest; "
-                "training on some images like them would help",
-                self._predicted.sum(),
-                found["mean_novelty"],
-                FAMILIAR_MEAN,
+        if not (found := self.to_dict()) or not found["detected"]:
+            return
+        images, reasons = int(self._predicted.sum()), []
+        if (mean := found["mean_novelty"]) > found["limit"]:
+            reasons.append(
+                f"their mean novelty is {mean:.2f}, where familiar images have about {FAMILIAR_MEAN}"
             )
+        if self._is_noisy(images):
+            reasons.append(f"{self._noisy} of them are noisier, and were denoised")
+        log.warning(
+            "these %d images as a whole are unlike the training images: %s. Expect more errors than the "
+            "probabilities suggest; training on some images like them would help",
+            images,
+            "; ".join(reasons),
+        )
+
+    def _novelty_limit(self, images: int) -> float:
+        trained = int(self._trained.sum())  # novelty is a rank among these, so they add to its error
+        other_mix = np.sum((self._predicted / images - self._trained / trained) ** 2)
+        variance = IMAGE_VARIANCE * (1 / images + 1 / trained) + CLASS_DEVIATION**2 * other_mix
+        return min(FAMILIAR_MEAN + MARGIN + STANDARD_ERRORS * math.sqrt(variance), 1.0)
+
+    def _is_noisy(self, images: int) -> bool:
+        error = math.sqrt(FAMILIAR_NOISY * (1 - FAMILIAR_NOISY) / images)
+        return self._noisy / images > FAMILIAR_NOISY + MARGIN + STANDARD_ERRORS * error

@@ -3,12 +3,13 @@
 import math
 import statistics
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from kscm_dask.compute.arrays import Pixels
 from kscm_dask.config import LARGEST_SIDE, SPATIAL_SIDE, Settings
 from kscm_dask.images import stacks
 from kscm_dask.images.decode import ImageData, ImageInfo, Reading, decode_reduced, fit_ranges
+from kscm_dask.images.noise import Noise, denoise, excess_noise
 from kscm_dask.images.resize import resize, working_shape
 
 MOST_ENLARGEMENT = 2
@@ -23,6 +24,7 @@ class Framing:
     reading: Reading
     side: int
     cap: int  # larger images are first reduced to cap² pixels; it is known before `side` is
+    noise_limit: Noise | None = None  # stronger noise is removed
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,12 @@ class Frame:
     pixels: Pixels  # at most cap² of them
     height: int  # as decoded
     width: int
+
+    def denoised(self, limit: Noise | None) -> "Frame":
+        """Remove the image's noise if it is over a limit, and else return this very frame."""
+        if limit is None or (noise := excess_noise(self.pixels, limit)) is None:
+            return self
+        return replace(self, pixels=denoise(self.pixels, noise))
 
     def working(self, side: int) -> Pixels:
         """Scale the image to about side² pixels."""

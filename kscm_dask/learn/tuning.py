@@ -38,14 +38,19 @@ class Trial:
     losses: Floats
     errors: Floats
 
+    @staticmethod
+    def of(scores: Floats, labels: Ints) -> "Trial":
+        """Judge held-out (images, classes) scores, once they are calibrated."""
+        logs, weights = log_softmax(calibrate(scores, labels).logits(scores)), balancing_weights(labels)
+        losses = -logs[np.arange(len(logs)), labels]
+        return Trial(weights * losses, weights * (logs.argmax(axis=1) != labels))
+
     def beats(self, other: "Trial") -> bool:
         return _above_noise(other.losses - self.losses, LEAST_GAIN)
 
-    def clearly_beats(self, other: "Trial") -> bool:
+    def clearly_beats(self, other: "Trial", share: float = CLEAR_SHARE) -> bool:
         """Whether it makes clearly fewer errors. Wider margins are no reason to give up a safeguard."""
-        return _above_noise(
-            other.errors - self.errors, max(CLEAR_COST, CLEAR_SHARE * float(other.errors.mean()))
-        )
+        return _above_noise(other.errors - self.errors, max(CLEAR_COST, share * float(other.errors.mean())))
 
 
 def _above_noise(gains: Floats, least: float) -> bool:
@@ -70,10 +75,7 @@ class CrossValidator:
             make_definite(kernel)
         tested = can_be_held_out(self.labels, self.groups)
         scores = fit_least_squares(kernel, self.labels, self.groups, choice.C)[2][tested]
-        labels = self.labels[tested]
-        logs, weights = log_softmax(calibrate(scores, labels).logits(scores)), balancing_weights(labels)
-        losses = -logs[np.arange(len(logs)), labels]
-        return Trial(weights * losses, weights * (logs.argmax(axis=1) != labels))
+        return Trial.of(scores, self.labels[tested])
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,7 @@ from kscm_dask.features.backbones import Backbone
 from kscm_dask.features.pca import Reduction
 from kscm_dask.images.decode import Reading
 from kscm_dask.images.framing import Framing
+from kscm_dask.images.noise import Noise
 from kscm_dask.keywords.mlp import Network
 from kscm_dask.keywords.predict import Annotator
 from kscm_dask.learn.calibration import Calibration
@@ -69,6 +70,7 @@ STORED_AS: dict[type, type[schema.Part]] = {
     LocalDivergence: schema.LocalDivergence,
     Mixture: schema.Mixture,
     Network: schema.Network,
+    Noise: schema.Noise,
     Novelty: schema.Novelty,
     Reading: schema.Reading,
     Reduction: schema.Reduction,

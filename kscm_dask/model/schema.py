@@ -40,10 +40,16 @@ class Reading(Part, frozen=True):
     spans: tuple[tuple[Sample, Sample], ...] = ()  # of each band, unless the images are grey or RGB
 
 
+class Noise(Part, frozen=True):
+    brightness: NotNegative
+    colour: NotNegative
+
+
 class Framing(Part, frozen=True):
     reading: Reading
     side: Side
     cap: Side
+    noise_limit: Noise | None = None
 
 
 class Catalogue(Part, frozen=True):

@@ -41,6 +41,7 @@ class Applied(Generic[T]):
     image: ImageRef
     result: T | Unreadable
     copy_hash: bytes = b""  # with `image.pixel_hash`, only if the work asks for hashes
+    denoised: bool = False  # whether it was noisier than the training images
 
 
 @dataclass(frozen=True)
@@ -119,11 +120,12 @@ class _Batch(Generic[T]):
     results: list[T]  # of the readable images
     hashes: list[tuple[str, bytes]]
     errors: dict[int, str]  # by row
+    denoised: list[int]  # rows
     is_final: bool = True  # unless an error may pass
 
 
 def _run(batch: list[ImageRef], work: Work[T], shipped: Shipped) -> _Batch[T]:
-    model, done = shipped.model(), _Batch[T]([], [], {})
+    model, done = shipped.model(), _Batch[T]([], [], {}, [])
 
     arrived: list[ImageRef] = []
 
@@ -139,7 +141,9 @@ def _run(batch: list[ImageRef], work: Work[T], shipped: Shipped) -> _Batch[T]:
                 done.is_final &= not isinstance(error, OutOfMemoryError)
             else:
                 arrived.append(image)
-                yield image, frame
+                if (cleaned := frame.denoised(model.framing.noise_limit)) is not frame:
+                    done.denoised.append(row)
+                yield image, cleaned
 
     images = with_external(decoded(), model.framing.side, shipped.external)
     if (first := next(images, None)) is not None:
@@ -183,14 +187,14 @@ def apply(
 
 
 def _unpacked(images: list[ImageRef], batch: _Batch[T]) -> Iterator[Applied[T]]:
-    results, hashes = iter(batch.results), iter(batch.hashes)
+    results, hashes, denoised = iter(batch.results), iter(batch.hashes), set(batch.denoised)
     for row, image in enumerate(images):
         if row in batch.errors:
             yield Applied(image, Unreadable(image.source.name, for_the_caller(batch.errors[row])))
         elif found := next(hashes, None):
-            yield Applied(image.but(pixel_hash=found[0]), next(results), found[1])
+            yield Applied(image.but(pixel_hash=found[0]), next(results), found[1], row in denoised)
         else:
-            yield Applied(image, next(results))
+            yield Applied(image, next(results), denoised=row in denoised)
 
 
 def classify(images: Iterable[WorkingImage], model: Model, priors: Floats | None) -> list[Prediction]:

@@ -10,10 +10,10 @@ from kscm_dask.compute.arrays import Floats, Ints
 from kscm_dask.compute.batching import LARGEST_BATCH, batches
 from kscm_dask.divergence.space import Embedded, Space, WorkingImage
 from kscm_dask.divergence.vectors import Vectors
-from kscm_dask.features.degrade import degraded_copy
 from kscm_dask.features.external import ExternalCues
 from kscm_dask.features.typicality import MEASURES
 from kscm_dask.images.framing import Framing
+from kscm_dask.pipeline.degraded import DegradedRef
 from kscm_dask.pipeline.external import opened
 from kscm_dask.pipeline.images import ImageRef
 from kscm_dask.runtime.runtime import Columns, Runtime
@@ -92,25 +92,17 @@ def embed(
     return VectorStore(stored, space)
 
 
-def _embed_degraded(batch: list[ImageRef], framing: Framing, space: Space, seed: int) -> Columns:
-    copies = (degraded_copy(image.frame(framing), framing.side, image.rng(seed, 3)) for image in batch)
-    return _as_columns(space.embed(WorkingImage(pixels, {}) for pixels in copies))
+def _embed_degraded(batch: list[DegradedRef], framing: Framing, space: Space, seed: int) -> Columns:
+    return _as_columns(space.embed(WorkingImage(copy.working(framing, seed), {}) for copy in batch))
 
 
 def embed_degraded(
-    runtime: Runtime, images: list[ImageRef], framing: Framing, space: Space, seed: int
+    runtime: Runtime, copies: list[DegradedRef], framing: Framing, space: Space, seed: int
 ) -> VectorStore:
-    """Compute the vector of a degraded copy of each image, for the built-in cues alone."""
+    """Compute the vectors of degraded copies, for the built-in cues alone."""
     space = replace(
         space, encoder=replace(space.encoder, references=space.encoder.references[:1], summaries=())
     )
-    stored = runtime.rows(
-        "adapt-degraded",
-        _columns(space),
-        _embed_degraded,
-        batches(images, least=LEAST_BATCH),
-        framing,
-        space,
-        seed,
-    )
+    jobs = batches(copies, least=LEAST_BATCH)
+    stored = runtime.rows("adapt-degraded", _columns(space), _embed_degraded, jobs, framing, space, seed)
     return VectorStore(stored, space)

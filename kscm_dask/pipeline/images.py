@@ -95,9 +95,9 @@ class ImageRef:
         return frame
 
     def checked_frame(self, framing: Framing) -> Frame:
-        """Decode an image that has passed the check. A failure ends the run."""
+        """Decode an image that has passed the check, without excess noise. A failure ends the run."""
         try:
-            return self.frame(framing)
+            return self.frame(framing).denoised(framing.noise_limit)
         except ImageError as error:
             raise KSCMError(f"{self.source.name}: {error}") from error
 

@@ -80,7 +80,7 @@ class Variety:
         rng = image.rng(self.seed, 0)
         degrade, flip, turns = rng.random() < 1 / 3, rng.random() < 0.5, int(rng.integers(4))
         pixels = (
-            degraded_copy(image.frame(self.framing), self.framing.side, rng)
+            degraded_copy(image.frame(self.framing), self.framing, rng)
             if degrade and self.degraded
             else clean
         )

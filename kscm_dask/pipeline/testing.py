@@ -37,6 +37,7 @@ class Outcome:
     novelty: float | None = None
     votes: tuple[str, ...] = ()
     leak: str | None = None  # what it shares with the training images
+    denoised: bool = False
 
     @property
     def probability(self) -> float:
@@ -103,6 +104,7 @@ def test_model(
             each.result.novelty,
             tuple(model.classes[vote] for vote in each.result.votes),
             leak,
+            each.denoised,
         )
         for each, leak in zip(readable, model.catalogue.shared_with(tested.catalogue()), strict=True)
     ]
@@ -113,7 +115,7 @@ def measure_drift(model: Model, outcomes: Iterable[Outcome]) -> Drift:
     """Sum up how unlike the model's training images some test images are."""
     drift = Drift(model.class_counts())
     for each in outcomes:
-        drift.add(int(each.probabilities.argmax()), each.novelty)
+        drift.add(int(each.probabilities.argmax()), each.novelty, each.denoised)
     return drift
 
 

@@ -13,6 +13,7 @@ from kscm_dask.pipeline.classifiers.trees import fit_trees
 from kscm_dask.pipeline.dataset import Dataset, Recipe
 from kscm_dask.pipeline.keywords import check_masks, fit_keywords
 from kscm_dask.pipeline.labels import training_groups, validated, warn_of_conflicts
+from kscm_dask.pipeline.noise import with_noise_limit
 from kscm_dask.runtime.runtime import Runtime
 
 
@@ -24,6 +25,7 @@ def train(runtime: Runtime, data: Dataset, recipe: Recipe) -> Model:
         raise SettingsError(
             "the shmm method sees only three bands; add `kernel_votes`, or choose with `bands`"
         )
+    recipe = with_noise_limit(runtime, data, recipe)
     classes, catalogue = data.classes(), data.catalogue()
     warn_of_conflicts(catalogue, classes)
     groups = None if data.masks and len(classes) == 1 else training_groups(catalogue, classes)

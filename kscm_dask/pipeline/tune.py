@@ -16,9 +16,11 @@ from kscm_dask.divergence import vectors
 from kscm_dask.divergence.projection import degradation_shifts, quality_directions
 from kscm_dask.divergence.space import DIVERGENCES, AnyDivergence, Space
 from kscm_dask.divergence.vectors import Vectors
+from kscm_dask.features.degrade import COPIES_AN_IMAGE
 from kscm_dask.learn import splits, tuning
 from kscm_dask.learn.tuning import Choice, CrossValidator, Freedom, Trial
 from kscm_dask.pipeline.dataset import Dataset, Recipe
+from kscm_dask.pipeline.degraded import plan_copies
 from kscm_dask.pipeline.embed import VectorStore, embed, embed_degraded
 from kscm_dask.pipeline.external import describe_ahead
 from kscm_dask.pipeline.images import ImageRef
@@ -30,6 +32,9 @@ log = logging.getLogger("kscm")
 
 TUNING_A_CLASS = 50
 TUNING_IMAGES = 750, 1500  # at least and at most, but never under 4 a class
+# Directions from several copies of each image hold some of its own content. That costs the training images
+# up to half of their cross-validated errors, and new images nothing, so the projection must cost more to go.
+CLEAR_SHARE_OF_FEW = 0.55
 OPEN_STEPS = (1, 3)
 
 Directions = tuple[Vectors | None, ...]  # for each term, those to ignore
@@ -50,7 +55,8 @@ def _compare(
 
 
 def _directions(term: int, plain: VectorStore, originals: Ints, degraded: VectorStore) -> Vectors:
-    shifts = degradation_shifts(plain.take(originals, term).term(0), degraded.take(None, term).term(0))
+    before, after = plain.take(np.resize(originals, len(degraded)), term), degraded.take(None, term)
+    shifts = degradation_shifts(before.term(0), after.term(0), len(degraded) / len(originals))
     return vectors.pack([quality_directions(shifts)])
 
 
@@ -98,8 +104,8 @@ class _SpaceFitter:
         projected = [index for index, term in enumerate(terms) if term.projected]
         if self.settings.projection == "off" or not projected:
             return (None,) * len(terms)
-        images = self.images[: len(originals)]
-        degraded = embed_degraded(self.runtime, images, self.recipe.framing, space, self.settings.seed)
+        copies = plan_copies(self.images, self.settings.copies)
+        degraded = embed_degraded(self.runtime, copies, self.recipe.framing, space, self.settings.seed)
         fitted = self.runtime.records(
             "fit-projection", Vectors, _directions, projected, plain, originals, degraded
         )
@@ -165,7 +171,11 @@ class _Tuner(_SpaceFitter):
             robust = cache(
                 partial(self.validate, [whole - ignored.get(t, 0) for t, whole in enumerate(terms)])
             )
-            if self.settings.projection == "on" or not unprojected.clearly_beats(robust(self.start(space))):
+            copies = min(self.settings.copies / len(plain), COPIES_AN_IMAGE)
+            share = float(np.interp(copies, (1, COPIES_AN_IMAGE), (tuning.CLEAR_SHARE, CLEAR_SHARE_OF_FEW)))
+            if self.settings.projection == "on" or not unprojected.clearly_beats(
+                robust(self.start(space)), share
+            ):
                 return directions, robust
             log.info("image quality tells the classes apart, so it is not projected away")
         return (None,) * len(terms), cache(partial(self.validate, terms))

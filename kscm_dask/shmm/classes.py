@@ -24,18 +24,26 @@ class SHMM:
 
 
 def fit_class(
-    grids: Sequence[Floats], pooled: Pooled, seed: int = 0, states: int = STATES, steps: int = 2
+    grids: Sequence[Floats],
+    pooled: Pooled,
+    seed: int = 0,
+    states: int = STATES,
+    steps: int = 2,
+    copies: Sequence[Floats] = (),
 ) -> SHMM:
-    """Fit an SHMM to one class's (rows, columns, dims) grids of one block size, by k-means and then EM."""
+    """Fit an SHMM to one class's (rows, columns, dims) grids of one block size, by k-means and then EM.
+
+    `copies` are the grids of degraded copies of those images, which the model is to cover too.
+    """
     random = np.random.default_rng(seed)
-    grids = _subsample(grids, random)
+    images, grids = len(grids), _subsample([*grids, *copies], random)
     blocks = flatten(grids).astype(np.float64)
     _, clusters = k_means((blocks - pooled.mean) / np.sqrt(np.diag(pooled.covariance)), states, random)
     ends = np.cumsum([grid.shape[0] * grid.shape[1] for grid in grids])
     counts = np.zeros((states + 1, states + 1, states))
     for grid, labels in zip(grids, np.split(clusters, ends[:-1]), strict=True):
         counts += count_transitions(labels.reshape(grid.shape[:2]), states)
-    model = SHMM(fit_transitions(counts), fit_gaussians(blocks, np.eye(states)[clusters], pooled))
+    model = SHMM(fit_transitions(counts), fit_gaussians(blocks, np.eye(states)[clusters], pooled, images))
     for _ in range(steps):
         counts[:] = 0
         posteriors = []
@@ -43,7 +51,7 @@ def fit_class(
             smoothed = smooth(model.transitions, log_densities(model.emissions, grid))
             counts += smoothed.counts
             posteriors.append(smoothed.posteriors)
-        model = SHMM(fit_transitions(counts), fit_gaussians(blocks, flatten(posteriors), pooled))
+        model = SHMM(fit_transitions(counts), fit_gaussians(blocks, flatten(posteriors), pooled, images))
     return model
 
 

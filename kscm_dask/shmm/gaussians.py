@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kscm_dask.compute.arrays import Floats
+from kscm_dask.compute.arrays import Floats, Ints
 
 _PRIOR_BLOCKS = 5.0  # each state starts from this many blocks' worth of the pooled Gaussian
 _RIDGE = 0.003  # of the pooled variance, added to each diagonal
+_WIDENING = 3.0  # variances of a class's mean block, added to each covariance
 _LEAST_VARIANCE = 1e-4  # of a pooled feature: the colour of a grey set has none
 
 
@@ -18,6 +19,7 @@ class Pooled:
 
     mean: Floats  # (dims,)
     covariance: Floats  # (dims, dims)
+    between_images: Floats  # (dims, dims), the covariance of the mean blocks of a class's images
 
 
 @dataclass(frozen=True)
@@ -33,19 +35,24 @@ def flatten(grids: Sequence[Floats]) -> Floats:
     return np.concatenate([grid.reshape(-1, grid.shape[2]) for grid in grids])
 
 
-def pool_blocks(grids: Sequence[Floats]) -> Pooled:
-    """Fit the pooled Gaussian to grids of one block size. A few hundred images are plenty."""
+def pool_blocks(grids: Sequence[Floats], labels: Ints) -> Pooled:
+    """Fit the pooled Gaussian to labelled grids of one block size. A few hundred images are plenty."""
     blocks = flatten(grids).astype(np.float64)
     covariance = np.cov(blocks, rowvar=False, bias=True)
-    return Pooled(blocks.mean(axis=0), covariance + _LEAST_VARIANCE * np.eye(blocks.shape[1]))
+    means = np.array([grid.mean(axis=(0, 1), dtype=np.float64) for grid in grids])
+    for label in (classes := np.unique(labels)):
+        means[labels == label] -= means[labels == label].mean(axis=0)
+    between_images = means.T @ means / max(1, len(means) - len(classes))
+    return Pooled(blocks.mean(axis=0), covariance + _LEAST_VARIANCE * np.eye(blocks.shape[1]), between_images)
 
 
-def fit_gaussians(blocks: Floats, posteriors: Floats, pooled: Pooled) -> Gaussians:
+def fit_gaussians(blocks: Floats, posteriors: Floats, pooled: Pooled, images: int) -> Gaussians:
     """Fit each state's Gaussian to blocks (blocks, dims), weighted by posteriors (blocks, states).
 
-    A state that saw nothing gets the pooled Gaussian.
+    A state that saw nothing gets the pooled Gaussian. An image's blocks are alike, so the fewer `images`
+    they came from, the more the Gaussians are widened.
     """
-    ridge = _RIDGE * np.diag(np.diag(pooled.covariance))
+    ridge = _RIDGE * np.diag(np.diag(pooled.covariance)) + _WIDENING / images * pooled.between_images
     whitening, log_peak = [], []
     for weights in posteriors.T:
         seen = weights.sum()

@@ -41,6 +41,17 @@ def test_a_small_rise_needs_many_images_and_a_large_one_few():
     assert not detected(counts, [0], [1.0])
 
 
+@pytest.mark.parametrize(
+    ("noisy", "images", "expected"),
+    [(1, 1, False), (2, 10, False), (200, 1000, False), (5, 5, True), (40, 100, True)],
+)
+def test_many_noisy_images_are_drift_whatever_their_novelty(noisy, images, expected):
+    drift = Drift(np.array([50, 50]))
+    for row in range(images):
+        drift.add(row % 2, 0.5, row < noisy)
+    assert drift.to_dict()["detected"] is expected
+
+
 def test_a_model_without_novelty_has_no_verdict():
     drift = Drift(np.array([5]))
     drift.add(0, None)

@@ -265,7 +265,7 @@ def test_extreme_shapes_can_be_framed_and_degraded(shape):
     working = frame.working(FRAMING.side)
     assert min(working.shape[:2]) >= 16 and (working == 200).all()
     for seed in range(12):
-        copy = degraded_copy(frame, FRAMING.side, np.random.default_rng(seed))
+        copy = degraded_copy(frame, FRAMING, np.random.default_rng(seed))
         assert copy.shape == working.shape and 90 < copy.mean() < 230
 
 

@@ -16,9 +16,13 @@ def draw(transitions, images, random):
     return states, [MEANS[grid] + random.multivariate_normal([0, 0], COVARIANCE, (8, 8)) for grid in states]
 
 
+def pool(grids):
+    return pool_blocks(grids, np.zeros(len(grids), int))
+
+
 def test_densities_are_those_of_the_fitted_gaussian():
     blocks = np.random.default_rng(0).multivariate_normal([3, -1], COVARIANCE, 50_000)
-    gaussians = fit_gaussians(blocks, np.ones((len(blocks), 1)), pool_blocks([blocks[None]]))
+    gaussians = fit_gaussians(blocks, np.ones((len(blocks), 1)), pool([blocks[None]]), images=1)
     expected = multivariate_normal(blocks.mean(axis=0), np.cov(blocks.T)).logpdf(blocks[:20])
     np.testing.assert_allclose(log_densities(gaussians, blocks[None, :20])[0, :, 0], expected, atol=0.03)
 
@@ -27,7 +31,7 @@ def test_a_models_own_samples_recover_its_parameters():
     random = np.random.default_rng(1)
     truth = shmm.random_transitions(random, 3, 1.0)
     states, grids = draw(truth, 200, random)
-    model = fit_class(grids, pool_blocks(grids), states=3, steps=10)
+    model = fit_class(grids, pool(grids), states=3, steps=10)
 
     roots, shifts = model.emissions.whitening[..., :2], model.emissions.whitening[..., 2:]
     means = -np.linalg.solve(roots, shifts)[..., 0]
@@ -57,7 +61,7 @@ def test_classes_that_differ_only_in_layout_are_told_apart():
         return [layout + random.standard_normal((8, 8, 2)) for _ in range(10)]
 
     layouts = stripes[:, None], stripes[None]
-    pooled = pool_blocks(images(layouts[0]) + images(layouts[1]))
+    pooled = pool(images(layouts[0]) + images(layouts[1]))
     models = [fit_class(images(layout), pooled, states=2) for layout in layouts]
     for label, layout in enumerate(layouts):
         assert [score_classes(models, grid).argmax() for grid in images(layout)] == [label] * 10
@@ -65,9 +69,7 @@ def test_classes_that_differ_only_in_layout_are_told_apart():
 
 def test_the_seed_decides_the_model():
     grids = list(np.random.default_rng(0).standard_normal((4, 5, 5, 3)))
-    first, again, other = (
-        fit_class(grids, pool_blocks(grids), seed).emissions.whitening for seed in (1, 1, 2)
-    )
+    first, again, other = (fit_class(grids, pool(grids), seed).emissions.whitening for seed in (1, 1, 2))
     assert np.array_equal(first, again)
     assert not np.array_equal(first, other)
 
@@ -78,10 +80,10 @@ def test_flat_images_and_tiny_classes_stay_finite(block_size):
     half = np.random.default_rng(0).integers(256, size=(40, 60, 3), dtype=np.uint8)
     half[:20] = 128
     grids = [block_features(pixels, [block_size])[0] for pixels in (black, white, half)]
-    models = [fit_class([grid, grid], pool_blocks(grids)) for grid in grids]
+    models = [fit_class([grid, grid], pool(grids)) for grid in grids]
     scores = np.array([score_classes(models, grid) for grid in grids])
     assert np.isfinite(scores).all()
     assert scores.argmax(axis=1).tolist() == [0, 1, 2]
 
-    only_black = fit_class(grids[:1], pool_blocks(grids[:1]))
+    only_black = fit_class(grids[:1], pool(grids[:1]))
     assert np.isfinite([score_classes([only_black], grid) for grid in grids]).all()
