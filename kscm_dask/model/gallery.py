@@ -12,6 +12,7 @@ from kscm_dask.divergence.space import Space, WorkingImage
 from kscm_dask.divergence.tile import Signatures
 
 STRIP = 1024  # rows
+CHEAP_PAIRS = 2000  # images; a model omits the divergences among so few, which `add` soon computes again
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Gallery:
     strips: Sequence[Signatures]  # as `in_strips` cuts them; a worker reads one at a time
     rows: Ints  # of the catalogue
     typicality: Floats  # of every image of the catalogue
-    pairs: Floats | None  # the upper triangle of their divergences, where `add` can use it
+    pairs: Floats | None  # the upper triangle of their divergences, where `add` would be slow without it
 
     def sign(self, images: Iterable[WorkingImage]) -> tuple[Signatures, Floats]:
         """Compute the signatures and the typicality of new images."""

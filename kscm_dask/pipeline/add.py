@@ -13,7 +13,7 @@ from kscm_dask.learn.svm import fit_exact
 from kscm_dask.learn.tuning import Choice
 from kscm_dask.model.catalogue import Catalogue
 from kscm_dask.model.classifiers import KernelSVM
-from kscm_dask.model.gallery import Gallery, in_strips
+from kscm_dask.model.gallery import CHEAP_PAIRS, Gallery, in_strips
 from kscm_dask.model.model import Model
 from kscm_dask.pipeline import pairwise
 from kscm_dask.pipeline.classifiers.kernel import svm_problem
@@ -27,7 +27,7 @@ log = logging.getLogger("kscm")
 
 def extensible(model: Model) -> KernelSVM:
     """Return the model's classifier, or refuse one that cannot be added to."""
-    if not isinstance(model.classifier, KernelSVM) or model.classifier.gallery.pairs is None:
+    if not isinstance(model.classifier, KernelSVM) or len(model.catalogue.names) > model.settings.exact_limit:
         raise KSCMError("only a kernel model without landmarks or `compact` can be added to; train again")
     return model.classifier
 
@@ -40,14 +40,13 @@ def add(runtime: Runtime, model: Model, external: ExternalCues, data: Dataset) -
     groups, space = training_groups(catalogue, classes), old.gallery.space
     plain = embed(runtime, data.images, model.framing, space, external)
     new = pairwise.sign(runtime, plain, space)
-    across = pairwise.compute_matrix(
-        runtime, new, pairwise.store_signatures(runtime, old.gallery.strips), space
-    )
-    assert old.gallery.pairs is not None
-    among_old, among_new = (
-        tile.from_triangle(old.gallery.pairs, held),
-        pairwise.compute_matrix(runtime, new, None, space),
-    )
+    stored = pairwise.store_signatures(runtime, old.gallery.strips)
+    across = pairwise.compute_matrix(runtime, new, stored, space)
+    among_new = pairwise.compute_matrix(runtime, new, None, space)
+    if old.gallery.pairs is None:
+        among_old = pairwise.compute_matrix(runtime, stored, None, space)
+    else:
+        among_old = tile.from_triangle(old.gallery.pairs, held)
     matrix = np.block([[among_old, across.T], [across, among_new]])[np.ix_(rows, rows)]
     typicality = np.concatenate([old.gallery.typicality, plain.typicality()])[rows]
     with runtime.step("fit-svm"):
@@ -56,7 +55,8 @@ def add(runtime: Runtime, model: Model, external: ExternalCues, data: Dataset) -
         svm, held_out = fit_exact(matrix, problem, runtime.map_on_driver)
     validation = validated(classes, catalogue.labels, held_out)
     strips = in_strips(tile.stack([*old.gallery.strips, new.read()]).take(rows))
-    gallery = Gallery(space, strips, np.arange(len(rows)), typicality, tile.to_triangle(matrix))
+    pairs = tile.to_triangle(matrix) if len(rows) > CHEAP_PAIRS else None
+    gallery = Gallery(space, strips, np.arange(len(rows)), typicality, pairs)
     grown = replace(
         model, classes=classes, catalogue=catalogue, classifier=KernelSVM(gallery, svm), validation=validation
     )

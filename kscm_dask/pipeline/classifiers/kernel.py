@@ -16,7 +16,7 @@ from kscm_dask.learn import splits
 from kscm_dask.learn.svm import SVMProblem, fit_exact, fit_on_landmarks
 from kscm_dask.learn.tuning import Choice
 from kscm_dask.model.classifiers import CompactSVM, KernelSVM
-from kscm_dask.model.gallery import Gallery, in_strips
+from kscm_dask.model.gallery import CHEAP_PAIRS, Gallery, in_strips
 from kscm_dask.pipeline import pairwise
 from kscm_dask.pipeline.dataset import Recipe
 from kscm_dask.pipeline.images import ImageRef
@@ -76,7 +76,7 @@ def fit_kernel(
         matrix = pairwise.gather(runtime, divergences)
         with runtime.step("fit-svm"):
             svm, held_out = fit_exact(matrix, problem, runtime.map_on_driver)
-        pairs = tile.to_triangle(matrix)
+        pairs = tile.to_triangle(matrix) if settings.compact or len(images) > CHEAP_PAIRS else None
     else:
         rows, pairs = splits.balanced_prefix(labels, groups, settings.landmarks), None
         log.info("over %d images: using a linear SVM on %d landmark images", settings.exact_limit, len(rows))
