@@ -164,7 +164,8 @@ class Attribution:
         windows = windows_of(*views[0][0].shape[1:])
 
         def terms(seen: Statistics, moments: Moments | None) -> Terms:
-            model = AdaptedModel(reference, self.adapter.adapt(reference, views, seen, symmetry), moments)
+            adapted = self.adapter.adapt(reference, views, seen, symmetry)
+            model = AdaptedModel(reference, adapted, reference.joint_term(moments))
             return self._moved(self.first_step.with_model(index, model))
 
         variants = (terms(*each) for each in without_each(reference, step, views, symmetry, windows))

@@ -46,9 +46,10 @@ class Adapter:
             views = [reference.group.features(turned, external) for turned in turns(pixels, symmetry)]
             seen, alone = observe(reference, step, views, symmetry)
             model = self.adapt(reference, views, seen, "mirror" if symmetry == "auto" else symmetry)
-            models.append(AdaptedModel(reference, model, moments := reference.moments(views)))
+            joint = reference.joint_term(reference.moments(views))
+            models.append(AdaptedModel(reference, model, joint))
             plain = model if alone is None else self.adapt(reference, views, alone, "none")
-            unmirrored.append(AdaptedModel(reference, plain, moments))
+            unmirrored.append(AdaptedModel(reference, plain, joint))
             likelihoods.append(seen.log_likelihood / seen.blocks / self.encoder.temper)
         summaries = tuple(summary.centred(external) for summary in self.encoder.summaries)
         return Observation(

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from kscm_dask.compute.arrays import Floats, Pixels
 from kscm_dask.config import GRID_CUES, Adaptation
-from kscm_dask.divergence.joint import Joint, Moments, mean_moments, second_moments
+from kscm_dask.divergence.joint import Joint, Moments, joint_term, mean_moments, second_moments
 from kscm_dask.dthmm.parameters import HMM
 from kscm_dask.errors import KSCMError
 from kscm_dask.features.cues import reduced
@@ -57,6 +57,10 @@ class ReferenceModel:
             return None
         return mean_moments([second_moments(view, self.group.reductions) for view in views])
 
+    def joint_term(self, moments: Moments | None) -> Floats | None:
+        """Turn an image's `moments` into its joint term."""
+        return None if moments is None or self.joint is None else joint_term(moments, self.joint)
+
 
 @dataclass(frozen=True)
 class Summary:
@@ -95,7 +99,7 @@ class AdaptedModel:
 
     reference: ReferenceModel
     model: HMM
-    moments: Moments | None
+    joint: Floats | None  # the joint term, which is the same with the mirror image and without
 
 
 @dataclass(frozen=True)

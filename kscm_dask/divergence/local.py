@@ -50,9 +50,8 @@ class LocalDivergence(msgspec.Struct, frozen=True, tag=True):
     def embed(self, image: AdaptedImage) -> list[Floats]:
         parts = []
         for each in image.models:
-            assert each.moments is not None and each.reference.joint is not None
-            parts += factors.local_terms(each.model, each.reference.model)
-            parts.append(joint.joint_term(each.moments, each.reference.joint))
+            assert each.joint is not None
+            parts += [*factors.local_terms(each.model, each.reference.model), each.joint]
         return parts + [factors.damped(summary) for summary in image.summaries]
 
     def fitted(self, weights: tuple[float, ...], directions: tuple[Vectors | None, ...]) -> Self:
