@@ -53,7 +53,7 @@ class Request:
         if self.own_cues:
             self.given["cues"] = [cue if isinstance(cue, str) else cue.name for cue in self.given["cues"]]
 
-    def settings(self, network_cues: Sequence[str] = ()) -> Settings:
+    def settings(self, network_cues: Sequence[str] = config.NETWORK_CUES) -> Settings:
         """Make the settings to train with, and warn of any that will have no effect."""
         settings = config.make_settings(self.given, [cue.name for cue in self.own_cues], network_cues)
         idle = config.idle_settings(settings)

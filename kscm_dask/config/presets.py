@@ -44,6 +44,7 @@ PRESETS: dict[str, dict[str, Any]] = {
 }
 CLASS_MODEL_SIZES = {"states": 8, "gaussians": 4}  # every image is scored under every class's model
 _SETTINGS = declared(Settings)
+_OF_BUILT_IN_CUES = ("dimensions", "states", "gaussians", "relevance", "projection", "copies")
 
 
 def wanted_network(given: Mapping[str, Any]) -> tuple[str | None, int | None]:
@@ -89,13 +90,13 @@ def _chosen(given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def idle_settings(settings: Settings) -> list[str]:
-    """Name the settings that were changed, and that concern only parts which the classifier lacks."""
+    """Name the settings that were changed, and that concern only parts or cues which the classifier lacks."""
     parts = {settings.method, *(["svm"] if settings.has_svm else [])}
     usual = PRESETS[settings.preset] | (CLASS_MODEL_SIZES if settings.method == "dthmm" else {})
     return [
         name
         for name, setting in _SETTINGS.items()
-        if parts.isdisjoint(setting.about.parts)
+        if (parts.isdisjoint(setting.about.parts) or (name in _OF_BUILT_IN_CUES and not settings.grid_cues))
         and getattr(settings, name) != usual.get(name, setting.default)
     ]
 

@@ -21,8 +21,6 @@ from kscm_dask.divergence.vectors import Vectors
 
 LAYOUT_WEIGHT = 0.05
 JOINT_WEIGHT = 0.25  # for each cue that it joins
-NETWORK_WEIGHTS = {"patches": 0.4, "patches layout": 0.02, "patches joint": 1.5, "summary": 0.2}
-BESIDE_A_NETWORK = 2.0  # the weight of all built-in terms together
 
 
 class LocalDivergence(msgspec.Struct, frozen=True, tag=True):
@@ -42,10 +40,8 @@ class LocalDivergence(msgspec.Struct, frozen=True, tag=True):
         return joint.fit_joint(sample)
 
     def terms(self, encoder: Encoder) -> list[Term]:
-        has_network = any("patches" in reference.group.cues for reference in encoder.references)
-        terms = [term for reference in encoder.references for term in _group_terms(reference, has_network)]
-        terms += [Term(each.cue, each.cue, (each.centre.size,), 1.0) for each in encoder.summaries]
-        return [replace(term, weight=NETWORK_WEIGHTS.get(term.title, term.weight)) for term in terms]
+        terms = [term for reference in encoder.references for term in _group_terms(reference)]
+        return terms + [Term(each.cue, each.cue, (each.centre.size,), 1.0) for each in encoder.summaries]
 
     def embed(self, image: AdaptedImage) -> list[Floats]:
         parts = []
@@ -108,7 +104,7 @@ class LocalDivergence(msgspec.Struct, frozen=True, tag=True):
         }
 
 
-def _group_terms(reference: ReferenceModel, has_network: bool) -> list[Term]:
+def _group_terms(reference: ReferenceModel) -> list[Term]:
     """List the terms of one group of cues.
 
     Only built-in cues are projected, as a network has learned its own robustness. The layout term is so
@@ -117,7 +113,6 @@ def _group_terms(reference: ReferenceModel, has_network: bool) -> list[Term]:
     assert reference.joint is not None
     group, model, built_in = reference.group, reference.model, reference.group.built_in
     weights = [*(group.fullness() if built_in else [1.0]), LAYOUT_WEIGHT, JOINT_WEIGHT * len(group.cues)]
-    share = BESIDE_A_NETWORK / sum(weights) if built_in and has_network else 1.0
     lengths = [2 * mixture.means.size + mixture.weights.size for mixture in model.mixtures]
     lengths += [2 * model.layout.horizontal.size, reference.joint.centre.size]
     names = [
@@ -125,6 +120,6 @@ def _group_terms(reference: ReferenceModel, has_network: bool) -> list[Term]:
         *((name, group.title(name)) for name in ("layout", "joint")),
     ]
     return [
-        Term(name, title, (length,), share * weight, projected=built_in and name != "layout")
+        Term(name, title, (length,), weight, projected=built_in and name != "layout")
         for (name, title), length, weight in zip(names, lengths, weights, strict=True)
     ]

@@ -12,7 +12,7 @@ from kscm_dask.features.backbones import Backbone, load_network
 from kscm_dask.features.extractor import Extractor, Grids, ImageBatch, extract
 from kscm_dask.images.resize import as_rgb
 
-BATCH = 8  # images that go through a network together
+CPU_BATCH, GPU_BATCH = 8, 32  # images that a task passes to a network together
 DIMENSIONS = 128
 
 
@@ -96,7 +96,7 @@ class NetworkPass:
 
     def __call__(self, batch: ImageBatch) -> dict[str, Floats]:
         images = batch.images if self.backbone.at_working_size else batch.decoded
-        return load_network(self.backbone, self.device)([as_rgb(image) for image in images])
+        return load_network(self.backbone, self.device)(images)
 
 
 @dataclass(frozen=True)
@@ -140,6 +140,18 @@ class ExternalCues:
     def key(self) -> object:
         """What a workspace knows these cues by."""
         return self.names, self.backbone and (self.backbone.key, self.device)
+
+    @property
+    def vectors(self) -> tuple[str, ...]:
+        """The network's cues that are one vector an image."""
+        return self.backbone.vectors if self.backbone else ()
+
+    @property
+    def batch(self) -> int:
+        """The number of images to describe in one call."""
+        if self.backbone is None:
+            return 1
+        return CPU_BATCH if self.device == "cpu" else GPU_BATCH
 
     def __call__(self, images: Sequence[Pixels], decoded: Sequence[Pixels] | None = None) -> list[Grids]:
         """Describe images at their working size. A network takes them as `decoded`, if those are given."""

@@ -69,6 +69,7 @@ class Backbone(Part, frozen=True):
     deviation: Annotated[tuple[Positive, ...], Meta(min_length=3, max_length=3)] | None = None
     side: Annotated[int, Meta(ge=1, le=4096)] | None = None
     cues: tuple[str, ...] = ("patches", "summary")
+    vectors: tuple[str, ...] = ("summary",)
     at_working_size: bool = False
 
 

@@ -4,11 +4,13 @@ from collections.abc import Iterable, Iterator
 
 from kscm_dask.compute.batching import batched
 from kscm_dask.divergence.space import WorkingImage
-from kscm_dask.features.external import BATCH, ExternalCues
+from kscm_dask.features.external import ExternalCues
 from kscm_dask.features.extractor import Grids
 from kscm_dask.images.framing import Frame, Framing
 from kscm_dask.pipeline.images import ImageRef
 from kscm_dask.runtime.runtime import Runtime
+
+STORED_TOGETHER = 16  # images
 
 
 def opened(images: Iterable[ImageRef], framing: Framing, external: ExternalCues) -> Iterator[WorkingImage]:
@@ -20,7 +22,7 @@ def with_external(
     decoded: Iterable[tuple[ImageRef, Frame]], side: int, external: ExternalCues
 ) -> Iterator[WorkingImage]:
     """Add the external cues: from the workspace where they were computed ahead, and afresh otherwise."""
-    for group in batched(decoded, BATCH if external.names else 1):
+    for group in batched(decoded, external.batch):
         working = [frame.working(side) for _, frame in group]
         new = [row for row, (image, _) in enumerate(group) if image.external is None]
         fresh = iter(external([working[row] for row in new], [group[row][1].pixels for row in new]))
@@ -43,7 +45,7 @@ def describe_ahead(
     wanted = [row for row, image in enumerate(images[:first]) if image.external is None]
     if not external.names or not wanted:
         return images
-    groups = list(batched(wanted, 2 * BATCH))
+    groups = list(batched(wanted, STORED_TOGETHER))
     jobs = [[images[row] for row in group] for group in groups]
     results = runtime.records("describe-images", tuple[Grids, ...], _describe, jobs, framing, external)
     images = list(images)

@@ -187,7 +187,11 @@ def fit_keywords(
 ) -> Keywords:
     """Fit the model that names each block, to the images that have `masks`, at the scale that does best."""
     bands = ["bands"] * ("bands" in recipe.settings.cues)
-    cues = (*KEYWORD_CUES, *bands, *(cue for cue in recipe.external.names if cue != "summary"))
+    cues = (
+        *KEYWORD_CUES,
+        *bands,
+        *(cue for cue in recipe.external.names if cue not in recipe.external.vectors),
+    )
     pairs = [(data.images[row], mask) for row, mask in masks.items()]
     classes, seed = int(labels.max()) + 1, recipe.settings.seed
     problem = _Problem(pairs, labels[list(masks)], classes, cues, mirror, seed)

@@ -96,7 +96,10 @@ def _scatters(
         grids = dict(zip(grid_cues, describe(variety.apply(image, clean), grid_cues), strict=True))
         for cue, grid in {**grids, **described}.items():
             blocks = grid.reshape(-1, grid.shape[2])
-            scatter = Scatter.of(blocks[image.rng(variety.seed, 1).permutation(len(blocks))[:PCA_BLOCKS]])
+            if cue in external.vectors:  # it needs only a mean, and its products would be megabytes
+                scatter = Scatter(1, blocks[0].astype(np.float64), np.empty((0, 0)))
+            else:
+                scatter = Scatter.of(blocks[image.rng(variety.seed, 1).permutation(len(blocks))[:PCA_BLOCKS]])
             total[cue] = total[cue] + scatter if cue in total else scatter
     return total
 

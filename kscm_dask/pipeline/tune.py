@@ -13,6 +13,7 @@ from kscm_dask.compute.batching import batched
 from kscm_dask.config import Settings
 from kscm_dask.config.model_size import open_sizes
 from kscm_dask.divergence import vectors
+from kscm_dask.divergence.network_weights import starting_weights
 from kscm_dask.divergence.projection import degradation_shifts, quality_directions
 from kscm_dask.divergence.space import DIVERGENCES, AnyDivergence, Space
 from kscm_dask.divergence.vectors import Vectors
@@ -95,7 +96,11 @@ class _SpaceFitter:
 
     def start(self, space: Space) -> Choice:
         """Give the kernel at which tuning starts, with the weights that the user has fixed."""
-        weights = tuple(self.settings.weights.get(term.name, term.weight) for term in space.terms())
+        terms, backbone = space.terms(), self.recipe.external.backbone
+        usual = zip(
+            terms, starting_weights(terms, space.encoder, backbone.cues if backbone else ()), strict=True
+        )
+        weights = tuple(self.settings.weights.get(term.name, weight) for term, weight in usual)
         return Choice(weights, self.divergence.starting_gamma)
 
     def directions(self, space: Space, plain: VectorStore, originals: Ints) -> Directions:
@@ -149,7 +154,7 @@ class _Tuner(_SpaceFitter):
 
     def choose_symmetry(self, space: Space) -> tuple[Space, VectorStore, list[Floats], Trial]:
         """Embed all images. Also returns the sample's matrix under each term, and how the start does."""
-        is_open = self.settings.symmetry == "auto"
+        is_open = self.settings.symmetry == "auto" and bool(self.settings.grid_cues)
         plain = self.embed(self.images, space, self.sample.tolist() if is_open else ())
         matrices = self.matrices(space, plain, self.sample, both_ways=is_open)
         trials = self.runtime.map_on_driver(partial(self.validate, choice=self.start(space)), matrices)

@@ -25,10 +25,9 @@ def main():
     scaled = (seeded_image() / 255 - network.pretrained_cfg["mean"]) / network.pretrained_cfg["std"]
     pixels = torch.tensor(scaled, dtype=torch.float32).permute(2, 0, 1)[None]
     with torch.inference_mode():
-        patches = network.blocks[:5](network.bn1(network.conv_stem(pixels)))
+        stem = network.bn1(network.conv_stem(pixels))
         outputs = {
-            "patches": patches,
-            "regions": network.blocks[5](patches),
+            **{f"stage{index}": network.blocks[: index + 1](stem) for index in (2, 4, 5)},
             "summary": network(pixels)[:, :, None, None],
         }
     np.savez_compressed(FROZEN, **{cue: maps.permute(0, 2, 3, 1).numpy() for cue, maps in outputs.items()})

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 
+import cv2
 import numpy as np
 import pytest
 from huggingface_hub import snapshot_download
@@ -13,6 +14,7 @@ from safetensors.numpy import load_file, save_file
 from kscm_dask import KSCMClassifier, KSCMError, load_model
 from kscm_dask.features.backbones import identify, load_network
 from tests.integration.test_commands import call
+from tests.networks.freeze_deep_model import FROZEN, seeded_images
 from tests.runs import KSCM, draw_set, kscm
 
 DINO = "facebook/dinov2-small"
@@ -46,7 +48,7 @@ def test_our_tokens_are_those_of_the_network_in_float32():
     expected = (
         AutoModel.from_pretrained(DINO)(pixels.permute(2, 0, 1)[None]).last_hidden_state[0].detach().numpy()
     )
-    patches, summary = load_network(identify(DINO), "cpu")([image]).values()
+    patches, summary = load_network(identify(DINO, 224), "cpu")([image]).values()
     assert np.corrcoef(patches.ravel(), expected[1:].ravel())[0, 1] > 0.99
     assert np.corrcoef(summary.ravel(), np.r_[expected[0], expected[1:].mean(axis=0)])[0, 1] > 0.99
 
@@ -72,6 +74,19 @@ def test_every_command_works_with_the_preset(model, data, tmp_path):
     assert call("audit", data / "test", "--preset", "deep", "--json")["images"] == 12
 
 
+@pytest.mark.parametrize(("side", "patches"), [(None, 10), (96, 7)])
+def test_the_side_sets_the_grid_of_patches(side, patches):
+    grid = load_network(identify(DINO, side), "cpu")(seeded_images()[:1])["patches"]
+    assert grid.shape == (1, patches, patches, 384)
+
+
+def test_a_model_of_format_2_still_sees_its_images_as_it_did(tmp_path):
+    cv2.imwrite(str(tmp_path / "0.png"), seeded_images()[0][..., ::-1])
+    (result,) = call("similar", FROZEN, tmp_path / "0.png", "--json")["results"]
+    itself, other, *_ = (each["divergence"] for each in result["neighbours"])
+    assert itself < 0.02 * other  # not 0 where the network runs in bfloat16
+
+
 def test_keywords_use_the_patches(demo, tmp_path):
     for split, source in (("train", "test"), ("test", "train")):
         (tmp_path / split / "all").mkdir(parents=True)
@@ -79,7 +94,7 @@ def test_keywords_use_the_patches(demo, tmp_path):
             shutil.copy(path, tmp_path / split / "all")
     masks = "--masks", demo / "masks", "--keywords", demo / "keywords.txt"
     call("train", tmp_path / "train", "-o", tmp_path / "m", "--preset", "deep", *masks)
-    assert "patches" in load_model(tmp_path / "m").model_.keywords.cues
+    assert "patches" in load_model(tmp_path / "m").model_.model.keywords.cues
     assert (
         call("evaluate", tmp_path / "test", "--model", tmp_path / "m", *masks, "--json")["pixel_accuracy"]
         > 0.85

@@ -57,20 +57,36 @@ def dead_hub(tmp_path):
         yield {"HF_ENDPOINT": address, "HF_HUB_CACHE": tmp_path / "hub", "no_proxy": "127.0.0.1"}
 
 
+def texture_of(blocks):
+    """Five steps of Newton and Schulz toward the covariance's root, taken on its eigenvalues."""
+    variances, axes = np.linalg.eigh(np.cov(blocks.T, bias=True))
+    roots, inverses = variances / variances.sum(), 1
+    for _ in range(5):
+        step = 1.5 - 0.5 * inverses * roots
+        roots, inverses = roots * step, inverses * step
+    root = axes * roots @ axes.T * np.sqrt(variances.sum())
+    return np.concatenate([root[np.triu_indices(40)], 0.5 * blocks.mean(axis=0)], dtype=np.float32)
+
+
 def test_the_outputs_are_timms():
     backbone = identify(MOBILENET)
     network = load_network(backbone, "cpu")
     outputs = network([seeded_image()])
-    assert network.cues == backbone.cues == tuple(outputs) == ("patches", "regions", "summary")
+    assert network.cues == backbone.cues == tuple(outputs) == ("patches", "texture", "summary")
     with np.load(FROZEN) as timm:
-        for cue, ours in outputs.items():
-            np.testing.assert_allclose(ours, timm[cue], atol=1e-4 * np.abs(timm[cue]).max(), strict=True)
+        expected = {
+            "patches": np.concatenate([timm["stage4"], 0.6 * timm["stage5"].repeat(2, 1).repeat(2, 2)], 3),
+            "texture": texture_of(timm["stage2"].reshape(-1, 40))[None, None, None],
+            "summary": timm["summary"],
+        }
+    for cue, ours in outputs.items():
+        np.testing.assert_allclose(ours, expected[cue], atol=1e-4 * np.abs(ours).max(), strict=True)
 
 
-@pytest.mark.parametrize(("side", "patches", "regions"), [(16, 1, 1), (100, 7, 4), (224, 14, 7)])
-def test_the_side_sets_the_grids(side, patches, regions):
+@pytest.mark.parametrize(("side", "patches"), [(16, 1), (100, 7), (224, 14)])
+def test_the_side_sets_the_grids(side, patches):
     outputs = load_network(identify(MOBILENET, side), "cpu")([seeded_image()[:1, :1], seeded_image()[:50]])
-    shapes = [(2, patches, patches, 112), (2, regions, regions, 160), (2, 1, 1, 1280)]
+    shapes = [(2, patches, patches, 272), (2, 1, 1, 860), (2, 1, 1, 1280)]
     assert [grid.shape for grid in outputs.values()] == shapes
 
 

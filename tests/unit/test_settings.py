@@ -58,7 +58,7 @@ def test_options_override_the_file_whose_paths_are_relative_to_it(tmp_path):
         ("cues = ['color']", "did you mean colour"),
         ("[weights]\nlpb = 2", "did you mean lbp"),
         ("preset = 'paper'\n[weights]\nsift = 2", "local divergence"),
-        ("backbone = 'x'", "deep preset"),
+        ("backbone = 'x'\ncues = ['lbp']", "none of the backbone's"),
     ],
 )
 def test_a_wrong_setting_is_named(tmp_path, content, message):

@@ -9,6 +9,7 @@ from typing import Protocol
 from kscm_dask.errors import KSCMError
 from kscm_dask.features.backbones import mobilenet, onnx_file, transformers_folder
 from kscm_dask.features.backbones.files import read_json
+from kscm_dask.features.backbones.pooling import PooledNetwork
 from kscm_dask.features.backbones.records import Backbone, Network
 
 _loading = threading.Lock()
@@ -83,8 +84,9 @@ def load_network(backbone: Backbone, device: str) -> Network:
     Returns
     -------
     Network
-        Call it with RGB images for their feature maps. On a CPU it uses only the calling thread, and an
-        image's features do not depend on the others in the call.
+        Call it with images for their feature maps. On a CPU it uses only the calling thread, and an
+        image's features do not depend on the others in the call. On a GPU the calls of all threads are
+        joined into batches.
     """
     with _loading:
         return _load(backbone, device)
@@ -96,7 +98,7 @@ def _load(backbone: Backbone, device: str) -> Network:
     network = _kind(found.name).load(found, device)
     if network.cues != backbone.cues:
         raise KSCMError(f"the model expects the cues {backbone.cues}, but {found.name} has {network.cues}")
-    return network
+    return network if device == "cpu" else PooledNetwork(network)
 
 
 def _absolute(name: str) -> str:

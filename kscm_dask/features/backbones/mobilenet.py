@@ -22,7 +22,8 @@ NAME = MOBILENET
 REVISION = "96f46a1c52932f27492dff66c72378eb99b443a7"
 FILE = "model.safetensors"
 SHA256 = "f425af34cc1cead2b5d6211f789a1f30b94835dc32f9c0fcc5a916e4fd2dde85"
-CUES = ("patches", "regions", "summary")
+VECTORS = ("texture", "summary")
+CUES = ("patches", *VECTORS)
 DEFAULT_SIDE = 160
 _CHECKSUM_BYTES = 16
 
@@ -37,7 +38,7 @@ def identify(name: str, side: int | None) -> Backbone:
             f"the backbone {name} has the weights {weights[:12]}, not the {SHA256[:12]} of {NAME}; "
             "any other network needs a config.json for transformers, or must be an ONNX file"
         )
-    return Backbone(name, SHA256, IMAGENET.mean, IMAGENET.deviation, side or DEFAULT_SIDE, CUES)
+    return Backbone(name, SHA256, IMAGENET.mean, IMAGENET.deviation, side or DEFAULT_SIDE, CUES, VECTORS)
 
 
 def hash_weights(name: str) -> str:

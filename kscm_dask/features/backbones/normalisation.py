@@ -11,7 +11,7 @@ from kscm_dask.compute.arrays import Floats, Pixels
 from kscm_dask.errors import KSCMError
 from kscm_dask.features.backbones.files import read_json
 from kscm_dask.features.backbones.records import Backbone
-from kscm_dask.images.resize import resize
+from kscm_dask.images.resize import as_rgb, resize
 
 PREPROCESSOR = "preprocessor_config.json"
 PROCESSOR = "processor_config.json"  # where a network for images and text keeps the same values
@@ -73,8 +73,13 @@ def _combine(steps: _Preprocessor) -> Normalisation:
     return Normalisation(tuple((mean / factor).tolist()), tuple((deviation / factor).tolist()))
 
 
+def resized(images: Sequence[Pixels], height: int, width: int) -> Pixels:
+    """Resize grey or RGB images, as RGB (images, height, width, 3)."""
+    return np.stack([as_rgb(resize(image, height, width)) for image in images])
+
+
 def normalised(images: Sequence[Pixels], height: int, width: int, backbone: Backbone) -> Floats:
     """Resize and scale images for the backbone, as (images, height, width, 3)."""
-    pixels = np.stack([resize(image, height, width) for image in images])
+    pixels = resized(images, height, width)
     scaled: Floats = (pixels - np.array(backbone.mean, np.float32)) / np.array(backbone.deviation, np.float32)
     return scaled

@@ -15,7 +15,7 @@ from kscm_dask.features.backbones.files import first_line, require_packages, sha
 from kscm_dask.features.backbones.normalisation import IMAGENET, UNSCALED, read_normalisation
 from kscm_dask.features.backbones.onnx_network import OnnxNetwork
 from kscm_dask.features.backbones.records import Backbone, Network
-from kscm_dask.features.backbones.trial import is_repeatable
+from kscm_dask.features.backbones.trial import TRIAL_IMAGE, is_repeatable
 
 
 def identify(name: str, side: int | None) -> Backbone:
@@ -31,7 +31,9 @@ def identify(name: str, side: int | None) -> Backbone:
         scaling = UNSCALED
     if network.input.height and network.input.width:
         side = None
-    return Backbone(name, weights, scaling.mean, scaling.deviation, side, network.cues)
+    outputs = network([TRIAL_IMAGE])
+    vectors = tuple(cue for cue, grid in outputs.items() if grid.shape[1:3] == (1, 1))
+    return Backbone(name, weights, scaling.mean, scaling.deviation, side, network.cues, vectors)
 
 
 def hash_weights(name: str) -> str:

@@ -10,11 +10,10 @@ from kscm_dask.compute.arrays import Floats, Pixels
 from kscm_dask.config import GRID_CUES, GROUP_TERMS
 from kscm_dask.errors import KSCMError
 from kscm_dask.features.backbones.files import first_line
-from kscm_dask.features.backbones.normalisation import normalised
+from kscm_dask.features.backbones.normalisation import normalised, resized
 from kscm_dask.features.backbones.onnx_session import start_session
-from kscm_dask.features.backbones.records import DEFAULT_SIDE, Backbone
+from kscm_dask.features.backbones.records import DEFAULT_SIDE, Backbone, Inputs, Network
 from kscm_dask.features.backbones.tokens import split_tokens
-from kscm_dask.images.resize import resize
 
 _TYPES: dict[str, type[np.generic]] = {
     "tensor(uint8)": np.uint8,
@@ -35,7 +34,7 @@ class ImageInput(NamedTuple):
     width: int | None
 
 
-class OnnxNetwork:
+class OnnxNetwork(Network):
     """Runs one session from any number of threads. It holds no GIL while it computes."""
 
     def __init__(self, graph: bytes | str, backbone: Backbone, device: str) -> None:
@@ -47,14 +46,12 @@ class OnnxNetwork:
         # On a CPU a batch gains little, and an image that runs alone cannot depend on the others.
         self.batched = device != "cpu" and self.input.takes_batches
 
-    def __call__(self, images: Sequence[Pixels]) -> dict[str, Floats]:
-        """Return (images, rows, columns, dims) for each cue."""
-        batches = [images] if self.batched else [[image] for image in images]
+    def run(self, inputs: Inputs) -> dict[str, Floats]:
+        batches = [inputs] if self.batched else inputs[:, None]
         grids = zip(*map(self._run, batches), strict=True)
         return {cue: np.concatenate(parts) for cue, parts in zip(self.cues, grids, strict=True)}
 
-    def _run(self, images: Sequence[Pixels]) -> list[Floats]:
-        pixels = self._prepare(images)
+    def _run(self, pixels: Inputs) -> list[Floats]:
         try:
             results = self.session.run(None, {self.input.name: pixels})
         except Exception as error:  # its errors share no base class
@@ -62,14 +59,14 @@ class OnnxNetwork:
                 f"the backbone {self.backbone.name} fails on an input of shape {pixels.shape}: "
                 f"{first_line(error)}"
             ) from error
-        return [self._grid(name, each, len(images)) for name, each in zip(self.outputs, results, strict=True)]
+        return [self._grid(name, each, len(pixels)) for name, each in zip(self.outputs, results, strict=True)]
 
-    def _prepare(self, images: Sequence[Pixels]) -> Any:
+    def prepare(self, images: Sequence[Pixels]) -> Inputs:
         side = self.backbone.side or DEFAULT_SIDE
         height, width = self.input.height or side, self.input.width or side
         pixels: Any
         if self.input.dtype is np.uint8:  # the network scales them itself
-            pixels = np.stack([resize(image, height, width) for image in images])
+            pixels = resized(images, height, width)
         else:
             pixels = normalised(images, height, width, self.backbone)
         if self.input.channels_first:

@@ -1,15 +1,20 @@
 """What a model file stores about a pretrained network, and what a loaded network offers."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any
+
+from numpy.typing import NDArray
 
 from kscm_dask.compute.arrays import Floats, Pixels
 from kscm_dask.errors import SettingsError
 
 DEFAULT_SIDE = 224  # for a network that takes any size and names none
 _SIDES = range(16, 2049)
+
+Inputs = NDArray[Any]  # (images, ...), as one network takes them
 
 
 @dataclass(frozen=True)
@@ -24,6 +29,7 @@ class Backbone:
     deviation: tuple[float, ...] | None = None
     side: int | None = None  # of the network's square input, in pixels; None is the network's own default
     cues: tuple[str, ...] = ("patches", "summary")
+    vectors: tuple[str, ...] = ("summary",)  # those of the cues that are no grid, but one vector an image
     at_working_size: bool = False  # in format 2, an image is first scaled as for the built-in cues
 
     def __post_init__(self) -> None:
@@ -43,12 +49,19 @@ class Backbone:
         return self.weights, self.mean, self.deviation, self.side, self.at_working_size
 
 
-class Network(Protocol):
+class Network(ABC):
     """A loaded backbone. Any number of threads may call it at once."""
 
-    @property
-    def cues(self) -> tuple[str, ...]:
-        """The names of its outputs."""
+    cues: tuple[str, ...]  # the names of its outputs
 
-    def __call__(self, images: Sequence[Pixels], /) -> dict[str, Floats]:
-        """Describe RGB images of any size, as float32 (images, rows, columns, dims) for each cue."""
+    def __call__(self, images: Sequence[Pixels]) -> dict[str, Floats]:
+        """Describe grey or RGB images of any size, as float32 (images, rows, columns, dims) for each cue."""
+        return self.run(self.prepare(images))
+
+    @abstractmethod
+    def prepare(self, images: Sequence[Pixels]) -> Inputs:
+        """Bring images to the network's size and layout. This part always runs on the CPU."""
+
+    @abstractmethod
+    def run(self, inputs: Inputs) -> dict[str, Floats]:
+        """Compute the cues of prepared images."""

@@ -14,13 +14,13 @@ from kscm_dask.compute.arrays import Floats, Pixels
 from kscm_dask.errors import KSCMError
 from kscm_dask.features.backbones.files import first_line
 from kscm_dask.features.backbones.normalisation import normalised
-from kscm_dask.features.backbones.records import DEFAULT_SIDE, Backbone
+from kscm_dask.features.backbones.records import DEFAULT_SIDE, Backbone, Inputs, Network
 from kscm_dask.features.backbones.tokens import split_tokens
 from kscm_dask.features.backbones.torch_state import one_thread, quiet_loading
 from kscm_dask.features.backbones.trial import is_repeatable
 
 
-class TorchNetwork:
+class TorchNetwork(Network):
     """Runs a vision transformer or a convolutional network in torch."""
 
     cues = ("patches", "summary")
@@ -31,7 +31,7 @@ class TorchNetwork:
                 f"`device` {device} needs a GPU and a CUDA build of torch, and this machine lacks one"
             )
         self.backbone, self.device = backbone, device
-        self.dtype = torch.bfloat16 if device == "cpu" and _cpu_has_bfloat16() else torch.float32
+        self.dtype = torch.bfloat16 if device == "cpu" and cpu_has_bfloat16() else torch.float32
         try:
             with quiet_loading():
                 self.model, missing = _load(folder, self.dtype)
@@ -42,11 +42,13 @@ class TorchNetwork:
         except Exception as error:  # each architecture fails in its own way
             raise KSCMError(f"cannot load the backbone {backbone.name}: {first_line(error)}") from error
 
-    def __call__(self, images: Sequence[Pixels]) -> dict[str, Floats]:
+    def prepare(self, images: Sequence[Pixels]) -> Inputs:
+        return normalised(images, self.side, self.side, self.backbone)
+
+    def run(self, inputs: Inputs) -> dict[str, Floats]:
         """Return `patches` (images, rows, columns, dims) and `summary` (images, 1, 1, dims)."""
-        batch = normalised(images, self.side, self.side, self.backbone)
         with one_thread, torch.inference_mode():
-            pixels = torch.from_numpy(batch).permute(0, 3, 1, 2).to(self.device, self.dtype)
+            pixels = torch.from_numpy(inputs).permute(0, 3, 1, 2).to(self.device, self.dtype)
             # On a CPU one image's activations fit the cache, and no image depends on its batch.
             parts = pixels.split(1) if self.device == "cpu" else [pixels]
             hidden = torch.cat([self._forward(part) for part in parts]).float().cpu().numpy()
@@ -73,7 +75,7 @@ class TorchNetwork:
         raise ValueError(f"its files lack {missing[0]}" if missing else "its outputs are not finite")
 
 
-def _cpu_has_bfloat16() -> bool:
+def cpu_has_bfloat16() -> bool:
     """Tell whether the CPU has bfloat16 instructions. Without them it is far slower than float32."""
     features = get_host_cpu_features()
     return bool(features.get("avx512bf16") or features.get("amx-bf16"))
