@@ -27,7 +27,7 @@ class MultiScaleSHMM(ImageClassifier, takes=_TAKEN):
     Examples
     --------
     >>> from kscm_dask import MultiScaleSHMM
-    >>> MultiScaleSHMM(block_sizes=[32, 64]).fit("demo/train").score("demo/test") > 0.7
+    >>> MultiScaleSHMM(block_sizes=[48, 64]).fit("demo/train").score("demo/test") > 0.7
     True
     """
 

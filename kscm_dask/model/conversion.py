@@ -139,7 +139,7 @@ def _stored(value: Any) -> Any:
 
 def _field_names(record: Any) -> Sequence[str]:
     if issubclass(record, msgspec.Struct):
-        return record.__struct_fields__
+        return list(record.__struct_fields__)
     return [field.name for field in dataclasses.fields(record)]
 
 

@@ -74,6 +74,8 @@ def examine(runtime: Runtime, parts: Mapping[str, Dataset], recipe: Recipe) -> F
     )
     if not data.images:
         return found
+    # Several degraded copies of an image would blur what sets it apart, and so cast doubt on its label.
+    settings = replace(settings, copies=min(settings.copies, len(data)))
     recipe = replace(recipe, settings=settings).fitted_to(data)
     found.framing, (memory, disk) = recipe.framing, training_bytes(settings, len(data), len(data.classes()))
     check_room(runtime, memory, disk + pairwise.shortlist_bytes(len(data), CANDIDATES))

@@ -7,7 +7,7 @@ import numpy as np
 from kscm_dask.compute.arrays import Floats, Pixels, normalise
 from kscm_dask.compute.batching import batched
 from kscm_dask.divergence.space import WorkingImage
-from kscm_dask.features.external import BATCH, ExternalCues
+from kscm_dask.features.external import ExternalCues
 from kscm_dask.images.raster import Window
 from kscm_dask.images.resize import BLOCK, to_working_size
 from kscm_dask.images.windows import WindowReader, grown, inside, magnified
@@ -17,11 +17,12 @@ from kscm_dask.model.model import Model
 from kscm_dask.pipeline.annotate import picture_posteriors
 from kscm_dask.pipeline.apply import classify
 
+_HELD = 8  # tiles that are classified together
 _LEAST_DATA = 0.5  # the share of a tile's own pixels that must hold data
 
 
 def _working(crops: Iterable[Pixels], model: Model, external: ExternalCues) -> Iterator[WorkingImage]:
-    for group in batched(crops, BATCH):
+    for group in batched(crops, external.batch):
         decoded = [np.ascontiguousarray(crop) for crop in group]
         images = [to_working_size(crop, model.framing.side) for crop in decoded]
         yield from map(WorkingImage, images, external(images, decoded))
@@ -80,7 +81,7 @@ def label_tiles(
     tiles = [tile for tile in tiles if valid[parts[tile]].any()]
     ramp = 1 - np.abs(np.arange(side) + 0.5 - step) / step
     sums = np.full((*outer[2:], len(model.keywords.annotator.keywords)), 1e-9)
-    for group in batched(tiles, BATCH):
+    for group in batched(tiles, _HELD):
         images = list(_working((pixels[parts[tile]] for tile in group), model, external))
         for tile, image, found in zip(group, images, classify(images, model, model.priors()), strict=True):
             posteriors = picture_posteriors(model.keywords, image, found.probabilities)

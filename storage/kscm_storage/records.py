@@ -48,7 +48,11 @@ def encode(record: object, spare: int = 0) -> NDArray[np.uint8]:
         return array.dtype.str, array.shape
 
     head = msgspec.msgpack.encode(record, enc_hook=spell)
-    parts = [len(head).to_bytes(_LENGTH_BYTES, "little") + head, *map(as_bytes, arrays), bytes(spare)]
+    parts: list[Any] = [
+        len(head).to_bytes(_LENGTH_BYTES, "little") + head,
+        *map(as_bytes, arrays),
+        bytes(spare),
+    ]
     return np.concatenate([np.frombuffer(part, np.uint8) for part in parts])
 
 

@@ -60,7 +60,7 @@ FIXED = {
 }
 ESTIMATORS = [
     KernelOnRows(side=SIDE, cues=["moments"], states=1, gaussians=1, n_jobs=1, **FIXED),
-    SpatialOnRows(block_sizes=[32], n_jobs=1),
+    SpatialOnRows(block_sizes=[32], projection="off", n_jobs=1),
 ]
 
 

@@ -66,7 +66,9 @@ def test_the_fields_of_format_3_come_back(tmp_path):
     catalogue = replace(
         model.catalogue,
         names=("not UTF-8 \udcff.png", *model.catalogue.names[1:]),
-        copy_hashes=np.random.default_rng(0).integers(256, size=model.catalogue.copy_hashes.shape, dtype=np.uint8),
+        copy_hashes=np.random.default_rng(0).integers(
+            256, size=model.catalogue.copy_hashes.shape, dtype=np.uint8
+        ),
         group_columns=("patient_id",),
     )
     model = replace(
