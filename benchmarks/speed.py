@@ -68,7 +68,7 @@ def peers(bench: Bench) -> None:
         report(f"  faster than {about}", f"{peer.seconds / ours:.1f}x", f"{goal}x")
     deep = _evaluate(bench, "--preset", "deep")
     about = f"--preset deep, {deep.json()['balanced_accuracy']:.1%}"
-    _ratio(about, deep.seconds, theirs["dinov2_probe"].seconds, "at most 1.15x")
+    _ratio(about, deep.seconds, theirs["dinov2_probe"].seconds, "below 1x")
 
 
 def start(bench: Bench) -> None:
