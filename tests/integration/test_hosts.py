@@ -89,7 +89,7 @@ def in_a_shell(script, *arguments):
 
 def test_a_closed_stdout_is_no_error(tmp_path):
     done = in_a_shell('"$@" >&-', "predict", MODEL, PICTURE, "-o", tmp_path / "table.csv")
-    assert (done.returncode, done.stderr) == (0, "")
+    assert done.returncode == 0 and "rror" not in done.stderr  # it may say that it compiles
     assert ",city," in (tmp_path / "table.csv").read_text()
 
 

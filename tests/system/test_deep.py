@@ -93,7 +93,7 @@ def test_keywords_use_the_patches(demo, tmp_path):
         for path in sorted((demo / source / "coast").iterdir())[:8]:
             shutil.copy(path, tmp_path / split / "all")
     masks = "--masks", demo / "masks", "--keywords", demo / "keywords.txt"
-    call("train", tmp_path / "train", "-o", tmp_path / "m", "--preset", "deep", *masks)
+    call("train", tmp_path / "train", "-o", tmp_path / "m", "--preset", "deep", "--scale", "fit", *masks)
     assert "patches" in load_model(tmp_path / "m").model_.model.keywords.cues
     assert (
         call("evaluate", tmp_path / "test", "--model", tmp_path / "m", *masks, "--json")["pixel_accuracy"]
@@ -137,7 +137,7 @@ def test_a_missing_extra_or_hub_gets_one_line(data, tmp_path):
     offline = kscm(*arguments, status=1, env={"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path)}).stderr
     assert offline.count("\n") == 1
     assert "pass the folder as" in offline
-    without_torch = "import sys; sys.modules['torch'] = None; from kscm_cli.app import main; main()"
+    without_torch = "import sys; sys.modules['torch'] = None; from kscm_cli.__main__ import main; main()"
     done = subprocess.run([KSCM[0], "-c", without_torch, *arguments], capture_output=True, text=True)
     assert (done.returncode, done.stderr.count("\n")) == (1, 1)
     assert "pip install torch" in done.stderr

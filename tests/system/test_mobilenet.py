@@ -138,7 +138,7 @@ def test_a_setting_of_the_built_in_cues_alone_gets_a_warning(own_network, tiny_s
 
 def test_it_needs_no_torch_and_a_missing_extra_gets_one_line(tiny_set, tmp_path):
     def train_without(package):
-        code = f"import sys; sys.modules[{package!r}] = None; from kscm_cli.app import main; main()"
+        code = f"import sys; sys.modules[{package!r}] = None; from kscm_cli.__main__ import main; main()"
         arguments = "train", tiny_set / "test", "-o", tmp_path / "m", *PRESET
         return subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True, text=True)
 
