@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -23,14 +24,26 @@ def blocks(page, language):
     )
 
 
+@pytest.fixture(scope="module")
+def demo_output(tmp_path_factory):
+    """Every page begins with the demo, so it runs once for them all."""
+    call("demo", "-o", folder := tmp_path_factory.mktemp("manual") / "demo")
+    return folder
+
+
 @pytest.mark.parametrize("page", PAGES)
-def test_the_examples_run(page, tmp_path, monkeypatch):
+def test_the_examples_run(page, demo_output, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     commands = [
         shlex.split(line, comments=True) for block in blocks(page, "sh") for line in block.splitlines()
     ]
     assert {command[0] for command in commands} == {"kscm"}
-    for command in [["kscm", "demo"]] * (page == "README.md") + commands:
+    if page == "README.md":  # its demo stands in the block that installs kscm
+        shutil.copytree(demo_output, "kscm-demo")
+    else:
+        assert commands.pop(0) == ["kscm", "demo", "-o", "demo"]
+        shutil.copytree(demo_output, "demo")
+    for command in commands:
         call(*command[1:])
     subprocess.run([sys.executable, "-c", "\n".join(blocks(page, "python"))], check=True)
     for block in blocks(page, "toml"):

@@ -76,7 +76,7 @@ def test_keywords_use_the_networks_maps(demo, tmp_path):
         for path in sorted((demo / source / "coast").iterdir())[:8]:
             shutil.copy(path, tmp_path / split / "all")
     masks = "--masks", demo / "masks", "--keywords", demo / "keywords.txt"
-    call("train", tmp_path / "train", "-o", tmp_path / "m", *PRESET, *masks)
+    call("train", tmp_path / "train", "-o", tmp_path / "m", *PRESET, "--scale", "fit", *masks)
     assert {"patches", "colour"} <= set(load_model(tmp_path / "m").model_.model.keywords.cues)
     tested = call("evaluate", tmp_path / "test", "--model", tmp_path / "m", *masks, "--json")
     assert tested["pixel_accuracy"] > 0.85
