@@ -115,11 +115,12 @@ def check_workers(runtime: Runtime, witnesses: Callable[[], dict[str, str]], *fo
 def check_room(runtime: Runtime, memory: float, disk: float) -> None:
     """Refuse a job that needs more bytes than the driver's `memory` or the workspace's `disk` has."""
     if memory > min(4 * GB, psutil.virtual_memory().total):  # else the slow import is not worth it
-        from distributed.system import MEMORY_LIMIT
+        from distributed import system  # the package first, as a visit to the dashboard may be importing it
 
-        if memory > MEMORY_LIMIT:
+        if memory > system.MEMORY_LIMIT:
             raise KSCMError(
                 f"this needs about {memory / GB:.1f} GB of memory on the driver, which has "
-                f"{MEMORY_LIMIT / GB:.1f} GB; lower `exact_limit` or `landmarks`, or use a larger machine"
+                f"{system.MEMORY_LIMIT / GB:.1f} GB; lower `exact_limit` or `landmarks`, "
+                "or use a larger machine"
             )
     check_disk(runtime.workspace.url, disk, "another `work`")

@@ -48,6 +48,10 @@ def session(
         if job and runtime.client is not None:
             log.info("dashboard: %s", runtime.client.dashboard_link)
         elif job and stores:
+            # A visit imports Dask on another thread. Its modules import each other in circles, so two threads
+            # that both came first would each find the other's half loaded.
+            import dask.bag  # noqa: F401
+
             from kscm_dask.runtime.dashboard_link import link_on_demand
 
             log.info("dashboard: %s", stack.enter_context(link_on_demand(partial(_on_a_cluster, runtime))))

@@ -73,7 +73,7 @@ def test_two_runs_on_one_workspace(tiny_set, clean_slow, tmp_path):
         ]
         for driver in drivers:
             assert driver.wait() == 0
-            assert [line.split()[0] for line in messages(driver)] == ["Wrote", "Grouping:"]
+            assert [line.split()[0] for line in messages(driver)] == ["Wrote", "Grouping:", "Cross-validated"]
     assert [predictions(model, tiny_set) for model in models] == [clean_slow, clean_slow]
     left = stamps(tmp_path)
     assert run(tiny_set, tmp_path, **SLOW) == clean_slow
