@@ -43,22 +43,6 @@ _LEAST_IMAGES = 8  # with fewer, parts of each image are held out in place of wh
 _TRIAL_STEPS = 300
 
 
-def fit_annotator(
-    load: Load,
-    describe: Describe,
-    labels: Ints,
-    classes: int,
-    *,
-    mirror: bool = True,
-    components: int | Sequence[int] = COMPONENTS,
-    seed: int = 0,
-) -> Annotator:
-    """Fit an annotator of whole pictures. The arguments are those of `sample_pictures`."""
-    random = np.random.default_rng(seed)
-    reductions, samples = sample_pictures(load, describe, labels, mirror, components, random)
-    return fit_to_samples(samples, classes, random, reductions)
-
-
 def plan_images(labels: Ints, most: int, random: np.random.Generator) -> dict[int, Plan]:
     """Choose at most so many images, as evenly over the classes as they allow, and what to take from each."""
     order = random.permutation(len(labels))

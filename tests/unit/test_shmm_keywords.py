@@ -10,7 +10,7 @@ from scipy.special import log_softmax
 from kscm_dask.errors import KSCMError
 from kscm_dask.images.masks import UNLABELLED
 from kscm_dask.keywords import fit as fitting
-from kscm_dask.keywords.fit import fit_annotator
+from kscm_dask.keywords.fit import COMPONENTS, fit_to_samples, sample_pictures
 from kscm_dask.keywords.mlp import Network, gradients
 from kscm_dask.keywords.predict import annotate, paint
 from kscm_dask.keywords.samples import block_shares
@@ -18,6 +18,13 @@ from tests.naive import shmm
 
 SKY, GRASS, SEA, LAKE = 0, 3, 7, 200
 COLOURS = {SKY: (200, 220, 250), GRASS: (40, 160, 40), SEA: (20, 40, 150), LAKE: (20, 40, 150)}
+
+
+def fit_annotator(load, describe, labels, classes, *, mirror=True, components=COMPONENTS, seed=0):
+    """Join the two steps that the pipeline runs as separate tasks."""
+    random = np.random.default_rng(seed)
+    reductions, samples = sample_pictures(load, describe, labels, mirror, components, random)
+    return fit_to_samples(samples, classes, random, reductions)
 
 
 def describe(pixels):
