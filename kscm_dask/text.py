@@ -1,4 +1,4 @@
-"""Users' text stays text: it is never read as a terminal command, or as a spreadsheet's formula."""
+"""Text for people. A user's text is never read as a terminal command, or as a spreadsheet's formula."""
 
 import re
 
@@ -10,6 +10,13 @@ _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
 def plain(text: object) -> str:
     """Replace control characters."""
     return _CONTROL.sub("\N{REPLACEMENT CHARACTER}", str(text))
+
+
+def counted(count: int, noun: str) -> str:
+    """Write a number with its noun: 1 class, 2 classes, 1,200 images, 3 copies."""
+    if count == 1:
+        return f"1 {noun}"
+    return f"{count:,} " + re.sub(r"(?<=[^aeiou])y$", "ie", re.sub(r"(s|x|ch)$", r"\1e", noun)) + "s"
 
 
 def csv_text(text: str) -> str:

@@ -19,7 +19,9 @@ ModelPath = Annotated[str, Argument(metavar="MODEL", help="A model file.")]
 ModelOutput = Annotated[str, Option("--output", "-o", metavar="MODEL", help="The model file to write.")]
 Report = Annotated[str | None, Option(metavar="FILE.html", help="Also write a self-contained page.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.", rich_help_panel="Running")]
-Verbose = Annotated[bool, Option("--verbose", help="Show tracebacks.", rich_help_panel="Running")]
+Verbose = Annotated[
+    bool, Option("--verbose", help="Show every stage of the work, and tracebacks.", rich_help_panel="Running")
+]
 Config = Annotated[
     str | None,
     Option(help="Settings, which options override.", metavar="FILE.toml", rich_help_panel="Running"),
@@ -107,7 +109,7 @@ def with_options(*scopes: str) -> Callable[[Callable[..., None]], Callable[..., 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         @functools.wraps(command)
         def run(config: str | None, json: bool, verbose: bool, **values: Any) -> None:
-            from kscm_cli.progress import progress_bars
+            from kscm_cli.progress import progress_lines
             from kscm_dask.api.inputs import Places
             from kscm_dask.api.request import watched
             from kscm_dask.api.settings_file import read_settings
@@ -116,7 +118,7 @@ def with_options(*scopes: str) -> Callable[[Callable[..., None]], Callable[..., 
             typed = {name: value for name, value in given.items() if value is not None and value is not False}
             if "reference" in typed:
                 typed["reference"] = Places(typed["reference"])
-            with watched(progress_bars), parameters_shown_as(FLAGS):
+            with watched(functools.partial(progress_lines, verbose)), parameters_shown_as(FLAGS):
                 command(call=Call(typed, read_settings(config) if config else {}, json), **values)
 
         own = [each for each in inspect.signature(command).parameters.values() if each.name != "call"]

@@ -1,6 +1,7 @@
 """Results for stdout. Users' text is never read as markup or as a terminal command."""
 
 import json
+import shutil
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -8,11 +9,36 @@ from typing import Any
 from kscm_dask.text import plain
 
 
+class StatusLine:
+    """The last line of a terminal, which is drawn again and again, and gives way to all other text."""
+
+    ERASE = "\r\x1b[K"
+
+    def __init__(self) -> None:
+        self.is_shown = False
+
+    def show(self, text: str) -> None:
+        self.is_shown = True
+        sys.stderr.write(self.ERASE + text[: shutil.get_terminal_size().columns - 1])
+        sys.stderr.flush()
+
+    def erase(self) -> None:
+        if self.is_shown:
+            self.is_shown = False
+            sys.stderr.write(self.ERASE)
+            sys.stderr.flush()
+
+
+status = StatusLine()
+
+
 def say(text: str = "") -> None:
+    status.erase()
     print(plain(text))
 
 
 def note(text: str) -> None:
+    status.erase()
     print(plain(text), file=sys.stderr)
 
 

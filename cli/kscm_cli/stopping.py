@@ -54,7 +54,7 @@ def leave(status: int) -> NoReturn:
         if asked.is_set():
             status = INTERRUPTED
             if sys.stderr.isatty():
-                sys.stderr.write("\r\x1b[K\x1b[?25h")  # a progress bar may still be hiding the cursor
+                sys.stderr.write("\r\x1b[K")  # erase the line of progress
             print("Stopped. Run the same command again to go on from here.", file=sys.stderr)
         with suppress(OSError):
             sys.stderr.flush()

@@ -23,7 +23,7 @@ from kscm_dask.pipeline.external import with_external
 from kscm_dask.pipeline.images import ImageRef, Unreadable, witnesses
 from kscm_dask.runtime.handles import Handle
 from kscm_dask.runtime.preflight import check_workers
-from kscm_dask.runtime.runtime import Runtime, work_key
+from kscm_dask.runtime.runtime import Load, Runtime, work_key
 from kscm_storage.records import fingerprint
 from kscm_storage.workspace import Workspace
 
@@ -169,6 +169,7 @@ def apply(
     runtime: Runtime, model: Model, external: ExternalCues, images: Iterable[ImageRef], work: Work[T]
 ) -> Iterator[Applied[T]]:
     """Do some work on each image, and yield the results in the order given."""
+    most = WINDOW * max(1, runtime.cores() // CORES if runtime.client else 1)
 
     def run(window: list[ImageRef]) -> list[Applied[T]]:
         check_workers(runtime, partial(witnesses, window))
@@ -177,12 +178,14 @@ def apply(
             if len(window) > 8
             else [window]
         )
-        done = runtime.map(
-            work.stage, _run_once, jobs, work, Shipped.of(runtime, model, external), runtime.kept
+        shipped, load = (
+            Shipped.of(runtime, model, external),
+            Load(len(jobs), len(window), len(window) == most),
         )
+        done = runtime.map(work.stage, _run_once, jobs, work, shipped, runtime.kept, load=load)
         return [each for job, batch in zip(jobs, done, strict=True) for each in _unpacked(job, batch)]
 
-    for window in batched(images, WINDOW * max(1, runtime.cores() // CORES if runtime.client else 1)):
+    for window in batched(images, most):
         yield from runtime.repair_and_retry(partial(run, window))
 
 

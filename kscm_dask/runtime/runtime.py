@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from itertools import chain
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -27,8 +27,17 @@ if TYPE_CHECKING:
     from dask.array import Array
     from distributed import Client
 
+
+class Load(NamedTuple):
+    """The size of a stage."""
+
+    tasks: int
+    items: int = 0  # in all its batches, such as images; 0 if they were not counted
+    more: bool = False  # the items come from a stream, and the stage may run again on the next ones
+
+
 T = TypeVar("T")
-Progress = Callable[[str, int], Callable[[], None]]  # (stage, tasks) -> what to call as each task ends
+Progress = Callable[[str, Load], Callable[[], None]]  # a stage and its size -> what to call as each task ends
 Columns = Mapping[str, np.ndarray]
 
 log = logging.getLogger("kscm")
@@ -55,7 +64,7 @@ class Runtime:
         n_jobs: int | None = None,
     ) -> None:
         self.kept, self.client, self.n_jobs = workspace, client, n_jobs
-        self.progress: Progress = progress or (lambda _stage, _tasks: lambda: None)
+        self.progress: Progress = progress or (lambda _stage, _load: lambda: None)
         self.admit: Callable[[], None] | None = None  # what a worker must pass before it runs a task
         self.marks: dict[str, str] = {}  # for each folder that workers must share, a file that we left there
 
@@ -77,13 +86,21 @@ class Runtime:
         """Count the tasks that can run at once."""
         return sum(self.client.nthreads().values()) if self.client else usable_cores(self.n_jobs)
 
-    def map(self, stage: str, function: Callable[..., T], batches: Sequence[Any], *shared: Any) -> list[T]:
+    def map(
+        self,
+        stage: str,
+        function: Callable[..., T],
+        batches: Sequence[Any],
+        *shared: Any,
+        load: Load | None = None,
+    ) -> list[T]:
         """Compute `function(batch, *shared)` for each batch, as the partitions of a bag."""
         if self.client is None and len(batches) <= 1:  # one image should not wait for Dask's import
             with one_thread():
                 return [function(batch, *shared) for batch in batches]
         bag = graphs.mapped_bag(stage, self._guard(), function, batches, shared)
-        return list(chain.from_iterable(self._compute(stage, bag, bag.__dask_keys__())))
+        load = load or Load(len(batches), sum(len(batch) for batch in batches if isinstance(batch, list)))
+        return list(chain.from_iterable(self._compute(stage, bag, bag.__dask_keys__(), load)))
 
     def records(
         self, stage: str, kind: type[T], function: Callable[..., T], batches: Sequence[Any], *shared: Any
@@ -120,7 +137,8 @@ class Runtime:
             (index, batch, [name for name in store.arrays if index in chunks.get(name, (index,))])
             for index, batch in enumerate(batches)
         ]
-        self.map(stage, _fill_chunk, jobs, store, function, shared, optional is not None)
+        load = Load(len(jobs), len(store))
+        self.map(stage, _fill_chunk, jobs, store, function, shared, optional is not None, load=load)
         return store
 
     def pairwise(self, a: SignatureStore, b: SignatureStore | None, divergence: Divergence) -> "Array":
@@ -140,7 +158,7 @@ class Runtime:
             missing = list(chain.from_iterable(self.map("check-tiles", _lacking, batches(missing), target)))
         if missing:
             written = graphs.writing(self._guard(), array, target)
-            self._compute(stage, written, [(written.name, *index) for index in missing])
+            self._compute(stage, written, [(written.name, *index) for index in missing], Load(len(missing)))
 
     def share(self, value: T) -> Handle[T]:
         """Make a handle to a value that is too large for the graph."""
@@ -156,7 +174,7 @@ class Runtime:
     @contextmanager
     def step(self, stage: str) -> Iterator[None]:
         """Show a block of the driver's work as a stage of one task."""
-        done = self.progress(stage, 1)
+        done = self.progress(stage, Load(1))
         yield
         done()
 
@@ -173,14 +191,14 @@ class Runtime:
     def _guard(self) -> graphs.Guard:
         return graphs.Guard(code_version(), self.admit)
 
-    def _compute(self, stage: str, collection: Any, keys: list[Any]) -> list[Any]:
+    def _compute(self, stage: str, collection: Any, keys: list[Any], load: Load) -> list[Any]:
         graph = collection.__dask_graph__().cull(keys)
-        done = self.progress(stage, len(keys))
+        done = self.progress(stage, load)
         if self.client is None:
             try:
                 return self._on_threads(graph, keys, done)
             except _ClusterStartedError:
-                done = self.progress(stage, len(keys))
+                done = self.progress(stage, load)
         from kscm_dask.runtime.cluster import compute_on
 
         assert self.client is not None

@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import re
 import shutil
 
 import cv2
@@ -43,7 +44,8 @@ def test_the_demo_runs_beside_the_users_files(tmp_path):
     done = kscm("demo", "-o", tmp_path, "--json")
     assert json.loads(done.stdout)["balanced_accuracy"] > 0.9
     assert "dashboard: http://127.0.0.1:" in done.stderr
-    assert "adapt-images" in done.stderr
+    assert re.search(r"^Describing images +120 images in [\d.]+ s$", done.stderr, re.MULTILINE)
+    assert "adapt-images" not in done.stderr
     assert (tmp_path / "model.kscm").read_text() == "mine"
     assert call("info", tmp_path / "kscm-demo/model.kscm", "--json")["classes"]["lake"] == 24
 
