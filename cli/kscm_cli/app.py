@@ -7,10 +7,9 @@ import os
 import sys
 import traceback
 import warnings
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
-from typer.core import TyperGroup
 
 import kscm_dask
 from kscm_cli import stopping
@@ -29,6 +28,7 @@ from kscm_cli.commands import (
     suggest,
     train,
 )
+from kscm_cli.help import Command
 from kscm_cli.options import FLAGS
 from kscm_cli.output import note, say
 from kscm_dask.errors import SettingsError, for_the_caller, is_expected
@@ -36,16 +36,8 @@ from kscm_dask.errors import SettingsError, for_the_caller, is_expected
 FAILED, WRONG_USAGE = 1, 2
 
 
-class _Commands(TyperGroup):
-    """The list of commands needs no panels, and loading what draws them would double its time."""
-
-    def format_help(self, *arguments: Any) -> None:
-        self.rich_markup_mode = None
-        super().format_help(*arguments)
-
-
 app = typer.Typer(
-    cls=_Commands,
+    rich_markup_mode=None,  # panels cut long words short, and take as long to load as all the rest
     help="Learn to classify images from a folder of labelled pictures, on a CPU.",
     add_completion=False,
     no_args_is_help=True,
@@ -68,7 +60,9 @@ for command in (
     info.info,
 ):
     name = command.__name__.removesuffix("_raster")
-    app.command(name, short_help=inspect.getdoc(command))(command)  # or the list would cut it short
+    app.command(name, cls=Command, short_help=inspect.getdoc(command))(
+        command
+    )  # or the list would cut it short
 
 
 def _show_version(asked: bool) -> None:
@@ -79,7 +73,10 @@ def _show_version(asked: bool) -> None:
 
 @app.callback()
 def _options(
-    version: Annotated[bool, typer.Option("--version", callback=_show_version, is_eager=True)] = False,
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit."),
+    ] = False,
 ) -> None:
     pass
 

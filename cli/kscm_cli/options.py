@@ -75,8 +75,9 @@ def _option(parameter: Declared) -> inspect.Parameter:
     about, more = parameter.about, dict[str, Any]()
     kind: Any = parameter.kind if parameter.kind in (bool, int, float) else str
     flags = [flag(parameter.option), *["-C"] * (parameter.name == "C")]
+    metavar = {bool: None, int: "N", float: "NUMBER"}.get(kind, "TEXT")
     if len(parameter.alternatives) == 1 and parameter.choices:
-        kind = Literal[parameter.choices]
+        kind, metavar = Literal[parameter.choices], "|".join(parameter.choices)
     if parameter.name == "reference":
         kind = list[str]
     if parameter.name == "scheduler":
@@ -86,7 +87,7 @@ def _option(parameter: Declared) -> inspect.Parameter:
     option = Option(
         *flags,
         help=about.help,
-        metavar=about.metavar,
+        metavar=about.metavar or metavar,
         rich_help_panel=about.section,
         show_default=False,
         **more,

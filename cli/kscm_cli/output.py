@@ -3,10 +3,16 @@
 import json
 import shutil
 import sys
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+import textwrap
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 from kscm_dask.text import plain
+
+if TYPE_CHECKING:
+    from kscm_dask.reports.outline import Outline, Section
+
+WIDTH = 100  # of a paragraph, at most
 
 
 class StatusLine:
@@ -60,12 +66,30 @@ def say_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
         )
 
 
-def say_tree(value: Mapping[str, Any], indent: str = "") -> None:
-    for name, each in value.items():
-        if isinstance(each, Mapping) and each:
-            say(f"{indent}{name}:")
-            say_tree(each, indent + "  ")
-        elif isinstance(each, list | tuple):
-            say(f"{indent}{name}: {', '.join(map(str, each))}")
-        else:
-            say(f"{indent}{name}: {'auto' if each is None else each}")
+def warn_of(outline: "Outline", already: Collection[str] = ()) -> None:
+    """Print an outline's warnings, but for those that were printed `already`."""
+    for warning in outline.warnings:
+        if warning not in already:
+            note(f"warning: {warning}")
+
+
+def say_outline(outline: "Outline") -> None:
+    """Print what a page would say. The figures come last, where a terminal still shows them."""
+    for section in outline.sections:
+        if section.table is not None:
+            _say_section(section)
+    figures = [(each.name, each.value + f" ({each.note})" * bool(each.note)) for each in outline.figures]
+    first, *others = [*figures, *outline.facts]
+    say_table(first, others)
+
+
+def _say_section(section: "Section") -> None:
+    assert section.table is not None
+    table, width = section.table, min(WIDTH, shutil.get_terminal_size((WIDTH, 0)).columns)
+    say(section.title)
+    for line in textwrap.wrap(section.text, width, break_long_words=False, break_on_hyphens=False):
+        say(line)
+    say_table(table.header, shown := table.rows[: table.brief])
+    if rest := len(table.rows) - len(shown):
+        say(f"and {rest:,} more, which --json and the page list")
+    say()

@@ -91,14 +91,16 @@ class _Phases:
 
     def start(self, stage: str, load: "Load") -> Callable[[], None]:
         name = stage if self.verbose else MAIN_STAGES.get(stage) or FIRST_STAGES.get(stage)
-        if (name := name or self.name or "Preparing") != self.name:
+        if (
+            name := name or self.name or "Preparing"
+        ) != self.name or stage == "check-images":  # each set has a line
             self.finish(monotonic())
             self.name, self.count, self.began = name, None, monotonic()
         count = None
         if self.verbose or stage in MAIN_STAGES:
             unit = "task" if self.verbose else "image" * stage.endswith(("-images", "-blocks"))
             last = self.count if self.count and self.count.stage == stage else None
-            goes_on = last and last.done == last.load.tasks and (self.verbose or stage != "check-images")
+            goes_on = last and last.done == last.load.tasks  # and else it starts again
             count = self.count = _Count(stage, load, unit, last.so_far if last and goes_on else 0)
         self._draw(count, at_once=self.is_live)
         return lambda: self._advance(count)

@@ -28,7 +28,7 @@ def demo(output: Place = FOLDER, **options: Any) -> tuple[Path, Evaluation]:
     scenes.write_set(folder, request.settings().seed)
     train(folder / "train", **options).save(folder / MODEL)
     tested = evaluate(folder / "test", model=folder / MODEL, **vars(request.run))
-    return folder, replace(tested, protocol="on images that it had not seen")
+    return folder, replace(tested, protocol="images that the model had not seen")
 
 
 def _is_free(folder: Path) -> bool:

@@ -15,6 +15,7 @@ from kscm_dask.api.models import Place, open_trained, with_shared_labels
 from kscm_dask.api.parameters import in_scope, takes
 from kscm_dask.api.request import Request
 from kscm_dask.api.train import make_recipe, with_reference
+from kscm_dask.api.warning_record import recorded_warnings
 from kscm_dask.compute.arrays import Bools
 from kscm_dask.errors import KSCMError, SettingsError
 from kscm_dask.learn import splits
@@ -27,6 +28,8 @@ from kscm_dask.pipeline.testing import measure_drift, test_model
 from kscm_dask.pipeline.train import train
 from kscm_dask.reports.evaluation import Evaluation, check_rows_target
 from kscm_dask.runtime.runtime import Runtime
+from kscm_dask.text import counted
+from kscm_storage.file_names import printable
 
 log = logging.getLogger("kscm")
 
@@ -97,7 +100,36 @@ def evaluate(
     ):
         if value is not None and value < least:
             raise SettingsError(f"`{name}` must be at least {least}, not {value}")
-    request = Request(options)
+    with recorded_warnings() as warned:
+        found = _evaluate(
+            X,
+            y,
+            groups,
+            test,
+            model,
+            (folds or DEFAULT_FOLDS, train_per_class, repeats or 1),
+            Request(options),
+        )
+    if test is None:
+        sources = {"Images" if model is None else "Tested on": _name_of(X)}
+    else:
+        sources = {"Trained on": _name_of(X), "Tested on": _name_of(test)}
+    return replace(found, sources=tuple(sources.items()), warned=tuple(warned))
+
+
+def _name_of(images: Any) -> str:
+    return printable(", ".join(inputs.typed_places(images))) or "images given in Python"
+
+
+def _evaluate(
+    X: Any,
+    y: Any,
+    groups: Any,
+    test: Any,
+    model: Any,
+    splitting: tuple[int, int | None, int],
+    request: Request,
+) -> Evaluation:
     data, label_type = inputs.labelled(X, y, groups, request)
     if model is not None:
         return _of_a_model(model, X, data, label_type, request)
@@ -113,7 +145,7 @@ def evaluate(
             measure_drift(trained, tested.outcomes).warn()
             return Evaluation("the given split", trained, [tested], trained.catalogue, request.run.n_jobs)
         data = data.in_content_order(recipe.settings.seed)
-        return _cross_validate(runtime, data, recipe, folds or DEFAULT_FOLDS, train_per_class, repeats or 1)
+        return _cross_validate(runtime, data, recipe, *splitting)
 
 
 def check_target(output: Place | None) -> None:
@@ -157,11 +189,12 @@ def _cross_validate(
         protocol = f"{len(parts)} folds"
     else:
         parts = splits.repeated_draws(labels, groups, per_class, repeats, recipe.settings.seed)
-        protocol = f"{repeats} random splits with {per_class} a class"
+        protocol = f"{counted(repeats, 'random split')} with {per_class} a class"
         for empty in (np.setdiff1d(labels, labels[test]) for _, test in parts):
             if len(empty):
+                images = counted(int(np.sum(labels == empty[0])), "image")
                 raise KSCMError(
-                    f"the class {classes[empty[0]]!r} has {np.sum(labels == empty[0])} images, so training "
+                    f"the class {classes[empty[0]]!r} has {images}, so training "
                     f"on {per_class} of them, with their groups, leaves none to test"
                 )
     data, results = _described_once(runtime, data, recipe, parts), []

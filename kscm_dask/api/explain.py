@@ -1,6 +1,7 @@
 """Why a model gave one image its class."""
 
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,17 +10,18 @@ from kscm_dask.api import inputs
 from kscm_dask.api.labels import as_texts, reconcile
 from kscm_dask.api.models import LoadedModel, Place, open_model
 from kscm_dask.api.request import Request
-from kscm_dask.compute.arrays import Bools, Floats
+from kscm_dask.compute.arrays import Floats
 from kscm_dask.config import refuse_unknown
 from kscm_dask.diagnostics.attribution import Attribution
 from kscm_dask.divergence import vectors
 from kscm_dask.errors import KSCMError, SettingsError
+from kscm_dask.learn.radial import radial
 from kscm_dask.model.classifiers import KernelSVM
-from kscm_dask.model.gallery import Neighbours
 from kscm_dask.model.model import Model
 from kscm_dask.pipeline.apply import classify
 from kscm_dask.pipeline.external import opened
-from kscm_dask.reports.explanation import Explanation
+from kscm_dask.reports.explanation import Evidence, Explanation, check_png_target
+from kscm_dask.reports.result import check_page_target
 from kscm_dask.runtime.threads import one_thread
 
 SUPPORTS = 6  # on either side
@@ -51,11 +53,12 @@ def explain(model: Place | LoadedModel, image: Any, label: Any = None, **options
         )
         heat, terms = attribution.heat(), attribution.term_effects()
 
-    def nearest(among: Bools) -> Neighbours:
-        stored = np.flatnonzero(among)[np.argsort(row[among], kind="stable")[:SUPPORTS]]
-        return Neighbours(gallery.rows[stored], row[stored])
+    effects = svm.coefficients[chosen] * radial(row[None], svm.width)[0]  # with the intercept, the score
 
-    own, weights = trained.catalogue.labels[gallery.rows] == chosen, svm.coefficients[chosen]
+    def weightiest(pull: Floats) -> Evidence:
+        stored = np.argsort(-pull, kind="stable")[: min(SUPPORTS, np.count_nonzero(pull > 0))]
+        return Evidence(gallery.rows[stored], row[stored], effects[stored])
+
     return Explanation(
         trained,
         found[0].source.name,
@@ -65,10 +68,25 @@ def explain(model: Place | LoadedModel, image: Any, label: Any = None, **options
         float(svm.scores(row[None])[0, chosen]),
         heat,
         terms,
-        nearest(own & (weights > 0)),
-        nearest(~own & (weights < 0)),
+        weightiest(effects),
+        weightiest(-effects),
         request.run.n_jobs,
     )
+
+
+def check_target(output: Place | None) -> None:
+    """Refuse, before any work, a place to which an explanation cannot be saved, if one is named."""
+    if output is not None:
+        (check_png_target if _is_png(output) else check_page_target)(output)
+
+
+def save(explanation: Explanation, output: Place) -> None:
+    """Write the heat map alone to a name that ends in .png, and the page to any other."""
+    (explanation.save_png if _is_png(output) else explanation.save_html)(output)
+
+
+def _is_png(output: Place) -> bool:
+    return Path(output).suffix.lower() == ".png"
 
 
 def _class_index(model: Model, label: Any) -> int | None:

@@ -19,6 +19,7 @@ from kscm_dask.model.model import LabelType
 from kscm_dask.pipeline.dataset import Dataset
 from kscm_dask.pipeline.images import ImageRef
 from kscm_dask.pipeline.masks import find_masks, masks_among
+from kscm_dask.text import counted
 from kscm_storage import locations
 from kscm_storage.errors import NoLabelsError
 from kscm_storage.file_names import is_list, printable
@@ -157,7 +158,7 @@ def _with_own_labels(X: Any, request: Request) -> tuple[Dataset, LabelType]:
     listing = list_labelled(places, _list_options(request))
     _count_ignored(listing.ignored)
     if listing.unlabelled:
-        log.info("left out %d rows that have no label", listing.unlabelled)
+        log.info("left out %s with no label", counted(listing.unlabelled, "row"))
     data = Dataset([ImageRef(source) for source in listing.sources], listing.group_columns)
     data = _without_masks(data, masks_among(listing.sources))
     return data, type_in_table(X, data.classes()) if _is_data_frame(X) else "str"
@@ -165,7 +166,7 @@ def _with_own_labels(X: Any, request: Request) -> tuple[Dataset, LabelType]:
 
 def _with(data: Dataset, field: str, values: Sequence[Any]) -> Dataset:
     if len(values) != len(data):
-        raise LabelError(f"there are {len(data)} images but {len(values)} {field}s")
+        raise LabelError(f"got {counted(len(data), 'image')} but {counted(len(values), field)}")
     pairs = zip(data.images, values, strict=True)
     return replace(data, images=[i.but(source=replace(i.source, **{field: value})) for i, value in pairs])
 
@@ -219,10 +220,10 @@ def _without_masks(data: Dataset, urls: frozenset[str]) -> Dataset:
     is_mask = np.array([image.source.url in urls for image in data.images], bool)
     if is_mask.any():
         example = data.images[is_mask.argmax()].source.name
-        log.info("left out %d files that are masks and no images, such as %s", is_mask.sum(), example)
+        log.info("left out %s among the images, such as %s", counted(is_mask.sum(), "mask"), example)
     return data.take(~is_mask)
 
 
 def _count_ignored(names: list[str]) -> None:
     if names:
-        log.info("ignored %d files or folders that hold no class's images, such as %s", len(names), names[0])
+        log.info("ignored %s with no class's images, such as %s", counted(len(names), "entry"), names[0])

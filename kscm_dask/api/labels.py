@@ -7,6 +7,7 @@ import numpy as np
 
 from kscm_dask.errors import LabelError, SettingsError
 from kscm_dask.model.model import LabelType
+from kscm_dask.text import counted
 
 _PARSERS: dict[str, Callable[[str], Any]] = {"str": str, "int": int, "float": float, "bool": "True".__eq__}
 _TYPES: dict[str, LabelType] = {"i": "int", "u": "int", "f": "float", "b": "bool"}
@@ -89,7 +90,9 @@ def named_priors(priors: Any, classes: Sequence[str], label_type: LabelType) -> 
     if not isinstance(priors, list):
         return priors
     if len(priors) != len(classes):
-        raise SettingsError(f"`priors` has {len(priors)} shares for {len(classes)} classes")
+        raise SettingsError(
+            f"`priors` has {counted(len(priors), 'share')} for {counted(len(classes), 'class')}"
+        )
     return {
         classes[label]: share
         for label, share in zip(np.argsort(as_values(classes, label_type)), priors, strict=True)

@@ -16,6 +16,8 @@ from kscm_dask.features.external import Cue, ExternalCues
 from kscm_dask.model.file import load_model, save_model
 from kscm_dask.model.model import LabelType, Model
 from kscm_dask.pipeline.dataset import Dataset
+from kscm_dask.reports.model_outline import describe_validation as describe_validation
+from kscm_dask.reports.model_outline import info_outline as info_outline
 from kscm_storage import locations, model_file
 from kscm_storage.kernel_store import KernelStore
 from kscm_storage.workspace import Workspace

@@ -16,6 +16,7 @@ from kscm_dask.errors import KSCMError, SettingsError
 from kscm_dask.pipeline.dataset import Recipe
 from kscm_dask.pipeline.suggest import most_informative, most_representative
 from kscm_dask.reports.suggestions import Suggestions, check_list_target
+from kscm_dask.text import counted
 
 log = logging.getLogger("kscm")
 
@@ -66,7 +67,7 @@ def suggest(X: Any, n: int = 50, *, model: Any = None, **options: Any) -> Sugges
             job = partial(most_informative, runtime, data, loaded.model, recipe)
         choice = runtime.repair_and_retry(partial(job, int(n), skip))
     if len(choice.images) < n:
-        log.warning("there are only %d different pictures to suggest", len(choice.images))
+        log.warning("found only %s to suggest", counted(len(choice.images), "different picture"))
     row_of = {image.source: row for row, image in enumerate(data.images)}
     indices = [row_of[image.source] for image in choice.images]
     return Suggestions(choice, indices, loaded.model.classes if loaded else (), request.run.n_jobs)

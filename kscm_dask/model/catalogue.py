@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from kscm_dask.compute.arrays import Ints
 from kscm_dask.diagnostics.copy_hash import find_copies, find_originals
 from kscm_dask.learn import splits
+from kscm_dask.text import counted
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ class Catalogue:
         columns = " and ".join(self.group_columns)
         by = f"by the column {columns}" if columns else "as given"
         parts = [
-            f"{len(given)} groups {by}" if given else "no groups were given",
+            f"{counted(len(given), 'group')} {by}" if given else "no groups were given",
             f"{copies} images have a copy, and are kept with it" if copies else "no copies were found",
         ]
         return {

@@ -22,6 +22,7 @@ from kscm_dask.pipeline.sizes import training_bytes
 from kscm_dask.pipeline.tune import fit_untuned
 from kscm_dask.runtime.preflight import check_room
 from kscm_dask.runtime.runtime import Runtime
+from kscm_dask.text import counted
 
 EXACT_LIMIT = 5000  # images; above it, landmarks keep the memory linear
 CANDIDATES = 4 * outliers.NEIGHBOURS  # some of the nearest may be copies
@@ -100,7 +101,9 @@ def _check_labels(runtime: Runtime, found: Findings, order: Ints, recipe: Recipe
     classes, labels = found.data.classes(), _labels(found.data)
     order = order[labels[order] < len(classes)]
     if unlabelled := len(labels) - len(order):
-        found.notes.append(f"{unlabelled:,} images have no label, so only their pictures were checked.")
+        found.notes.append(
+            f"For {counted(unlabelled, 'image')} with no label, only the pictures were checked."
+        )
     if not classes:
         return None
     found.giveaways = find_giveaways(found.data.take(order))

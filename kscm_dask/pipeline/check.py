@@ -20,6 +20,7 @@ from kscm_dask.pipeline.dataset import Dataset, as_hashes
 from kscm_dask.pipeline.images import ImageRef, Unreadable, witnesses
 from kscm_dask.runtime.preflight import check_workers
 from kscm_dask.runtime.runtime import Runtime, work_key
+from kscm_dask.text import counted
 from kscm_storage.records import fingerprint
 from kscm_storage.summaries import LINES, FileFaults
 from kscm_storage.workspace import Workspace
@@ -115,7 +116,7 @@ def report_unreadable(unreadable: Sequence[Unreadable], skip: bool) -> None:
         if not skip:
             remedy = "Mend them, or pass `skip_unreadable`" + f"; {in_full}" * bool(in_full)
             raise KSCMError(faults.message(f"cannot read {len(faults):,} of the images", remedy))
-        log.warning("%s", faults.message(f"skipping {len(faults):,} unreadable images", in_full))
+        log.warning("%s", faults.message(f"skipping {counted(len(faults), 'unreadable image')}", in_full))
 
 
 def readable(

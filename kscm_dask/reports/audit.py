@@ -5,9 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from kscm_dask.learn.splits import sharing
-from kscm_dask.pipeline.audit import Doubt, Findings, Oddity
+from kscm_dask.pipeline.audit import LEAST_PICTURES, Doubt, Findings, Oddity
 from kscm_dask.pipeline.labels import describe_giveaway
+from kscm_dask.reports.audit_outline import KINDS, Listing
+from kscm_dask.reports.outline import Outline
 from kscm_dask.reports.result import Result
+from kscm_dask.text import counted
 
 SUSPECT = 0.9  # another class is at least nine times as likely as the given one
 
@@ -29,8 +32,8 @@ class Audit(Result):
     n_jobs: int | None = None
 
     def __repr__(self) -> str:
-        counts = (f"{len(each)} {kind}" for kind, each in self.to_dict().items() if kind in _KINDS)
-        return f"<Audit of {len(self.found.data)} images: {', '.join(counts)}>"
+        counts = (f"{len(each)} {kind}" for kind, each in self.to_dict().items() if kind in KINDS)
+        return f"<Audit of {counted(len(self.found.data), 'image')}: {', '.join(counts)}>"
 
     def duplicates(self) -> list[list[int]]:
         """List the rows of each set of copies."""
@@ -47,10 +50,26 @@ class Audit(Result):
 
     def leaks(self) -> list[tuple[str, list[int]]]:
         """List what several splits share, and the rows that share it."""
+        pictures = [("a picture", rows) for rows in self.duplicates() if self._is_in_several_splits(rows)]
+        return pictures + [(f"the group {name}", rows) for name, rows in self.leaking_groups()]
+
+    def leaking_groups(self) -> list[tuple[str, list[int]]]:
+        """List the names and rows of the user's groups that are in several splits."""
         groups = [image.source.group for image in self.found.data.images]
-        shared = [("a picture", rows) for rows in self.duplicates()]
-        shared += [(f"the group {groups[rows[0]]}", rows) for rows in sharing(groups)]
-        return [(what, rows) for what, rows in shared if len({self.found.split_of[row] for row in rows}) > 1]
+        return [(str(groups[rows[0]]), rows) for rows in sharing(groups) if self._is_in_several_splits(rows)]
+
+    def not_checked(self) -> dict[str, str]:
+        """Give the reason for each check that could not run."""
+        found, classes = self.found, len(self.found.data.classes())
+        checks = {
+            "conflicts": (classes > 1, "two classes"),
+            "leaks": (len(set(found.split_of)) > 1, "two splits, such as a training set and a test set"),
+            "duplicates": (len(found.data) > 1, "two readable images"),
+            "suspect_labels": (bool(found.doubts), "two classes with two pictures or groups each"),
+            "outliers": (bool(found.oddities), f"{LEAST_PICTURES} different pictures"),
+            "giveaways": (classes > 1, "two classes"),
+        }
+        return {kind: f"that takes {need}" for kind, (ran, need) in checks.items() if not ran}
 
     def suspects(self) -> list[Doubt]:
         """List the images whose label is probably wrong."""
@@ -96,8 +115,13 @@ class Audit(Result):
                 for each in found.giveaways
             ],
             "notes": found.notes,
+            "not_checked": self.not_checked(),
             "label_ranking": [doubted(doubt) for doubt in found.doubts],
         }
+
+    def outline(self) -> Outline:
+        """Give what the terminal and the page say."""
+        return Listing(self).outline()
 
     def to_html(self) -> str:
         """Make the page that `kscm audit --report` writes."""
@@ -105,5 +129,5 @@ class Audit(Result):
 
         return audit_page(self)
 
-
-_KINDS = ("unreadable", "duplicates", "conflicts", "leaks", "suspect_labels", "outliers", "giveaways")
+    def _is_in_several_splits(self, rows: list[int]) -> bool:
+        return len({self.found.split_of[row] for row in rows}) > 1

@@ -14,8 +14,10 @@ from kscm_dask.model.model import Model
 from kscm_dask.pipeline.dataset import Dataset
 from kscm_dask.pipeline.testing import Outcome, Tested, measure_drift
 from kscm_dask.reports import csv_files
+from kscm_dask.reports.evaluation_outline import evaluation_outline
 from kscm_dask.reports.insight import Contributions, contributions
 from kscm_dask.reports.keyword_scores import keyword_scores
+from kscm_dask.reports.outline import Outline
 from kscm_dask.reports.probability_scores import probability_scores
 from kscm_dask.reports.result import Result
 from kscm_dask.runtime.runtime import Runtime
@@ -60,6 +62,8 @@ class Evaluation(Result):
     splits: list[Tested]
     grouped: Catalogue  # the images that were split, or else the training images
     n_jobs: int | None = None
+    sources: tuple[tuple[str, str], ...] = ()  # such as ("Tested on", "photos/test")
+    warned: tuple[str, ...] = ()  # the warnings that were logged during the run
 
     def __repr__(self) -> str:
         if scores := keyword_scores(self.splits):
@@ -86,6 +90,11 @@ class Evaluation(Result):
         predicted = np.array([index[each.predicted] for each in self.outcomes])
         return truth, predicted, np.array([each.probability for each in self.outcomes])
 
+    @cached_property
+    def confusion(self) -> Ints:
+        """The counts of predictions, with the true classes as rows."""
+        return metrics.confusion_matrix(*self.arrays[:2], len(self.classes))
+
     @property
     def balanced_accuracy(self) -> float:
         """The mean recall of the classes."""
@@ -104,7 +113,7 @@ class Evaluation(Result):
     def to_dict(self) -> dict[str, Any]:
         """Give the values that `kscm evaluate --json` prints."""
         classes, (truth, predicted, confidence) = self.classes, self.arrays
-        right, confusion = truth == predicted, metrics.confusion_matrix(truth, predicted, len(classes))
+        right, confusion = truth == predicted, self.confusion
         groups = Dataset.joined([split.data for split in self.splits]).catalogue().split_groups()
         tested = {name: int(row.sum()) for name, row in zip(classes, confusion, strict=True) if row.any()}
         ends = np.cumsum([len(split.outcomes) for split in self.splits])[:-1]
@@ -132,6 +141,12 @@ class Evaluation(Result):
             **self._voters(),
             **keyword_scores(self.splits),
         }
+
+    def outline(self, cues: bool = False) -> Outline:
+        """Give what the terminal and the page say. The table of `cues` takes a few seconds more."""
+        return evaluation_outline(
+            self.to_dict(), self.sources, self.warned, self.contributions if cues else None
+        )
 
     def rows(self) -> list[dict[str, Any]]:
         """List every prediction, as `pandas.DataFrame` takes them.

@@ -1,6 +1,7 @@
-"""The figures, as data URLs. They hold no text of the user's, whose script the font may lack."""
+"""The plots. They hold no text of the user's, whose script the font may lack."""
 
 import io
+from typing import Any
 
 import cv2
 import matplotlib
@@ -14,13 +15,18 @@ from kscm_dask.diagnostics import metrics
 from kscm_dask.features.grid import to_grey
 from kscm_dask.images.resize import resize, shown
 from kscm_dask.reports.pages import data_url
-from kscm_dask.reports.thumbnails import jpeg_url
 
-BLUE, GREY = "#2563b0", "#9aa3af"  # as in page.css
+BLUE, GREY, INK = "#3578cc", "#9aa3af", "#7a8492"  # which show on a light page and on a dark one
+STYLE: Any = {
+    **dict.fromkeys(("text.color", "axes.labelcolor", "axes.edgecolor", "xtick.color", "ytick.color"), INK),
+    "svg.hashsalt": "kscm",  # the same results give the same page
+}
 OVERLAY_SIDE = 512
 
 
+@matplotlib.rc_context(STYLE)
 def calibration_plot(confidence: Floats, right: Bools) -> str:
+    """Plot the share of right predictions against the probability that they were given."""
     said, found, counts = metrics.reliability(confidence, right)
     figure = Figure(figsize=(5, 4.4), layout="constrained")
     top, bottom = figure.subplots(2, sharex=True, height_ratios=(4, 1))
@@ -35,13 +41,12 @@ def calibration_plot(confidence: Floats, right: Bools) -> str:
     bottom.xaxis.set_major_formatter(PercentFormatter(1))
     for axes in (top, bottom):
         axes.spines[["top", "right"]].set_visible(False)
-    with matplotlib.rc_context({"svg.hashsalt": "kscm"}):  # the same results give the same page
-        figure.savefig(buffer := io.BytesIO(), format="svg", metadata={"Date": None})
+    figure.savefig(buffer := io.BytesIO(), format="svg", transparent=True, metadata={"Date": None})
     return data_url("svg+xml", buffer.getvalue())
 
 
 def overlay(pixels: Pixels, heat: Floats) -> Pixels:
-    """The picture in grey, tinted blue where the heat is positive and orange where it is negative."""
+    """Tint the grey picture blue where the heat is positive and orange where it is negative."""
     scale = OVERLAY_SIDE / max(pixels.shape[:2])
     height, width = (max(1, round(scale * side)) for side in pixels.shape[:2])
     grey = 0.25 + 0.7 * to_grey(resize(shown(pixels), height, width))[..., None]
@@ -50,7 +55,3 @@ def overlay(pixels: Pixels, heat: Floats) -> Pixels:
     tint = LinearSegmentedColormap.from_list("", ["#ff6a00", "#0a64ff"], N=2)((strength + 1) / 2)[..., :3]
     opacity = 0.75 * np.abs(strength)[..., None]
     return np.asarray(255 * (grey * (1 - opacity) + tint * opacity), np.uint8)
-
-
-def heat_map(pixels: Pixels, heat: Floats) -> str:
-    return jpeg_url(overlay(pixels, heat), 90)

@@ -8,13 +8,14 @@ from typing import Any
 
 from kscm_dask.errors import SettingsError
 from kscm_storage import outputs
+from kscm_storage.file_names import image_stem
 
 MARK = '<meta name="generator" content="kscm'
 
 
 def check_page_target(path: str | os.PathLike[str]) -> None:
     """Refuse a place that holds anything but an earlier page of ours."""
-    if Path(path).suffix.lower() in (".png", ".jpg", ".jpeg", ".svg", ".pdf", ".csv", ".json"):
+    if image_stem(Path(path).name) or Path(path).suffix.lower() in (".svg", ".pdf", ".csv", ".json"):
         raise SettingsError(f"{os.fspath(path)} would hold a web page; give it a name that ends in .html")
     outputs.check_writable(os.fspath(path), "page", lambda head: MARK.encode() in head)
 

@@ -1,6 +1,6 @@
 """Small pictures for the pages, read from the images' own files."""
 
-import posixpath
+import math
 from dataclasses import dataclass
 
 import cv2
@@ -16,7 +16,8 @@ from kscm_storage import locations
 from kscm_storage.records import fingerprint
 from kscm_storage.sources import Source
 
-SIDE = 128
+LEAST_SIDE, MOST_SIDE = 128, 384  # of a picture: as a card shows it, and as it is when enlarged
+PAGE_PIXELS = 10_000_000  # so a page with few pictures has sharper ones
 
 
 @dataclass
@@ -27,6 +28,7 @@ class Card:
     title: str
     detail: str = ""
     alarming: bool = False
+    style: str = ""  # for a card that is shown many times: the CSS class that holds its picture once
     picture: str = ""  # a data URL
     absence: str = ""  # why there is none
 
@@ -36,7 +38,8 @@ class Card:
 
     @property
     def short_name(self) -> str:
-        return posixpath.basename(self.name)
+        """The file with its folder, since many sets have the same names in every folder."""
+        return "/".join(self.name.split("/")[-2:])
 
 
 def jpeg_url(pixels: Pixels, quality: int = 72) -> str:
@@ -53,15 +56,18 @@ class Album:
         self.framing = framing
         self.cards: list[Card] = []
 
-    def card(self, image: ImageRef, title: str, detail: str = "", alarming: bool = False) -> Card:
-        self.cards.append(Card(image, title, detail, alarming))
+    def card(
+        self, image: ImageRef, title: str, detail: str = "", alarming: bool = False, repeated: bool = False
+    ) -> Card:
+        """Make a card, whose picture `read_pictures` fills in."""
+        self.cards.append(Card(image, title, detail, alarming, f"picture-{len(self.cards)}" * repeated))
         return self.cards[-1]
 
-    def stored(self, model: Model, row: int, detail: str = "") -> Card:
+    def stored(self, model: Model, row: int, detail: str = "", repeated: bool = False) -> Card:
         """Make the card of an image of the model's catalogue."""
         source = Source(model.catalogue.urls[row], model.catalogue.names[row], "")
         image = ImageRef(source).but(pixel_hash=model.catalogue.pixel_hashes[row])
-        return self.card(image, model.label_of(row) or "", detail)
+        return self.card(image, model.label_of(row) or "", detail, repeated=repeated)
 
     def read_pictures(self, n_jobs: int | None) -> None:
         """Give each card its picture, or the reason why it has none."""
@@ -87,7 +93,8 @@ class Album:
                 return "", "changed since training"
         except Exception:  # a model outlives its images, and no store's error is worth the page
             return "", "cannot be read"
-        scale = min(1, SIDE / max(frame.pixels.shape[:2]))
+        room = min(MOST_SIDE, max(LEAST_SIDE, math.sqrt(PAGE_PIXELS / len(self.cards))))
+        scale = min(1, room / max(frame.pixels.shape[:2]))
         return jpeg_url(
             resize(frame.pixels, *(max(1, round(scale * side)) for side in frame.pixels.shape[:2]))
         ), ""

@@ -62,7 +62,8 @@ def class_folders(contents: Contents, ignored: list[str]) -> list[Source]:
         "a CSV with the columns path and label, or a `label_pattern` if the file names hold the labels"
     )
     if not classes:
-        holds = f"{len(loose):,} images but no class folders" if loose else "no class folders"
+        images = "one image" if len(loose) == 1 else f"{len(loose):,} images"
+        holds = f"{images} but no class folders" if loose else "no class folders"
         raise NoLabelsError(
             f"{root.name} holds {holds}; pass a folder with one folder of images for each class, "
             f"{alternatives}"

@@ -101,7 +101,7 @@ def test_the_explanation_agrees_with_the_prediction():
     assert found.prediction.novelty == pytest.approx(model.novelty([planted()])[0])
     assert {each["label"] for each in found.to_dict()["supports"]} == {"marked"}
     assert {each["label"] for each in found.to_dict()["opponents"]} == {"empty"}
-    assert (np.diff(found.supports.divergences) >= 0).all()
+    assert (np.diff(found.supports.effects) <= 0).all()
 
 
 @pytest.mark.parametrize("symmetry", ["none", "mirror", "full"])

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from kscm_cli.commands.evaluate import say_summary
+from kscm_cli.output import say_outline
 from kscm_dask import evaluate
 from kscm_dask.api.annotate import annotate
 from kscm_dask.api.train import train
@@ -33,8 +33,8 @@ def test_one_class_leads_with_the_mean_iou(tmp_path, capsys):
     assert summary["iou"] == pytest.approx({"dark": iou[0], "light": iou[1]})
     assert summary["mean_iou"] == pytest.approx(np.mean(iou))
     assert summary["area_ratio"]["light"] == pytest.approx(np.sum(said == 1) / np.sum(wanted == 1))
-    say_summary(summary)
+    say_outline(result.outline())
     text, page = capsys.readouterr().out, result.to_html()
-    assert text.startswith("Mean IoU") and "Mean IoU" in page
+    assert "\nMean IoU" in text and "Mean IoU" in page
     assert "Balanced accuracy" not in text + page
     assert page.count('alt="The answer"') == 2

@@ -187,7 +187,7 @@ def test_audit_takes_images_without_labels(here):
     beside = audit("train", test="new", **SMALL)
     found = beside.to_dict()
     assert (len(found["leaks"]), found["conflicts"], len(found["label_ranking"])) == (1, [], 18)
-    assert "14 images have no label" in beside.to_html()
+    assert "14 images with no label" in beside.to_html()
     assert audit(images("test/lake/*")[0], **SMALL).to_dict()["images"] == 4
 
 

@@ -58,9 +58,19 @@ def rejected(model, arrays, rate):
     return np.mean(model.predict_table(arrays, rate)["label"] == "unknown")
 
 
-def with_outcomes(evaluation, outcomes):
-    """Put made-up predictions in place of the real ones."""
-    (split,) = evaluation.splits
+def made_up(evaluation, pairs, leaks=0):
+    """Put made-up pairs of a truth and an answer in place of the real predictions, with some `leaks`."""
+    (split,), rng = evaluation.splits, np.random.default_rng(0)
+    url, leak = split.outcomes[0].image.source.url, "the group 1"
+    outcomes = [
+        Outcome(
+            ImageRef(Source(url, f"{i}.png", "", truth)),
+            said,
+            rng.random(1),
+            leak=leak if i < leaks else None,
+        )
+        for i, (truth, said) in enumerate(pairs)
+    ]
     data = split.data.take(np.zeros(len(outcomes), int))
     images = [each.image.but(pixel_hash=str(row)) for row, each in enumerate(outcomes)]
     data = replace(data, images=images, copy_hashes=np.zeros_like(data.copy_hashes))
@@ -111,22 +121,18 @@ def test_the_report_shows_what_each_kind_of_model_has(kind, folder, tmp_path):
     assert f"<strong>{evaluation.to_dict()['balanced_accuracy']:.1%}</strong>" in page
     assert ("<td>layout<" in page) == (kind in ("exact", "landmarks"))
     assert ('id="supports"' in page) == (kind not in ("compact", "dthmm"))
-    assert re.search(r"<dt>dimensions<dd>\s*12", page)
+    assert re.search(r"<td>dimensions<td[^>]*>12<", page)
     assert 'class="gone"' not in page
 
 
 def test_the_report_stays_small_with_many_classes_and_predictions(model, folder, tmp_path):
-    rng, url = np.random.default_rng(3), str(folder / "test/city/0.png")
-    outcomes = [
-        Outcome(ImageRef(Source(url, f"{i}.png", "", f"class {truth}")), f"class {said}", rng.random(1))
-        for i, (truth, said) in enumerate(rng.integers(0, 200, (20_000, 2)))
-    ]
-    page = page_of(with_outcomes(evaluate(folder / "test", model=model), outcomes), tmp_path)
+    pairs = np.char.add("class ", np.random.default_rng(3).integers(0, 200, (20_000, 2)).astype(str)).tolist()
+    page = page_of(made_up(evaluate(folder / "test", model=model), pairs), tmp_path)
     assert page.count("<img") < 1400
     assert len(page) < 8e6
-    assert page.count('<th scope="row"') == 30
+    assert page.count('<th scope="row"') == 40
     first_row = page.split('<th scope="row" title="')[1].split("</tr>")[0]
-    tested = sum(each.truth == first_row.partition('"')[0] for each in outcomes)
+    tested = sum(truth == first_row.partition('"')[0] for truth, _ in pairs)
     assert sum(map(int, re.findall(r">(\d+)</button>", first_row))) == tested
 
 
@@ -174,5 +180,5 @@ def test_audit_of_a_root_with_splits_lists_the_leak_and_fails_for_the_bad_file(f
     command = "-m kscm_cli audit set --workers 1 --side 64 --states 2 --gaussians 2 --projection off"
     done = subprocess.run([sys.executable, *command.split()], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 1, done.stderr
-    assert re.search(r"a picture +set/test/city/leak.png \(city\), set/train/city/4.png", done.stdout)
+    assert re.search(r"in 2 splits +set/test/city/leak.png +city\n +set/train/city/4.png", done.stdout)
     assert re.search(r"set/train/city/empty.png +the file is empty", done.stdout)

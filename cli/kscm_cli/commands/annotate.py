@@ -6,6 +6,7 @@ from typer import Exit, Option
 
 from kscm_cli.options import Call, Inputs, ModelPath, with_options
 from kscm_cli.output import note, say, say_json
+from kscm_dask.text import counted
 
 
 @with_options()
@@ -28,7 +29,7 @@ def annotate(
     if call.json:
         say_json(written.to_dict())
     else:
-        say(f"Wrote the annotations of {written.images} images to {output}.")
+        say(f"Wrote the annotations of {counted(written.images, 'image')} to {output}.")
         if (names := written.names_file) and not keywords:
             say(f"Name the regions in {names} after the sheets beside it, then pass it as --keywords.")
     if written.errors and not call.skips_unreadable:

@@ -6,9 +6,8 @@ from typing import Annotated
 
 from typer import Option
 
-from kscm_cli.commands.evaluate import say_summary
 from kscm_cli.options import Call, with_options
-from kscm_cli.output import say, say_json
+from kscm_cli.output import say, say_json, say_outline
 
 
 @with_options()
@@ -26,6 +25,6 @@ def demo(
     if call.json:
         say_json({"folder": str(folder), "model": model} | evaluation.to_dict())
         return
-    say_summary(evaluation.to_dict())
+    say_outline(evaluation.outline())
     say(f"\nThe images and the model are in {folder}. Try next:")
     say("  " + shlex.join(["kscm", "predict", model, str(folder / "test")]))

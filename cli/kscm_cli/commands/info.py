@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Argument
 
 from kscm_cli.options import Json, Verbose
-from kscm_cli.output import say_json, say_tree
+from kscm_cli.output import say_json, say_outline
 
 
 def info(
@@ -16,4 +16,5 @@ def info(
     """Show settings, classes, sizes and progress."""
     from kscm_dask.api import models
 
-    (say_json if json else say_tree)(models.info(path))
+    about = models.info(path)
+    say_json(about) if json else say_outline(models.info_outline(about))

@@ -6,6 +6,7 @@ from typer import Option
 
 from kscm_cli.options import Call, Inputs, with_options
 from kscm_cli.output import say, say_json
+from kscm_dask.text import counted
 
 
 @with_options("features")
@@ -22,4 +23,4 @@ def kernel(
     from kscm_dask.api.inputs import Places
 
     written = kernel.write_kernel_store(Places(inputs), output, top_k=top_k, **call.options)
-    say_json(written) if call.json else say(f"Wrote {output}: {written['images']} images.")
+    say_json(written) if call.json else say(f"Wrote {output}: {counted(written['images'], 'image')}.")

@@ -11,6 +11,7 @@ from typer import Argument, Exit, Option
 from kscm_cli.options import Call, ModelPath, with_options
 from kscm_cli.output import note, say, say_json
 from kscm_dask.errors import SettingsError
+from kscm_dask.text import counted
 
 STANDARD_STREAM = "-"
 
@@ -50,7 +51,7 @@ def predict(
         if call.json:
             say_json({"output": output, **predictor.counts()})
         else:
-            say(f"Wrote {output}: {predictor.images} images.")
+            say(f"Wrote {output}: {counted(predictor.images, 'image')}.")
     elif call.json:
         (_say_json_lines if live else _say_as_json)(map(columns.rounded, rows))
     else:

@@ -6,6 +6,7 @@ from typer import Option
 
 from kscm_cli.options import Call, Inputs, with_options
 from kscm_cli.output import say, say_json
+from kscm_dask.text import counted
 
 
 @with_options("features")
@@ -36,5 +37,5 @@ def suggest(
     if call.json:
         say_json({"output": output, "report": page} | summary)
         return
-    say(f"Wrote {output}: {len(chosen.paths)} of {summary['images']} images. {page} shows them.")
+    say(f"Wrote {output}: {len(chosen.paths)} of {counted(summary['images'], 'image')}. {page} shows them.")
     say("Fill in the labels, then pass the list to train or add. Rows that stay empty are left out.")

@@ -4,6 +4,7 @@ from typing import Any
 
 from kscm_cli.options import Call, Data, ModelOutput, with_options
 from kscm_cli.output import say, say_json
+from kscm_dask.text import counted
 
 
 @with_options("features", "learning")
@@ -21,15 +22,16 @@ def say_model(output: str, about: dict[str, Any], as_json: bool) -> None:
     if as_json:
         say_json({"model": output} | about)
     else:
-        count = len(about["classes"])
-        say(f"Wrote {output}: {count} class{'es' * (count > 1)}, learned from {about['images']} images.")
+        classes, images = counted(len(about["classes"]), "class"), counted(about["images"], "image")
+        say(f"Wrote {output}: {classes}, learned from {images}.")
         say(f"Grouping: {about['grouping']['description']}.")
         if "cross_validation" in about:
             _say_validation(about["cross_validation"])
 
 
 def _say_validation(found: dict[str, Any]) -> None:
-    accuracy = f"{found['balanced_accuracy']:.1%} balanced, {found['accuracy']:.1%} in all"
-    say(f"Cross-validated accuracy: {accuracy}, on {found['images']} held-out training images.")
+    from kscm_dask.api.models import describe_validation
+
+    say(f"Cross-validated accuracy: {describe_validation(found)}.")
     if weakest := [f"{name} {found['recall'][name]:.1%}" for name in found["weakest_classes"]]:
         say(f"Weakest classes: {', '.join(weakest)}.")
