@@ -15,7 +15,7 @@ from kscm_dask.text import counted
 if TYPE_CHECKING:
     from kscm_dask.runtime.runtime import Load, Progress
 
-BAR = 20
+NAME, BAR = 24, 15  # characters
 TERMINAL_PAUSE, LOG_PAUSE = 0.2, 30.0  # seconds between two lines, at least
 
 # The stages that do the bulk of a phase, and whose progress is therefore the phase's.
@@ -38,8 +38,11 @@ FIRST_STAGES = {
     "describe-images": "Studying a sample",
     "fit-pca": "Studying a sample",
     "adapt-degraded": "Choosing settings",
+    "fit-projection": "Choosing settings",
     "compare-sample": "Choosing settings",
+    "tune-kernel": "Choosing settings",
     "project-vectors": "Comparing images",
+    "extract-degraded": "Training the classifier",
     "pool-blocks": "Training the classifier",
     "fit-svm": "Training the classifier",
     "check-masks": "Checking masks",
@@ -61,10 +64,14 @@ def duration(seconds: float) -> str:
 class _Count:
     """How far one stage has come. `unit` names its items, and `before` counts those of its earlier runs."""
 
-    def __init__(self, stage: str, load: "Load", unit: str, before: int) -> None:
-        self.stage, self.load, self.unit, self.before = stage, load, unit, before
+    def __init__(self, load: "Load", unit: str, before: int) -> None:
+        self.load, self.unit, self.before = load, unit, before
         self.items = load.tasks if unit == "task" else load.items if unit else 0
         self.done, self.began = 0, monotonic()
+
+    @property
+    def is_done(self) -> bool:
+        return self.done == self.load.tasks
 
     @property
     def so_far(self) -> int:
@@ -85,49 +92,48 @@ class _Phases:
 
     def __init__(self, verbose: bool) -> None:
         self.verbose, self.is_live = verbose, sys.stderr.isatty()
-        self.name = ""
-        self.count: _Count | None = None  # of the phase's main stage, once that has begun
+        self.name = ""  # of the phase under way
+        self.count: _Count | None = None  # of its main stage, once that has begun
         self.began = self.ended = self.drawn = monotonic()
 
     def start(self, stage: str, load: "Load") -> Callable[[], None]:
         name = stage if self.verbose else MAIN_STAGES.get(stage) or FIRST_STAGES.get(stage)
-        if (
-            name := name or self.name or "Preparing"
-        ) != self.name or stage == "check-images":  # each set has a line
+        if (name := name or self.name or "Preparing") != self.name:
             self.finish(monotonic())
-            self.name, self.count, self.began = name, None, monotonic()
+            self.name, self.began = name, monotonic()
         count = None
         if self.verbose or stage in MAIN_STAGES:
             unit = "task" if self.verbose else "image" * stage.endswith(("-images", "-blocks"))
-            last = self.count if self.count and self.count.stage == stage else None
-            goes_on = last and last.done == last.load.tasks  # and else it starts again
-            count = self.count = _Count(stage, load, unit, last.so_far if last and goes_on else 0)
+            before = self.count.so_far if self.count and self.count.is_done else 0  # else it starts again
+            count = self.count = _Count(load, unit, before)
         self._draw(count, at_once=self.is_live)
         return lambda: self._advance(count)
 
     def finish(self, now: float) -> None:
-        """Print the line that sums up the phase."""
+        """End the phase under way, with a line that sums it up."""
         if self.name:
-            count = self.count
+            count, seconds = self.count, now - self.began
             amount = f"{counted(count.so_far, count.unit)} in " if count and count.items else ""
-            note(f"{self.name:<24} {amount}{duration(now - self.began)}")
-            self.drawn = now
+            note(f"{self.name:<{NAME}} {amount}{f'{seconds:.1f} s' if self.verbose else duration(seconds)}")
+            self.name, self.count, self.drawn = "", None, now
 
     def _advance(self, count: _Count | None) -> None:
         self.ended = monotonic()
         if count:
             count.done += 1
-        if count and count.done == count.load.tasks:
-            status.erase()  # results may follow on stdout
-        else:
+        if not count or not count.is_done:
             self._draw(count)
+        elif count.unit == "image" and not count.load.more:
+            self.finish(self.ended)
+        else:
+            status.erase()  # results may follow on stdout
 
     def _draw(self, count: _Count | None, at_once: bool = False) -> None:
         now = monotonic()
         if at_once or now - self.drawn >= (TERMINAL_PAUSE if self.is_live else LOG_PAUSE):
             self.drawn = now
             detail = count.describe(now) if count else f"{duration(now - self.began)} so far"
-            (status.show if self.is_live else note)(f"{self.name:<24} {detail}")
+            (status.show if self.is_live else note)(f"{self.name:<{NAME}} {detail}")
 
 
 @contextmanager

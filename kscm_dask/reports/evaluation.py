@@ -114,14 +114,13 @@ class Evaluation(Result):
         """Give the values that `kscm evaluate --json` prints."""
         classes, (truth, predicted, confidence) = self.classes, self.arrays
         right, confusion = truth == predicted, self.confusion
-        groups = Dataset.joined([split.data for split in self.splits]).catalogue().split_groups()
         tested = {name: int(row.sum()) for name, row in zip(classes, confusion, strict=True) if row.any()}
         ends = np.cumsum([len(split.outcomes) for split in self.splits])[:-1]
         return {
             "protocol": self.protocol,
             "grouping": self.grouped.grouping(),
             "balanced_accuracy": self.balanced_accuracy,
-            "balanced_accuracy_interval": metrics.balanced_interval(truth, right, groups),
+            "balanced_accuracy_interval": metrics.balanced_interval(truth, right, self._groups),
             "accuracy": self.accuracy,
             "calibration_error": metrics.calibration_error(confidence, right),
             "predictions": len(truth),
@@ -192,6 +191,11 @@ class Evaluation(Result):
         from kscm_dask.reports.evaluation_page import evaluation_page
 
         return evaluation_page(self)
+
+    @cached_property
+    def _groups(self) -> Ints:
+        """For each prediction, the number of its image's group or set of copies."""
+        return Dataset.joined([split.data for split in self.splits]).catalogue().split_groups()
 
     def _leaks(self) -> dict[str, Any]:
         leaks = [{"path": each.image.source.name, "shares": each.leak} for each in self.outcomes if each.leak]

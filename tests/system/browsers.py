@@ -1,18 +1,13 @@
 """Debian's two browsers behind one small interface. Both show the dark theme, and neither has a network."""
 
-import shutil
 from contextlib import contextmanager
 
 from marionette_driver.marionette import Marionette
 from playwright.sync_api import sync_playwright
 
+from tests.system.parts import program
+
 HEIGHT = 800
-
-
-def program(name):
-    found = shutil.which(name)
-    assert found, f"these tests need {name} on PATH"
-    return found
 
 
 class Chromium:

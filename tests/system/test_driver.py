@@ -15,7 +15,7 @@ from tests.runs import HUNG, KSCM, OPTIONS, chunks, kscm, predictions, run, stam
 from tests.system.parts import Process, fetch
 
 STOPPED = "Stopped. Run the same command again to go on from here."
-BAR = re.compile(r"dashboard: |[a-z-]+ +\[")
+BAR = re.compile(r"dashboard: |[A-Z][a-z ]+  +[\[\d]")
 # Stages of seconds, not milliseconds, so that a signal lands inside them.
 SLOW = {"side": 128, "gaussians": 16, "states": 8, "em_steps": 40}
 SLOW |= {"symmetry": "mirror", "projection": "on"}  # a choice of these would be announced

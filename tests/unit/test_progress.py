@@ -57,7 +57,7 @@ def test_verbose_names_every_stage(lines):
 
 
 def test_a_long_phase_tells_the_time_left(lines):
-    assert lines(TRAINING[:1], seconds=60)[0] == "Checking images [##### ] 300 of 1,200 images, 3 min left"
+    assert lines(TRAINING[:1], seconds=60)[0] == "Checking images [### ] 300 of 1,200 images, 3 min left"
 
 
 def test_a_stream_has_no_time_left_until_its_last_window(lines):
@@ -71,7 +71,7 @@ def test_a_warning_takes_the_place_of_a_terminals_live_line(lines):
     found = lines([("adapt-images", Load(2, 10))], terminal=True, meanwhile=lambda: note("warning"))
     assert found[3:6] == [
         "<erase>",
-        "Describing images [########## ] 5 of 10 images, 1.0 s left<erase>",
+        "Describing images [####### ] 5 of 10 images, 1.0 s left<erase>",
         "warning",
     ]
 
