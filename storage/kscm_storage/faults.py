@@ -25,6 +25,7 @@ _CAUSES: dict[type[BaseException], str] = {
     NotADirectoryError: MISSING,
     IsADirectoryError: NOT_A_FILE,
     PermissionError: DENIED,
+    UnicodeEncodeError: "the name has characters that the system's locale lacks; set PYTHONUTF8=1",
 }
 _LOCAL_CAUSES = {
     errno.ELOOP: "a loop of symbolic links",

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from kscm_storage import locations
 from kscm_storage.errors import KSCMError
 from kscm_storage.sources import ListOptions, Table, iter_inputs, list_labelled
 from tests.files import make, named
@@ -244,3 +245,10 @@ def test_labels_that_differ_only_in_case_or_spaces_are_named(caplog):
     assert [each.label for each in found.sources] == labels
     (message,) = caplog.messages
     assert "'Forest' (2) / 'forest' (1), 'sea lake' (1) / 'sea  lake' (1);" in message
+
+
+def test_a_name_that_the_locale_cannot_encode_is_a_fault_of_that_file():
+    name = "\ud800.jpg"  # no locale has it, as an ASCII one has no é
+    assert locations.is_folder(name) is None
+    with pytest.raises(KSCMError, match="locale lacks; set PYTHONUTF8=1"):
+        locations.read_bytes(name)
