@@ -40,7 +40,7 @@ def _percent(summary: dict) -> str:
 
 
 def _splits(bench: Bench, repeats: int, *options: object) -> dict:
-    return bench.evaluate(*bench.scenes, "--train-per-class", 100, "--repeats", repeats, *options)
+    return bench.evaluate(*bench.scenes, *bench.splits(100, repeats), *options)
 
 
 def _read(paths: list) -> tuple[list[np.ndarray], list[str]]:
@@ -75,7 +75,7 @@ def corel(bench: Bench) -> None:
 
 def eurosat(bench: Bench) -> None:
     for options in (("--symmetry", "full"), ()):
-        summary = bench.evaluate(bench.data / "eurosat2k", "--train-per-class", 100, "--repeats", 3, *options)
+        summary = bench.evaluate(bench.data / "eurosat2k", *bench.splits(100, 3), *options)
         report(
             f"eurosat2k, 100 a class, 3 splits {' '.join(options)}", _percent(summary), "94" * bool(options)
         )
@@ -100,14 +100,15 @@ def quality(bench: Bench) -> None:
 def unequal(bench: Bench) -> None:
     """A class with enough images gives 250 to train on, and the other 10."""
     rng, results = np.random.default_rng(bench.seed), []
-    for pair in SIMILAR_SCENES:
+    many, few = bench.size((250, 10), (4, 2))
+    for pair in bench.size(SIMILAR_SCENES, SIMILAR_SCENES[:1]):
         paths = [sorted(bench.data.glob(f"scene15/*/{name}/*")) for name in pair]
         for large, small in (paths, paths[::-1]):
-            if len(large) < 280:
+            if len(large) < many + bench.size(30, 1):
                 continue
             large, small = list(rng.permutation(large)), list(rng.permutation(small))
-            model = KSCMClassifier(seed=bench.seed).fit(*_read(large[:250] + small[:10]))
-            recalls = [model.score(*_read(rest)) for rest in (large[250:], small[10:])]
+            model = KSCMClassifier(seed=bench.seed).fit(*_read(large[:many] + small[:few]))
+            recalls = [model.score(*_read(rest)) for rest in (large[many:], small[few:])]
             results.append(np.mean(recalls))
             names = f"250 {large[0].parent.name} against 10 {small[0].parent.name}"
             report(f"  {names}: recalls", f"{100 * recalls[0]:.0f}, {100 * recalls[1]:.0f}")

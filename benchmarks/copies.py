@@ -86,6 +86,9 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("--sample", type=int, default=200, help="images of each set to make copies of")
     parser.add_argument("--scale", type=int, default=0, help="also search among this many images")
+    parser.add_argument(
+        "--drawn", type=int, nargs="+", default=(8, 24, 100, 500), help="the drawn sets' sizes"
+    )
     parser.add_argument("--sheet", type=Path)
     options = parser.parse_args()
     cv2.setNumThreads(1)
@@ -95,7 +98,7 @@ def main() -> None:
     print(f"\n{'recall, %':28}", *(f"{name:>10}" for name in SETS))
     for kind in COPIES:
         print(f"{kind:28}", *(f"{100 * recall[kind]:10.1f}" for recall, _ in results.values()))
-    counts = (8, 24, 100, 500)
+    counts = options.drawn
     print(f"\n{'false pairs among':28}", *(f"{count:10}" for count in counts))
     for name, draw in LOOK_ALIKES.items():
         hashes = hashes_of(draw(max(counts)))

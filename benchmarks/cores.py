@@ -29,7 +29,7 @@ def scenes(bench: Bench) -> None:
 
 def tiles(bench: Bench) -> None:
     folder, model = (
-        sets.crops(bench.data / "corel8", bench.scratch / "tiles", 50_000),
+        sets.crops(bench.data / "corel8", bench.scratch / "tiles", bench.size(50_000, 16)),
         bench.scratch / "model.kscm",
     )
     _scaling(bench, "train on 50,000 tiles", ["train", folder, "-o", model], "6x")

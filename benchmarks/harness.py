@@ -11,9 +11,11 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import psutil
+
+T = TypeVar("T")
 
 KSCM = [sys.executable, "-m", "kscm_cli"]
 
@@ -36,10 +38,19 @@ class Bench:
     peers: Path
     scratch: Path
     seed: int
+    tiny: bool = False
+
+    def size(self, full: T, tiny: T) -> T:
+        """Choose between a row's real size and the one that only shows that it still runs."""
+        return tiny if self.tiny else full
 
     @property
     def scenes(self) -> tuple[Path, Path]:
         return self.data / "scene15/train", self.data / "scene15/test"
+
+    def splits(self, per_class: int, repeats: int = 1) -> tuple[object, ...]:
+        """Give the options of `evaluate` for random splits."""
+        return "--train-per-class", self.size(per_class, 4), "--repeats", self.size(repeats, 1)
 
     def evaluate(self, *arguments: object) -> Any:
         return kscm("evaluate", *arguments, "--seed", self.seed, "--json").json()
@@ -106,12 +117,14 @@ def main(about: str | None, *rows: Callable[[Bench], None]) -> None:
         "--peers", type=Path, help="the folder of the peers' scripts; DATA/../peers by default"
     )
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument(
+        "--tiny", action="store_true", help="run at the tests' size; the figures mean nothing"
+    )
     arguments = parser.parse_args()
     if unknown := set(arguments.rows) - set(by_name):
         parser.error(f"there is no row {min(unknown)}")
     data = arguments.data.resolve()
+    peers = arguments.peers or data.parent / "peers"
     for name in arguments.rows or by_name:
         with tempfile.TemporaryDirectory() as scratch:
-            by_name[name](
-                Bench(data, arguments.peers or data.parent / "peers", Path(scratch), arguments.seed)
-            )
+            by_name[name](Bench(data, peers, Path(scratch), arguments.seed, arguments.tiny))

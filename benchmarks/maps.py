@@ -70,7 +70,7 @@ def _write_mosaic(path: Path, pictures: list[Path], side: int) -> None:
 def large(bench: Bench) -> None:
     folder, model, raster = bench.data / "dubai", bench.scratch / "a.kscm", bench.scratch / "large.tif"
     kscm("train", folder / "train", "-o", model, *_masks(folder), "--scale", 1)
-    for side in SIDES:
+    for side in bench.size(SIDES, (TILE,)):
         _write_mosaic(raster, sorted((folder / "test").iterdir()), side)
         done = kscm("map", model, raster, "-o", bench.scratch / "map.tif", "--work", bench.scratch / "work")
         shutil.rmtree(bench.scratch / "work")

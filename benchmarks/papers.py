@@ -42,7 +42,7 @@ def _row(bench: Bench, name: str, theirs: float, *arguments: object) -> None:
 
 def qi_scenes(bench: Bench) -> None:
     _heading("Qi et al., Table I: Scene-15, 100 a class (ours: 2 splits; theirs: 10)")
-    protocol = *bench.scenes, "--train-per-class", 100, "--repeats", 2
+    protocol = *bench.scenes, *bench.splits(100, 2)
     _row(bench, "One DT-HMM a class, SIFT", 67.1, *protocol, *BASELINE, "--cues", "sift")
     _row(bench, "The kernel, SIFT", 87.0, *protocol, *PAPER, "--cues", "sift")
     _row(bench, "The kernel, our defaults", 87.0, *protocol)
@@ -50,7 +50,7 @@ def qi_scenes(bench: Bench) -> None:
 
 def qi_corel(bench: Bench) -> None:
     _heading("Qi et al., Table II and Figure 10, DIFFERENT DATA: 50 other Corel classes (ours: 1 split)")
-    protocol = bench.data / "corel50", "--train-per-class", 80
+    protocol = bench.data / "corel50", *bench.splits(80)
     for name, cues, baseline, kernel in (
         ("colour moments", "moments", 60.7, 72.4),
         ("SIFT", "sift", 41.8, 56.0),
@@ -70,10 +70,10 @@ def _milliseconds(call: Callable[[], object], count: int = 1) -> str:
 def qi_times(bench: Bench) -> None:
     _heading("Qi et al., section V-A: times, DIFFERENT MACHINE (4 × 2 Gaussians, 50 dimensions, 31 × 31)")
     rng, grid = np.random.default_rng(bench.seed), factors.REFERENCE_GRID
-    models = [naive.random_model(rng, 4, 2, (50,)) for _ in range(1000)]
+    models = [naive.random_model(rng, 4, 2, (50,)) for _ in range(bench.size(1000, 2))]
     a, b = models[:2]
     sampled = _milliseconds(
-        lambda: naive.monte_carlo_kl(a, b, grid, rng, 10, lambda m: EStep(m).log_likelihood)
+        lambda: naive.monte_carlo_kl(a, b, grid, rng, bench.size(10, 1), lambda m: EStep(m).log_likelihood)
     )
     report("A pair by Monte Carlo (ours: 10 grids each way, sampled in NumPy)", sampled, "150 ms")
     report(
@@ -101,14 +101,14 @@ def qi_times(bench: Bench) -> None:
 
 def _spatial(bench: Bench, to_fit: int, for_tables: int, repeats: int, *options: object) -> dict:
     share = ("--table-share", for_tables / (to_fit + for_tables)) if for_tables else ()
-    protocol = "--train-per-class", to_fit + for_tables, "--repeats", repeats, *share
+    protocol = *bench.splits(to_fit + for_tables, repeats), *share
     return bench.evaluate(bench.data / "corel8", "--method", "shmm", *protocol, *options)
 
 
 def wang_sizes(bench: Bench) -> None:
     _heading("Wang and Ip, Table 1: blocks of 32, 48 and 64; 40 a class to train, 60 to test")
     runs = [_spatial(bench, 40, 0, 1, "--block-sizes", size) for size in SIZES]
-    for name, theirs in WANG_TABLE_1.items():
+    for name, theirs in list(WANG_TABLE_1.items())[: bench.size(None, 2)]:
         report(name, ", ".join(f"{100 * run['per_class'][name]['recall']:.1f}" for run in runs), str(theirs))
     totals = ", ".join(f"{100 * run['balanced_accuracy']:.1f}" for run in runs)
     report("Total (their second column averages 79.37)", totals, "(77.92, 77.38, 77.5)")
@@ -128,7 +128,7 @@ def wang_combined(bench: Bench) -> None:
 
 def wang_tables(bench: Bench) -> None:
     _heading("Wang and Ip, Figure 1: multi-scale and best single size, by table images a class (2 splits)")
-    for count in (5, 10, 20, 30, 50):
+    for count in bench.size((5, 10, 20, 30, 50), (30,)):
         summary = _spatial(bench, 40, count, 2)
         ours = f"{100 * summary['balanced_accuracy']:.1f}, {100 * max(summary['voters'].values()):.1f}"
         report(str(count), ours, "a gain of about 6 on average")

@@ -38,10 +38,11 @@ def _write(bench: Bench, part: slice, change: str = "clean") -> Path:
 
 
 def _table(bench: Bench, name: str, row: Callable[[Path, list[Path]], list[str]]) -> None:
-    tests = [_write(bench, slice(0, TESTED), change) for change in CHANGES]
+    tested = bench.size(TESTED, 2)
+    tests = [_write(bench, slice(0, tested), change) for change in CHANGES]
     print(f"{name:16}" + "".join(f"{change:>12}" for change in CHANGES))
-    for count in TRAINED:
-        cells = row(_write(bench, slice(TESTED, TESTED + count)), tests)
+    for count in bench.size(TRAINED, (3,)):
+        cells = row(_write(bench, slice(tested, tested + count)), tests)
         print(f"{count:4} a class    " + "".join(f"{cell:>12}" for cell in cells), flush=True)
 
 

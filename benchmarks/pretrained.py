@@ -3,10 +3,9 @@
 import contextlib
 import importlib.util
 import io
-import resource
 import sys
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from unittest.mock import patch
 
@@ -24,6 +23,7 @@ CHANGED_A_CLASS = 100  # test images
 
 def _split(bench: Bench, folders: Sequence[Path], count: int, seed: int) -> tuple[Path, Path]:
     """Link `count` random images a class into one folder, and up to 100 of the others into a second."""
+    count = bench.size(count, 3)
     rng, root = np.random.default_rng([bench.seed, seed]), Path(tempfile.mkdtemp(dir=bench.scratch))
     for name in sorted(each.name for each in folders[0].iterdir() if each.is_dir()):
         paths = rng.permutation(sorted(path for folder in folders for path in (folder / name).iterdir()))
@@ -46,19 +46,13 @@ def _compare(bench: Bench, what: str, preset: str, splits: Sequence[tuple[Path, 
     report(f"{preset}, {what}: ours, probe, fewer errors", figure, "fewer errors; goal 30%")
 
 
-def _timed(start: Callable[[], Run]) -> tuple[Run, float]:
-    """Run a process, and also measure its CPU seconds."""
-    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-    return start(), sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
-
-
 def _race(bench: Bench, preset: str, accuracy: str, speed: str, *peer_options: str) -> None:
     peer = sys.executable, bench.peers / f"{PEERS[preset]}.py", *peer_options
     few = _split(bench, bench.scenes[:1], 3, 0)[0]
     _evaluate(bench, preset, few, few)  # these two download, export and compile
     run([*peer, few, few])
-    ours, our_cpu = _timed(lambda: _evaluate(bench, preset, *bench.scenes))
-    theirs, their_cpu = _timed(lambda: run([*peer, *bench.scenes]))
+    ours, theirs = _evaluate(bench, preset, *bench.scenes), run([*peer, *bench.scenes])
+    our_cpu, their_cpu = ours.cpu_seconds, theirs.cpu_seconds
     figure = ", ".join(f"{100 * each.json()['balanced_accuracy']:.2f}" for each in (ours, theirs))
     report(f"{preset}, Scene-15, given split: ours, probe", figure, accuracy)
     for unit, own, other in (("seconds", ours.seconds, theirs.seconds), ("CPU seconds", our_cpu, their_cpu)):
@@ -83,8 +77,8 @@ def scenes(bench: Bench) -> None:
 
 
 def few(bench: Bench) -> None:
-    for count in (5, 20):
-        splits = [_split(bench, bench.scenes, count, seed) for seed in range(2)]
+    for count in bench.size((5, 20), (5,)):
+        splits = [_split(bench, bench.scenes, count, seed) for seed in range(bench.size(2, 1))]
         _compare(bench, f"Scene-15, {count} a class, 2 splits", "mobilenet", splits)
 
 

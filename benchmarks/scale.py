@@ -20,7 +20,7 @@ from kscm_storage.sources import Source
 
 
 def _tiles(bench: Bench, count: int) -> Path:
-    return sets.crops(bench.data / "corel8", bench.scratch / str(count), count, seed=count)
+    return sets.crops(bench.data / "corel8", bench.scratch / str(count), bench.size(count, 16), seed=count)
 
 
 def train(bench: Bench) -> None:
@@ -43,20 +43,20 @@ def predict(bench: Bench) -> None:
 
 def landmarks(bench: Bench) -> None:
     """Crops for training and for testing come from different images."""
-    train = sets.crops(bench.scenes[1], bench.scratch / "train", 8192)
+    train = sets.crops(bench.scenes[1], bench.scratch / "train", bench.size(8192, 12))
     protocols = {
         "8,192 crops of Scene-15": (
             4096,
             train,
             "--test",
-            sets.crops(bench.scenes[0], bench.scratch / "test", 4500),
+            sets.crops(bench.scenes[0], bench.scratch / "test", bench.size(4500, 4)),
         ),
         "2,985 images of Scene-15": (1492, bench.scenes[1], "--test", bench.scenes[0]),
     }
     for name, (count, *protocol) in protocols.items():
         exact, approximate = (
             100 * bench.evaluate(*protocol, *options, "--work", bench.scratch / "work")["balanced_accuracy"]
-            for options in ((), ("--exact-limit", 1, "--landmarks", count))
+            for options in ((), ("--exact-limit", 1, "--landmarks", bench.size(count, 4)))
         )
         report(
             f"{name}: exact, and on {count} landmarks", f"{exact:.1f}, {approximate:.1f}", "within 1 point"
@@ -67,7 +67,7 @@ def workers(bench: Bench) -> None:
     """As the threads of a local run, and as the processes of a standing one."""
 
     def seconds(*options: object) -> list[float]:
-        log = kscm("kernel", *bench.scenes, "-o", bench.scratch / "store", *options).stderr
+        log = kscm("kernel", *bench.scenes, "-o", bench.scratch / "store", "--verbose", *options).stderr
         shutil.rmtree(bench.scratch / "store")
         return [
             float(re.findall(rf"{stage} .* ([\d.]+) s", log)[-1])
@@ -82,13 +82,13 @@ def workers(bench: Bench) -> None:
         for stage, one, two in zip(("Adaptation", "Kernel"), timed(1), timed(2), strict=True):
             report(
                 f"{stage}, all of Scene-15, 1 and 2 {kind}: {one:.1f} s, {two:.1f} s",
-                f"{one / two:.2f}x",
+                f"{one / max(two, 0.1):.2f}x",
                 "1.8x",
             )
 
 
-def graph(_: Bench) -> None:
-    count, settings = 1_000_000, make_settings({})
+def graph(bench: Bench) -> None:
+    count, settings = bench.size(1_000_000, 1000), make_settings({})
     names = (f"s3://bucket/photos/class{number % 100}/{number}.jpg" for number in range(count))
     images = [ImageRef(Source(name, name, name, "label")) for name in names]
     for image in images:

@@ -37,13 +37,16 @@ def crops(
     return target
 
 
-def photos(source: Path, target: Path, classes: int, each: int) -> Path:
-    """4000 × 3000 JPEGs, with a sensor's grain so that the files are as large as a camera's."""
-    grain = np.random.default_rng(0).integers(0, 14, (3000, 4000, 1), np.uint8).repeat(3, axis=2)
+def photos(source: Path, target: Path, classes: int, each: int, width: int = 4000) -> Path:
+    """JPEGs of 4:3, with a sensor's grain so that the files are as large as a camera's."""
+    height = width * 3 // 4
+    grain = np.random.default_rng(0).integers(0, 14, (height, width, 1), np.uint8).repeat(3, axis=2)
 
     def write(path: Path) -> None:
         (folder := target / path.parent.name).mkdir(parents=True, exist_ok=True)
-        large = cv2.add(cv2.resize(cv2.imread(str(path)), (4000, 3000), interpolation=cv2.INTER_CUBIC), grain)
+        large = cv2.add(
+            cv2.resize(cv2.imread(str(path)), (width, height), interpolation=cv2.INTER_CUBIC), grain
+        )
         cv2.imwrite(str(folder / f"{path.stem}.jpg"), large, [cv2.IMWRITE_JPEG_QUALITY, 92])
 
     with ThreadPoolExecutor(4) as pool:

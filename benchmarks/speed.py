@@ -27,8 +27,8 @@ with concurrent.futures.ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool
 ESTIMATOR = "import sys, kscm_dask; kscm_dask.KSCMClassifier().fit(sys.argv[1]).predict(sys.argv[2])"
 
 
-def _median(command: Callable[[], Run], times: int = 5) -> float:
-    return float(np.median([command().seconds for _ in range(times)]))
+def _median(bench: Bench, command: Callable[[], Run], times: int = 5) -> float:
+    return float(np.median([command().seconds for _ in range(bench.size(times, 1))]))
 
 
 def _ratio(what: str, ours: float, theirs: float, target: str) -> None:
@@ -41,8 +41,9 @@ def _evaluate(bench: Bench, *options: object) -> Run:
 
 def probe(bench: Bench) -> None:
     """Against the strongest peer. It and we take turns, and the medians count."""
+    turns = range(bench.size(3, 1))
     ours, theirs = zip(
-        *((_evaluate(bench), bench.peer("small_cnn_probe", *bench.scenes)) for _ in range(3)), strict=True
+        *((_evaluate(bench), bench.peer("small_cnn_probe", *bench.scenes)) for _ in turns), strict=True
     )
     seconds = [float(np.median([each.seconds for each in runs])) for runs in (ours, theirs)]
     report(f"kscm evaluate, {ours[0].json()['balanced_accuracy']:.1%}", f"{seconds[0]:.1f} s")
@@ -73,25 +74,29 @@ def peers(bench: Bench) -> None:
 
 def start(bench: Bench) -> None:
     def python(code: str) -> float:
-        return _median(lambda: run([sys.executable, "-c", code]))
+        return _median(bench, lambda: run([sys.executable, "-c", code]))
 
     kscm("train", bench.scenes[0], "-o", model := bench.scratch / "model.kscm")
-    one = _median(lambda: kscm("predict", model, next(bench.scenes[1].glob("*/*"))))
+    one = _median(bench, lambda: kscm("predict", model, next(bench.scenes[1].glob("*/*"))))
     _ratio("predict, one image", one, python("import numba, cv2, zarr, scipy.linalg"), "at most 2x")
-    _ratio("--help", _median(lambda: kscm("--help")), python("import typer, rich"), "at most 2x")
+    _ratio("--help", _median(bench, lambda: kscm("--help")), python("import typer, rich"), "at most 2x")
     report("The model file", f"{model.stat().st_size / 1e6:.1f} MB", "at most 40")
     loaded, images = kscm_dask.load_model(model), sorted(bench.scenes[1].glob("*/*"))[::15]
     each = [_timed(partial(loaded.predict_table, [image])) for image in images]
     report("One image in a warm process, with predict_table", f"{1000 * np.median(each):.1f} ms", "at most 5")
     first, second = (
-        kscm("demo", "-o", bench.scratch / name, NUMBA_CACHE_DIR=str(bench.scratch)) for name in "ab"
+        kscm(
+            *bench.size(("demo", "-o", bench.scratch / name), ("--version",)),
+            NUMBA_CACHE_DIR=str(bench.scratch),
+        )
+        for name in "ab"
     )
     report("The first demo, less the second", f"{first.seconds - second.seconds:.1f} s", "at most 10")
 
 
 def large_photos(bench: Bench) -> None:
     folder, model = (
-        sets.photos(bench.data / "corel8", bench.scratch / "photos", 8, 25),
+        sets.photos(bench.data / "corel8", bench.scratch / "photos", *bench.size((8, 25), (2, 2, 64))),
         bench.scratch / "model",
     )
     decoding = run([sys.executable, "-c", DECODE, folder]).seconds
@@ -105,15 +110,15 @@ def large_photos(bench: Bench) -> None:
 
 
 def interfaces(bench: Bench) -> None:
-    local = _median(lambda: _evaluate(bench), 3)
+    local = _median(bench, lambda: _evaluate(bench), 3)
     _ratio(
         "The estimator",
-        _median(lambda: run([sys.executable, "-c", ESTIMATOR, *bench.scenes]), 3),
+        _median(bench, lambda: run([sys.executable, "-c", ESTIMATOR, *bench.scenes]), 3),
         local,
         "at most 1.15x",
     )
     with standing_cluster(bench.scratch, 2) as address:
-        remote = _median(lambda: _evaluate(bench, "--scheduler", address), 3)
+        remote = _median(bench, lambda: _evaluate(bench, "--scheduler", address), 3)
     _ratio("A standing cluster of 2 workers", remote, local, "at most 1.15x")
 
 
@@ -127,13 +132,13 @@ def kernel(bench: Bench) -> None:
     """Only the upper triangle's operations count. The time includes reading the strips and joining tiles."""
     matrix, rates = kscm_dask.divergence_array(Places(list(map(str, bench.scenes))), work=bench.scratch), []
     length = zarr.open_array(next(bench.scratch.glob("*/project-vectors/*/values")), mode="r").shape[1]
-    left, right = np.ones((2, 2048, length), np.float32)
+    left, right = np.ones((2, bench.size(2048, 16), length), np.float32)
     shares = np.array_split(left, usable_cores())  # a share on each core beats the threads of BLAS here
     for _ in range(3):
         ours = matrix.size * length / _timed(matrix.compute)
         with threadpool_limits(1), ThreadPoolExecutor(len(shares)) as pool:
             plain = _timed(lambda: list(pool.map(lambda rows: rows @ right.T, shares)))
-        rates.append((ours, 2 * 2048**2 * length / plain))
+        rates.append((ours, 2 * len(left) ** 2 * length / plain))
     ours, plain = np.median(rates, axis=0) / 1e9
     about = f"Kernel stage, N = {len(matrix)}: {ours:.0f} against {plain:.0f} billion operations a second"
     report(about, f"{ours / plain:.0%}", "at least 75%; goal 90%")
@@ -141,7 +146,7 @@ def kernel(bench: Bench) -> None:
 
 def searches(bench: Bench) -> None:
     """The commands that compare all pairs, against training on the same images."""
-    folder = sets.crops(bench.data / "corel8", bench.scratch / "tiles", 20_000)
+    folder = sets.crops(bench.data / "corel8", bench.scratch / "tiles", bench.size(20_000, 16))
     train = kscm("train", folder, "-o", bench.scratch / "model").seconds
     nearest = kscm("kernel", folder, "-o", bench.scratch / "store", "--top-k", 10).seconds
     _ratio("kernel --top-k on 20,000 tiles", nearest, train, "at most 1.5x")
@@ -194,8 +199,10 @@ def everything(bench: Bench) -> None:
         "2,000 tiles, 200 classes": lambda to: sets.crops(corel, to, 2000, split_classes=4),
         "20,000 tiles": lambda to: sets.crops(bench.data / "corel8", to, 20_000),
     }
+    makers = bench.size(makers, {"16 tiles": lambda to: sets.crops(bench.scratch / "two", to, 16)})
     table = {}
-    kscm("demo", "-o", bench.scratch / "demo")  # compiles
+    if not bench.tiny:
+        kscm("demo", "-o", bench.scratch / "demo")  # compiles
     for name, make in makers.items():
         table[name] = _commands(make(bench.scratch / "set/data"), bench.scratch / "set")
         shutil.rmtree(bench.scratch / "set")

@@ -36,7 +36,8 @@ def withheld(bench: Bench) -> None:
     """Each class is withheld once. Everything, the reference model too, is fitted without it."""
     (paths, labels), (tests, truth) = map(images_in, bench.scenes)
     areas, rejected = [], []
-    for out in np.array_split(np.random.default_rng(bench.seed).permutation(np.unique(labels)), ROTATIONS):
+    classes = np.random.default_rng(bench.seed).permutation(np.unique(labels))
+    for out in np.array_split(classes, ROTATIONS)[: bench.size(ROTATIONS, 1)]:
         kept, new = ~np.isin(labels, out), np.isin(truth, out)
         table = KSCMClassifier().fit(paths[kept], labels[kept]).predict_table(tests, RATE)
         areas.append(roc_auc_score(new, table["novelty"]))
@@ -49,7 +50,7 @@ def withheld(bench: Bench) -> None:
 def flipped(bench: Bench) -> None:
     rng, (paths, labels) = np.random.default_rng(bench.seed), images_in(bench.scenes[0])
     classes, truth = np.unique(labels), {}
-    for row in rng.permutation(len(paths))[: len(paths) // 20]:
+    for row in rng.permutation(len(paths))[: bench.size(len(paths) // 20, 1)]:
         truth[str(paths[row])] = labels[row]
         labels[row] = rng.choice(classes[classes != labels[row]])
     found = audit(paths, labels).to_dict()
