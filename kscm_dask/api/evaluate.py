@@ -141,7 +141,9 @@ def _evaluate(
         recipe = with_reference(runtime, recipe, request)
         if tests:
             trained = train(runtime, data, recipe)
-            tested = test_model(runtime, trained, recipe.external, tests[0], skip)
+            tested = test_model(
+                runtime, trained, recipe.external.with_backbone(trained.backbone), tests[0], skip
+            )
             measure_drift(trained, tested.outcomes).warn()
             return Evaluation("the given split", trained, [tested], trained.catalogue, request.run.n_jobs)
         data = data.in_content_order(recipe.settings.seed)
@@ -203,16 +205,18 @@ def _cross_validate(
             log.info("split %d of %d", number, len(parts))
         model = None  # or two models would be in memory at once
         model = train(runtime, data.take(inside), recipe)
-        results.append(test_model(runtime, model, recipe.external, data.take(outside), skip_unreadable=False))
+        external = recipe.external.with_backbone(model.backbone)
+        results.append(test_model(runtime, model, external, data.take(outside), skip_unreadable=False))
     assert model is not None
     return Evaluation(protocol, model, results, catalogue, runtime.n_jobs)
 
 
 def _described_once(runtime: Runtime, data: Dataset, recipe: Recipe, parts: Sequence[Split]) -> Dataset:
-    """Share a network's output between the splits, provided that no test image has a say in the framing."""
+    """Share a network's output between the splits, provided that all of them prepare images alike."""
     if len(parts) == 1 or not recipe.external.names:
         return data
-    framing = data.framing(recipe.settings)
-    if any(data.take(inside).framing(recipe.settings) != framing for inside, _ in parts):
+    first, *others = (recipe.fitted_to(data.take(inside)) for inside, _ in parts)
+    framing, external = data.framing(recipe.settings), first.external
+    if any((each.framing, each.external.key) != (framing, external.key) for each in (first, *others)):
         return data
-    return replace(data, images=describe_ahead(runtime, data.images, framing, recipe.external, len(data)))
+    return replace(data, images=describe_ahead(runtime, data.images, framing, external, len(data)))

@@ -53,7 +53,8 @@ def train(X: Any, y: Any = None, groups: Any = None, **options: Any) -> LoadedMo
         data = readable(runtime, data, recipe.settings, request.run.skip_unreadable)
         warn_of_greyness(data)
         model = training.train(runtime, data, with_reference(runtime, recipe, request))
-    return LoadedModel(replace(model, label_type=label_type), recipe.external, request.given.get("backbone"))
+    external = recipe.external.with_backbone(model.backbone)
+    return LoadedModel(replace(model, label_type=label_type), external, request.given.get("backbone"))
 
 
 def add(model: Place | LoadedModel, X: Any, y: Any = None, groups: Any = None, **options: Any) -> LoadedModel:

@@ -6,6 +6,7 @@ from kscm_dask.config.presets import PRESETS, idle_settings, make_settings, want
 from kscm_dask.config.settings import (
     BLOCK_SIZES,
     DEFAULT_CUES,
+    DINOV2,
     GRID_CUES,
     GROUP_TERMS,
     LARGEST_SIDE,
@@ -24,6 +25,7 @@ PARAMETERS = SETTINGS | EXTRA_INPUTS | RUN_OPTIONS
 __all__ = [
     "BLOCK_SIZES",
     "DEFAULT_CUES",
+    "DINOV2",
     "EXTRA_INPUTS",
     "GRID_CUES",
     "GROUP_TERMS",

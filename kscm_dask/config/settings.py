@@ -60,7 +60,7 @@ class Settings:
     side: Annotated[
         Annotated[int, Meta(ge=16, le=2048)] | None,
         _learning(
-            "Work at about side x side pixels; by default at most 256, and a network at its own size.",
+            "Work at about side x side pixels; by default at most 256. A network has its own default.",
             scope="features",
         ),
     ] = None

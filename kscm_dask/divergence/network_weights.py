@@ -20,7 +20,7 @@ class _Weights(NamedTuple):
 
 
 _ALONE = _Weights(0.4, 0.02, 1.0, 0.8)
-_BESIDE_BUILT_IN = _Weights(0.4, 0.02, 1.5, 0.2)
+_BESIDE_BUILT_IN = _Weights(0.4, 0.02, 1.5, 0.35)
 _TEXTURE = 0.4  # of another vector's weight; more helps photos of a theme, but costs objects
 
 

@@ -136,6 +136,10 @@ class ExternalCues:
             "in Python, pass it again as load_model(path, cues=[...])"
         )
 
+    def with_backbone(self, backbone: Backbone | None) -> "ExternalCues":
+        """Return the same cues for another record of the network, such as one with its side chosen."""
+        return ExternalCues(self.names, self.own, backbone, self.device)
+
     @property
     def key(self) -> object:
         """What a workspace knows these cues by."""

@@ -60,4 +60,6 @@ def shown(pixels: Pixels) -> Pixels:
 
 def as_rgb(pixels: Pixels) -> Pixels:
     """Copy grey pixels, or the three bands that are shown, into a new RGB array."""
-    return np.dstack([pixels] * 3) if pixels.ndim == 2 else pixels[..., :3].copy()
+    return (
+        cast(Pixels, cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB)) if pixels.ndim == 2 else pixels[..., :3].copy()
+    )

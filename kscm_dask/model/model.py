@@ -86,6 +86,8 @@ class Model:
             fitted["band_ranges"] = [list(span) for span in spans]
         if self.backbone is not None:
             fitted |= {"backbone": self.backbone.name, "backbone_sha256": self.backbone.weights}
+            if self.backbone.side is not None:
+                fitted["backbone_side"] = self.backbone.side
         fitted |= self.classifier.describe(self.classes)
         if self.keywords is not None:
             fitted["keywords"] = list(self.keywords.names)

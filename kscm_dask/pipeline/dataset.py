@@ -12,6 +12,7 @@ from kscm_dask.compute.arrays import Bools, Ints
 from kscm_dask.config import Settings
 from kscm_dask.diagnostics.copy_hash import HASH_BYTES
 from kscm_dask.errors import KSCMError
+from kscm_dask.features.backbones import fit_side
 from kscm_dask.features.external import ExternalCues
 from kscm_dask.images.decode import ImageInfo
 from kscm_dask.images.framing import Framing, fit_framing
@@ -125,8 +126,11 @@ class Recipe:
     reference: list[ImageRef] | None = None  # other images for the reference model, in content order
 
     def fitted_to(self, data: Dataset) -> "Recipe":
-        """Fit the framing to the checked images. Bands beyond the first three bring their own cue."""
+        """Fit the framing and a network's side to the checked images. Bands beyond three bring their cue."""
         settings, framing = self.settings, data.framing(self.settings)
         if len(framing.reading.spans or ()) > 3 and "bands" not in settings.cues:
             settings = replace(settings, cues=(*settings.cues, "bands"))
-        return replace(self, settings=settings, framing=framing)
+        external = self.external
+        if external.backbone is not None and settings.side is None:
+            external = external.with_backbone(fit_side(external.backbone, len(data), len(data.classes())))
+        return replace(self, settings=settings, external=external, framing=framing)

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from huggingface_hub import snapshot_download
 from safetensors.numpy import load_file, save_file
+from sklearn.datasets import load_sample_image
 
 from kscm_dask import KSCMClassifier, KSCMError, load_model
 from kscm_dask.features.backbones import identify, load_network
@@ -39,18 +40,25 @@ def folder(tmp_path):
     )
 
 
-def test_our_tokens_are_those_of_the_network_in_float32():
+@pytest.mark.parametrize("side", [168, 224])
+def test_the_tokens_in_8_bits_are_close_to_those_of_transformers_in_float32(side):
     import torch
     from transformers import AutoModel
 
-    image = np.random.default_rng(0).integers(0, 256, (28, 28, 3), np.uint8).repeat(8, 0).repeat(8, 1)
+    image = cv2.resize(load_sample_image("china.jpg"), (side, side), interpolation=cv2.INTER_AREA)
     pixels = torch.tensor((image / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225], dtype=torch.float32)
     expected = (
         AutoModel.from_pretrained(DINO)(pixels.permute(2, 0, 1)[None]).last_hidden_state[0].detach().numpy()
     )
-    patches, summary = load_network(identify(DINO, 224), "cpu")([image]).values()
-    assert np.corrcoef(patches.ravel(), expected[1:].ravel())[0, 1] > 0.99
+    patches, summary = load_network(identify(DINO, side), "cpu")([image]).values()
+    assert np.corrcoef(patches.ravel(), expected[1:].ravel())[0, 1] > 0.98
     assert np.corrcoef(summary.ravel(), np.r_[expected[0], expected[1:].mean(axis=0)])[0, 1] > 0.99
+
+
+def test_an_image_does_not_depend_on_its_batch():
+    network, images = load_network(identify(DINO, 56), "cpu"), [np.zeros((9, 9), np.uint8), *seeded_images()]
+    for cue, together in network(images).items():
+        np.testing.assert_array_equal(together, np.concatenate([network([each])[cue] for each in images]))
 
 
 def test_every_command_works_with_the_preset(model, data, tmp_path):
@@ -74,7 +82,7 @@ def test_every_command_works_with_the_preset(model, data, tmp_path):
     assert call("audit", data / "test", "--preset", "deep", "--json")["images"] == 12
 
 
-@pytest.mark.parametrize(("side", "patches"), [(None, 10), (96, 7)])
+@pytest.mark.parametrize(("side", "patches"), [(None, 16), (96, 7), (16, 1)])
 def test_the_side_sets_the_grid_of_patches(side, patches):
     grid = load_network(identify(DINO, side), "cpu")(seeded_images()[:1])["patches"]
     assert grid.shape == (1, patches, patches, 384)
@@ -137,13 +145,15 @@ def test_a_missing_extra_or_hub_gets_one_line(data, tmp_path):
     offline = kscm(*arguments, status=1, env={"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path)}).stderr
     assert offline.count("\n") == 1
     assert "pass the folder as" in offline
-    without_torch = "import sys; sys.modules['torch'] = None; from kscm_cli.__main__ import main; main()"
-    done = subprocess.run([KSCM[0], "-c", without_torch, *arguments], capture_output=True, text=True)
-    assert (done.returncode, done.stderr.count("\n")) == (1, 1)
-    assert "pip install torch" in done.stderr
+    for package, backbone in (("onnxruntime", DINO), ("torch", "microsoft/resnet-50")):
+        code = f"import sys; sys.modules[{package!r}] = None; from kscm_cli.__main__ import main; main()"
+        command = KSCM[0], "-c", code, *arguments, "--backbone", backbone
+        done = subprocess.run(command, capture_output=True, text=True)
+        assert (done.returncode, done.stderr.count("\n")) == (1, 1)
+        assert f"pip install {package}" in done.stderr
 
 
-def test_the_default_preset_never_imports_torch(data):
-    code = "import sys, kscm_dask as k; k.KSCMClassifier(side=32).fit(sys.argv[1]); "
+def test_on_a_cpu_the_preset_never_imports_torch(data):
+    code = "import sys, kscm_dask as k; k.KSCMClassifier(preset='deep', side=32).fit(sys.argv[1]); "
     code += "print('torch' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code, data / "test"], text=True) == "False\n"

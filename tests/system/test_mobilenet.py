@@ -12,9 +12,9 @@ import onnx
 import pytest
 from onnx import parser
 
-from kscm_dask import KSCMClassifier, KSCMError, load_model
+from kscm_dask import KSCMClassifier, KSCMError, evaluate, load_model
 from kscm_dask.api.train import train
-from kscm_dask.features.backbones import MOBILENET, identify, load_network
+from kscm_dask.features.backbones import MOBILENET, fit_side, identify, load_network, sides
 from kscm_dask.features.backbones.onnx_network import OnnxNetwork
 from kscm_dask.features.backbones.pooling import PooledNetwork
 from kscm_dask.pipeline.external import opened
@@ -91,18 +91,38 @@ def test_a_cluster_gives_the_same_predictions(model, tiny_set, cluster, tmp_path
     assert predictions(trained, tiny_set, **running) == predictions(model, tiny_set)
 
 
-@pytest.mark.parametrize(("shape", "side"), [((40, 40), None), ((220, 330), None), ((220, 330), 96)])
+@pytest.mark.parametrize(("shape", "side"), [((40, 40), None), ((240, 330), None), ((240, 330), 96)])
 def test_the_network_sees_an_image_scaled_once_to_its_side(shape, side):
     images = list(np.random.default_rng(0).integers(0, 256, (6, *shape, 3), np.uint8))
     loaded = train(images, [0, 1] * 3, preset="mobilenet", side=side)
     (seen,) = opened([ImageRef(Source("", "", ""), images[0])], loaded.model.framing, loaded.external)
-    side = side or 160
+    side = side or 224  # as the set is small
+    assert loaded.model.describe()["fitted"]["backbone_side"] == side
     once = cv2.resize(
         images[0], (side, side), interpolation=cv2.INTER_AREA if shape[0] > side else cv2.INTER_CUBIC
     )
     expected = load_network(identify(MOBILENET, side), "cpu")([once])["patches"][0]
     assert expected.shape == (side // 16, side // 16, 272)
     np.testing.assert_array_equal(seen.external["patches"], expected)
+
+
+@pytest.mark.parametrize(
+    ("images", "classes", "side"),
+    [(999, 2, 224), (1000, 20, 160), (1000, 0, 160), (5000, 21, 192), (300, 30, 224)],
+)
+def test_the_side_follows_the_training_set(own_network, images, classes, side):
+    assert fit_side(identify(MOBILENET), images, classes).side == side
+    assert fit_side(own := identify(str(own_network)), images, classes) == own
+
+
+def test_cross_validation_tests_at_the_side_of_its_training_part(tiny_set, monkeypatch):
+    def held_out(**options):
+        found = evaluate(tiny_set / "train", folds=3, preset="mobilenet", **options)
+        return found.to_dict()["calibration_error"]
+
+    monkeypatch.setattr(sides, "FEW_IMAGES", 15)  # between a part's 12 images and the set's 18
+    monkeypatch.setitem(sides.SIDES, identify(MOBILENET).weights, (32, 32, 64))
+    assert held_out() == held_out(side=64) != held_out(side=32)
 
 
 @pytest.mark.parametrize(

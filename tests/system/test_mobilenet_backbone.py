@@ -69,7 +69,7 @@ def texture_of(blocks):
 
 
 def test_the_outputs_are_timms():
-    backbone = identify(MOBILENET)
+    backbone = identify(MOBILENET, 160)
     network = load_network(backbone, "cpu")
     outputs = network([seeded_image()])
     assert network.cues == backbone.cues == tuple(outputs) == ("patches", "texture", "summary")

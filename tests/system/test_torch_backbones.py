@@ -164,11 +164,11 @@ def test_the_side_is_rounded_to_whole_patches(tmp_path, kind):
     assert dataclasses.replace(backbone, side=32).key != backbone.key
 
 
-def test_dinov2_at_140_pixels_gives_what_transformers_gives():
+def test_dinov2_in_torch_at_140_pixels_gives_what_transformers_gives():
     image = IMAGES[0][:20, :20].repeat(7, 0).repeat(7, 1)
     pixels = torch.tensor((image / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]).float()
     expected = transformers.AutoModel.from_pretrained(DINO)(pixels.permute(2, 0, 1)[None]).last_hidden_state
-    patches = patches_of(identify(DINO, 140), [image])
+    patches = patches_of(dataclasses.replace(identify(DINO, 140), at_working_size=True), [image])
     assert patches.shape == (1, 10, 10, 384)
     assert np.corrcoef(patches.ravel(), expected[0, 1:].detach().ravel())[0, 1] > 0.99
 

@@ -8,5 +8,6 @@ weights again for a later run, and `load_network` makes them ready to run. There
 from kscm_dask.features.backbones.loading import identify, load_network, require
 from kscm_dask.features.backbones.mobilenet import NAME as MOBILENET
 from kscm_dask.features.backbones.records import Backbone, Network
+from kscm_dask.features.backbones.sides import fit_side
 
-__all__ = ["MOBILENET", "Backbone", "Network", "identify", "load_network", "require"]
+__all__ = ["MOBILENET", "Backbone", "Network", "fit_side", "identify", "load_network", "require"]

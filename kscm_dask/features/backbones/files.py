@@ -9,6 +9,8 @@ from typing import Any
 
 from kscm_dask.errors import KSCMError
 
+ONNX_PACKAGES = ("huggingface-hub", "onnx", "onnxruntime", "safetensors")  # to fetch, build and run a graph
+
 
 def require_packages(name: str, packages: Sequence[str]) -> None:
     """Say what to install, unless all these packages are here. None of them is imported."""

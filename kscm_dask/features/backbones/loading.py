@@ -32,7 +32,8 @@ def identify(name: str, side: int | None = None) -> Backbone:
         A name on the Hugging Face hub, a folder with such a repository's files, or a file that ends in
         ``.onnx``.
     side : int, optional
-        Images are resized to this many pixels square for the network. The default is the network's own.
+        Images are resized to this many pixels square for the network. The default is the network's own,
+        until `fit_side` chooses one for a training set.
         A vision transformer rounds it to whole patches, and an ONNX file of a fixed size keeps that size.
 
     Returns

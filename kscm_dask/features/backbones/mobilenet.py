@@ -13,10 +13,10 @@ import xxhash
 from kscm_dask.compute.cache import cache_folder
 from kscm_dask.config import MOBILENET
 from kscm_dask.errors import KSCMError
-from kscm_dask.features.backbones.files import find_folder, read_json, require_packages, sha256
+from kscm_dask.features.backbones.files import ONNX_PACKAGES, find_folder, read_json, require_packages, sha256
 from kscm_dask.features.backbones.normalisation import IMAGENET
 from kscm_dask.features.backbones.onnx_network import OnnxNetwork
-from kscm_dask.features.backbones.records import Backbone, Network
+from kscm_dask.features.backbones.records import DEFAULT_SIDE, Backbone, Network
 
 NAME = MOBILENET
 REVISION = "96f46a1c52932f27492dff66c72378eb99b443a7"
@@ -24,7 +24,7 @@ FILE = "model.safetensors"
 SHA256 = "f425af34cc1cead2b5d6211f789a1f30b94835dc32f9c0fcc5a916e4fd2dde85"
 VECTORS = ("texture", "summary")
 CUES = ("patches", *VECTORS)
-DEFAULT_SIDE = 160
+_BUILT_BY = ("mobilenet_graph.py", "onnx_builder.py")
 _CHECKSUM_BYTES = 16
 
 
@@ -38,7 +38,7 @@ def identify(name: str, side: int | None) -> Backbone:
             f"the backbone {name} has the weights {weights[:12]}, not the {SHA256[:12]} of {NAME}; "
             "any other network needs a config.json for transformers, or must be an ONNX file"
         )
-    return Backbone(name, SHA256, IMAGENET.mean, IMAGENET.deviation, side or DEFAULT_SIDE, CUES, VECTORS)
+    return Backbone(name, SHA256, IMAGENET.mean, IMAGENET.deviation, side, CUES, VECTORS)
 
 
 def hash_weights(name: str) -> str:
@@ -46,7 +46,7 @@ def hash_weights(name: str) -> str:
     is_folder = Path(name).is_dir()
     if not is_folder and name != NAME:
         raise unsupported_timm(name)
-    require_packages(name, ["huggingface-hub", "onnx", "onnxruntime", "safetensors"])
+    require_packages(name, ONNX_PACKAGES)
     if is_folder:
         return sha256([Path(name) / FILE])
     if not ((cached := _cache_path()) and cached.exists()):
@@ -63,7 +63,9 @@ def load(backbone: Backbone, device: str) -> Network:
 
         graph = build_graph(load_file(_weights_file(backbone.name)))
         _write_cache(graph)
-    return OnnxNetwork(graph, backbone, device)
+    side = backbone.side or DEFAULT_SIDE
+    sizes = {"height": side, "width": side} | ({"images": 1} if device == "cpu" else {})
+    return OnnxNetwork(graph, backbone, device, sizes)
 
 
 def unsupported_timm(name: str) -> KSCMError:
@@ -83,7 +85,8 @@ def _weights_file(name: str) -> Path:
 
 def _cache_path() -> Path | None:
     """Name the cached graph after all that it is made from, so that it cannot go stale."""
-    builder = files("kscm_dask.features.backbones").joinpath("mobilenet_graph.py").read_bytes()
+    package = files("kscm_dask.features.backbones")
+    builder = b"".join(package.joinpath(name).read_bytes() for name in _BUILT_BY)
     version = xxhash.xxh3_64_hexdigest(builder + repr((SHA256, IMAGENET)).encode())
     folder = cache_folder()
     return folder / f"mobilenet-{version}.graph" if folder else None

@@ -1,14 +1,14 @@
 """MobileNetV3-large (Howard et al., 2019) as an ONNX graph, built from weights in timm's naming."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
-from onnx import NodeProto, TensorProto, helper, numpy_helper
+from onnx import TensorProto
 
 from kscm_dask.compute.arrays import Floats
 from kscm_dask.features.backbones.normalisation import IMAGENET
+from kscm_dask.features.backbones.onnx_builder import GraphBuilder
 
 Activation = Literal["Relu", "HardSwish"]
 _EPSILON = 1e-5  # of batch normalisation
@@ -58,13 +58,15 @@ def build_graph(weights: Mapping[str, Floats]) -> bytes:
             )
         maps[index] = x
 
-    graph.output(_joined(graph, maps[4], maps[5]), "patches")
-    graph.output(_texture(graph, maps[2], len(weights["blocks.2.0.bn3.bias"])), "texture")
     x = graph.convolve(x, "blocks.6.0.conv", "blocks.6.0.bn1", "HardSwish")
-    graph.output(
-        graph.convolve(graph.node("GlobalAveragePool", x), "conv_head", None, "HardSwish"), "summary"
-    )
-    return graph.serialise()
+    outputs = {
+        "patches": _joined(graph, maps[4], maps[5]),
+        "texture": _texture(graph, maps[2], len(weights["blocks.2.0.bn3.bias"])),
+        "summary": graph.convolve(graph.node("GlobalAveragePool", x), "conv_head", None, "HardSwish"),
+    }
+    for cue, x in outputs.items():
+        graph.output(graph.node("Transpose", x, perm=[0, 2, 3, 1]), cue)
+    return graph.serialise("mobilenetv3_large_100", np.uint8, ["images", "height", "width", 3])
 
 
 def _inverted_residual(graph: "_Builder", x: str, block: str, activation: Activation, stride: int = 1) -> str:
@@ -122,24 +124,12 @@ def _by_channel(values: tuple[float, ...]) -> Floats:
     return np.array(values, np.float32)[:, None, None]
 
 
-class _Builder:
-    """Collects a graph's nodes. A method takes the names of its inputs, and returns that of its result."""
+class _Builder(GraphBuilder):
+    """Adds layers by the names of their weights."""
 
     def __init__(self, weights: Mapping[str, Floats]) -> None:
+        super().__init__()
         self.weights = weights
-        self._nodes: list[NodeProto] = []
-        self._constants: list[TensorProto] = []
-        self._outputs: list[str] = []
-
-    def constant(self, values: ArrayLike) -> str:
-        name = f"constant{len(self._constants)}"
-        self._constants.append(numpy_helper.from_array(np.asarray(values), name))
-        return name
-
-    def node(self, operator: str, *inputs: str, **attributes: Any) -> str:
-        name = f"{operator}{len(self._nodes)}"
-        self._nodes.append(helper.make_node(operator, inputs, [name], **attributes))
-        return name
 
     def convolve(
         self,
@@ -170,17 +160,3 @@ class _Builder:
             group=outputs if inputs == 1 else 1,  # depthwise, or full
         )
         return self.node(activation, x) if activation else x
-
-    def output(self, x: str, name: str) -> None:
-        self._nodes.append(helper.make_node("Transpose", [x], [name], perm=[0, 2, 3, 1]))
-        self._outputs.append(name)
-
-    def serialise(self) -> bytes:
-        pixels = helper.make_tensor_value_info("pixels", TensorProto.UINT8, ["images", "height", "width", 3])
-        outputs = [
-            helper.make_tensor_value_info(name, TensorProto.FLOAT, [None] * 4) for name in self._outputs
-        ]
-        graph = helper.make_graph(self._nodes, "mobilenetv3_large_100", [pixels], outputs, self._constants)
-        # Fixed versions, as the newest that onnx writes can be too new for ONNX Runtime.
-        model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
-        return bytes(model.SerializeToString())

@@ -1,7 +1,7 @@
 """A network in ONNX Runtime, with one image as its input and a cue for each output."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,9 +37,12 @@ class ImageInput(NamedTuple):
 class OnnxNetwork(Network):
     """Runs one session from any number of threads. It holds no GIL while it computes."""
 
-    def __init__(self, graph: bytes | str, backbone: Backbone, device: str) -> None:
+    def __init__(
+        self, graph: bytes | str, backbone: Backbone, device: str, sizes: Mapping[str, int] | None = None
+    ) -> None:
+        """Start the session. `sizes` fixes free sizes of the graph by name, so that more layers are fused."""
         self.backbone = backbone
-        self.session = start_session(graph, backbone.name, device)
+        self.session = start_session(graph, backbone.name, device, sizes or {})
         self.input = _image_input(self.session, backbone.name)
         self.outputs: list[str] = [output.name for output in self.session.get_outputs()]
         self.cues = _cue_names(self.outputs)

@@ -3,7 +3,7 @@
 import os
 import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -15,14 +15,16 @@ _NO_TELEMETRY = "ORT_DISABLE_TELEMETRY"
 _environment = threading.Lock()
 
 
-def start_session(graph: bytes | str, name: str, device: str) -> Any:
-    """Load a serialised graph or an ONNX file. `name` stands for it in errors."""
+def start_session(graph: bytes | str, name: str, device: str, sizes: Mapping[str, int]) -> Any:
+    """Load a serialised graph or an ONNX file, and fix some free `sizes`. Errors call it `name`."""
     with _without_telemetry():
         import onnxruntime
 
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # an image on each core is faster than all cores on one image
         options.log_severity_level = 4  # errors are raised, and need not be printed too
+        for dimension, size in sizes.items():
+            options.add_free_dimension_override_by_name(dimension, size)
         providers: list[Any] = ["CPUExecutionProvider"]
         if device != "cpu":
             providers.insert(0, (_CUDA, {"device_id": _gpu_number(device)}))
