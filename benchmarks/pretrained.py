@@ -44,6 +44,8 @@ def _compare(bench: Bench, what: str, preset: str, splits: Sequence[tuple[Path, 
     ours, theirs = np.mean([[each.json()["balanced_accuracy"] for each in pair] for pair in runs], axis=0)
     figure = f"{100 * ours:.1f}, {100 * theirs:.1f}, {1 - (1 - ours) / (1 - theirs):.0%}"
     report(f"{preset}, {what}: ours, probe, fewer errors", figure, "fewer errors; goal 30%")
+    own, other = np.mean([[each.cpu_seconds for each in pair] for pair in runs], axis=0)
+    report("  CPU seconds: ours, probe", f"{own:.1f}, {other:.1f}")
 
 
 def _race(bench: Bench, preset: str, accuracy: str, speed: str, *peer_options: str) -> None:
@@ -52,10 +54,12 @@ def _race(bench: Bench, preset: str, accuracy: str, speed: str, *peer_options: s
     _evaluate(bench, preset, few, few)  # these two download, export and compile
     run([*peer, few, few])
     ours, theirs = _evaluate(bench, preset, *bench.scenes), run([*peer, *bench.scenes])
-    our_cpu, their_cpu = ours.cpu_seconds, theirs.cpu_seconds
     figure = ", ".join(f"{100 * each.json()['balanced_accuracy']:.2f}" for each in (ours, theirs))
     report(f"{preset}, Scene-15, given split: ours, probe", figure, accuracy)
-    for unit, own, other in (("seconds", ours.seconds, theirs.seconds), ("CPU seconds", our_cpu, their_cpu)):
+    for unit, own, other in (
+        ("seconds", ours.seconds, theirs.seconds),
+        ("CPU seconds", ours.cpu_seconds, theirs.cpu_seconds),
+    ):
         report(f"  {unit}: ours, probe, times as fast", f"{own:.1f}, {other:.1f}, {other / own:.2f}", speed)
 
 
