@@ -82,7 +82,8 @@ class Listing:
 
     def _add(self, kind: str, title: str, rows: list[int]) -> None:
         remarks = {
-            row: "; ".join(each[row] for each in self._remarks.values() if row in each) for row in rows
+            row: "; ".join(each[row] for each in reversed(self._remarks.values()) if row in each)
+            for row in rows
         }
         self.entries.append(Entry(kind, title, remarks))
         self.place |= dict.fromkeys(rows, kind)

@@ -24,8 +24,9 @@ def pieces(name: str) -> list[str]:
 
 
 def is_unbreakable(text: str) -> bool:
-    """Tell whether text has a word so long, such as a hash, that no column could hold it."""
-    return any(len(piece) > 40 for word in text.split() for piece in pieces(word))
+    """Tell whether text has a piece that may break anywhere: a hash, or a word that no column could hold."""
+    found = (piece for word in text.split() for piece in pieces(word))
+    return any(len(piece) > (16 if re.search(r"\d", piece) else 40) for piece in found)
 
 
 def render(template: str, **values: Any) -> str:

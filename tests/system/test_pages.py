@@ -16,7 +16,7 @@ PAGES = ("evaluation", "many", "audit", "similar", "explanation")
 NAMES = [
     *(f"adenocarcinoma_of_the_lung_grade_{grade}_stained" for grade in "123"),
     "山と湖の風景写真",
-    "Schifffahrtsgesellschaft",
+    "Dampfschifffahrtsgesellschaft",
     *(f"class {number}" for number in range(45)),
 ]
 LEAKS = 32
