@@ -59,7 +59,7 @@ def firefox(folder):
         "layout.css.prefers-color-scheme.content-override": 0,  # dark
     }
     client = Marionette(
-        bin=program("firefox-esr"), headless=True, port=0, prefs=preferences, workspace=str(folder)
+        bin=program("firefox-esr"), headless=True, port=0, prefs=preferences, gecko_log=str(folder / "log")
     )
     try:
         client.start_session()
