@@ -32,7 +32,7 @@ def explanation_outline(summary: Summary, unfamiliar: bool, stored: int) -> Outl
     )
     figures = [
         Figure("Probability", f"{summary['probability']:.1%}", f"of {label}"),
-        Figure("Score", f"{summary['score']:+.2f}", f"for {label}; the highest of the classes' scores wins"),
+        Figure("Score", f"{summary['score']:+.2f}", f"for {label}; the highest score wins"),
     ]
     sections = [_cues(summary), _training_images(summary, stored)]
     if unfamiliar:

@@ -24,9 +24,9 @@ def pieces(name: str) -> list[str]:
 
 
 def is_unbreakable(text: str) -> bool:
-    """Tell whether text has a piece that may break anywhere: a hash, or a word that no column could hold."""
+    """Tell whether text has a piece that may break anywhere: a hash, a run of Chinese, or a huge word."""
     found = (piece for word in text.split() for piece in pieces(word))
-    return any(len(piece) > (16 if re.search(r"\d", piece) else 40) for piece in found)
+    return any(len(piece) > (16 if re.search(r"[\d\u2e80-\uffff]", piece) else 40) for piece in found)
 
 
 def render(template: str, **values: Any) -> str:
