@@ -35,8 +35,9 @@ with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
     save(Image.open("annotated/lake-test-00.overlay.png"), "overlay")
     flags = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
     browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
-    page = browser.new_page(viewport={"width": 960, "height": 620})
+    page = browser.new_page(viewport={"width": 960, "height": 1000})
     for name in ("report", "explain"):
         page.goto(Path(f"{name}.html").resolve().as_uri())
-        page.screenshot(path="shot.png")
+        bottom = page.locator("section").first.evaluate("first => first.getBoundingClientRect().bottom")
+        page.screenshot(path="shot.png", clip={"x": 0, "y": 0, "width": 960, "height": bottom + 14})
         save(Image.open("shot.png"), name)
