@@ -12,16 +12,25 @@ import pytest
 from kscm_dask.api.request import Request
 from kscm_dask.api.settings_file import read_settings
 from kscm_dask.config import SETTINGS, Settings
-from tests.integration.test_commands import call
+from tests.integration.test_commands import call, rows
 
 ROOT = Path(__file__).parents[2]
-PAGES = ["README.md", *(f"docs/{name}.md" for name in ("tutorial", "commands", "python", "formats"))]
+PAGES = [
+    "README.md",
+    *(f"docs/{name}.md" for name in ("tutorial", "labelling", "commands", "python", "formats")),
+]
 
 
 def blocks(page, language):
     return re.findall(
         rf"^```{language}\n(.*?)^```", (ROOT / page).read_text("utf-8"), re.DOTALL | re.MULTILINE
     )
+
+
+def fill_in(suggestions):
+    """Label each suggested image by its folder, as the reader would by eye."""
+    paths = [Path(row["path"]) for row in rows(suggestions.read_text("utf-8-sig"))]
+    suggestions.write_text("path,label\n" + "".join(f"{path},{path.parent.name}\n" for path in paths))
 
 
 @pytest.fixture(scope="module")
@@ -45,6 +54,8 @@ def test_the_examples_run(page, demo_output, tmp_path, monkeypatch):
         shutil.copytree(demo_output, "demo")
     for command in commands:
         call(*command[1:])
+        if command[1] == "suggest":
+            fill_in(Path(command[command.index("-o") + 1]))
     subprocess.run([sys.executable, "-c", "\n".join(blocks(page, "python"))], check=True)
     for block in blocks(page, "toml"):
         Path("kscm.toml").write_text(block)
