@@ -13,7 +13,8 @@ from kscm_dask.features.extractor import Extractor, Grids, ImageBatch, extract
 from kscm_dask.images.resize import as_rgb
 
 CPU_BATCH, GPU_BATCH = 8, 32  # images that a task passes to a network together
-DIMENSIONS = 128
+DIMENSIONS = 128  # principal components
+SMALL_SIDE, SMALL_DIMENSIONS = 160, 96  # so small an input has about 100 blocks, too few to gain from more
 
 
 class Cue(Protocol):
@@ -62,7 +63,10 @@ class Cue(Protocol):
 class _OnItsOwnGrid:
     name: str
     mirror = None
-    dimensions = DIMENSIONS
+
+    @property
+    def dimensions(self) -> int:
+        return DIMENSIONS
 
     @property
     def grid(self) -> str:
@@ -104,6 +108,11 @@ class NetworkCue(_OnItsOwnGrid):
     """The extractor for one output of a network. All its outputs come from one pass."""
 
     network: NetworkPass
+
+    @property
+    def dimensions(self) -> int:
+        side = self.network.backbone.side
+        return SMALL_DIMENSIONS if side is not None and side <= SMALL_SIDE else DIMENSIONS
 
     def __call__(self, batch: ImageBatch) -> list[Floats]:
         return list(batch.shared(self.network)[self.name])

@@ -178,7 +178,8 @@ def _fit_groups(
     coordinates = 0.0 if settings.symmetry == "full" else settings.coordinates
 
     def components(cue: Extractor) -> Reduction:
-        return fit_reduction(scatter[cue.name], dimensions_of(cue.name, settings), cue.mirror, coordinates)
+        most = dimensions_of(cue.name, settings) if cue.name in BUILT_IN else cue.dimensions
+        return fit_reduction(scatter[cue.name], most, cue.mirror, coordinates)
 
     grids: dict[str, dict[str, Reduction]] = {}
     for cue, reduction in zip(gridded, runtime.map_on_driver(components, gridded), strict=True):

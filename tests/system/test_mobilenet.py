@@ -104,6 +104,8 @@ def test_the_network_sees_an_image_scaled_once_to_its_side(shape, side):
     expected = load_network(identify(MOBILENET, side), "cpu")([once])["patches"][0]
     assert expected.shape == (side // 16, side // 16, 272)
     np.testing.assert_array_equal(seen.external["patches"], expected)
+    (reference,) = loaded.model.gallery("the test").space.encoder.references
+    assert len(reference.group.reductions[0].basis) == (128 if side > 160 else 96)
 
 
 @pytest.mark.parametrize(
