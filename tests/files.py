@@ -1,7 +1,8 @@
-"""Small files for the tests of folders, lists and archives."""
+"""Small files for the tests of folders, lists, archives and masks."""
 
 from pathlib import Path
 
+from kscm_dask.pipeline.masks import match_masks, read_masks
 from kscm_storage.sources import ListOptions, list_labelled
 
 
@@ -14,3 +15,7 @@ def make(*names, content=b"x"):
 def named(*data, **options):
     """The name and the label of each image of some DATA."""
     return [(source.name, source.label) for source in list_labelled(data, ListOptions(**options)).sources]
+
+
+def find_masks(masks, images, keywords=None, label_property=None, **options):
+    return read_masks(match_masks(masks, images, label_property), len(images), keywords, **options)

@@ -1,5 +1,7 @@
 """Drawn scenes whose every pixel has a known label, for the tests of maps."""
 
+import json
+
 import cv2
 import numpy as np
 import tifffile
@@ -19,6 +21,23 @@ def regions(seed, shape, grain=48):
 def picture(labels, seed=0):
     noise = np.random.default_rng(seed).standard_normal(labels.shape) * ROUGHNESS[labels]
     return np.clip(COLOURS[labels] + noise[..., None], 1, 255).astype(np.uint8)
+
+
+def feature(kind, coordinates, **properties):
+    return {
+        "type": "Feature",
+        "geometry": {"type": kind, "coordinates": coordinates},
+        "properties": properties,
+    }
+
+
+def rectangle(left, top, right, bottom):
+    return [[left, top], [right, top], [right, bottom], [left, bottom], [left, top]]
+
+
+def save_geojson(path, features, **more):
+    path.write_text(json.dumps({"type": "FeatureCollection", "features": features, **more}))
+    return path
 
 
 def save_geotiff(path, samples, metres=10.0, nodata=None, **options):

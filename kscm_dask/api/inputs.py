@@ -18,7 +18,7 @@ from kscm_dask.errors import KSCMError, LabelError, SettingsError
 from kscm_dask.model.model import LabelType
 from kscm_dask.pipeline.dataset import Dataset
 from kscm_dask.pipeline.images import ImageRef
-from kscm_dask.pipeline.masks import find_masks, masks_among
+from kscm_dask.pipeline.masks import masks_among, match_masks, read_masks
 from kscm_dask.text import counted
 from kscm_storage import locations
 from kscm_storage.errors import NoLabelsError
@@ -199,14 +199,15 @@ def with_masks(sets: Sequence[Dataset], request: Request, known: tuple[str, ...]
         if extra.keywords is not None or extra.unlabelled is not None:
             raise SettingsError("`keywords` and `unlabelled` describe masks, so they need `masks`")
         return list(sets)
-    given = extra.masks
-    if not known and is_path(given) and [len(data) for data in sets] == [1]:
-        from kscm_dask.pipeline.cutting import cut_raster
+    from kscm_dask.pipeline import cutting
 
-        if cut := cut_raster(sets[0].images[0], os.fspath(given), checked(Settings, request.given).seed):
-            sets, given = [Dataset(cut[0])], cut[1]
     sources = [image.source for data in sets for image in data.images]
-    found = find_masks(given, sources, extra.keywords, extra.unlabelled, known)
+    matched = match_masks(extra.masks, sources, request.run.label_column)
+    settings = checked(Settings, request.given)
+    # A test image is scored whole if it can be.
+    limits = [settings.max_megapixels * 1e6 if known or at else cutting.LARGE for at in range(len(sets))]
+    sets, matched = cutting.cut_rasters(sets, matched, limits, settings.seed)
+    found = read_masks(matched, sum(map(len, sets)), extra.keywords, extra.unlabelled, known)
     if known and found.keywords != known:
         log.warning("the keywords differ from the model's, and are matched with them by name")
     masks = iter(found.of_image)

@@ -31,7 +31,9 @@ class RunOptions:
         False
     )
     path_column: Annotated[str | None, _listing("The column of a list that names the files.")] = None
-    label_column: Annotated[str | None, _listing("The column of a list that holds the labels.")] = None
+    label_column: Annotated[
+        str | None, _listing("The column of a list, or the property of shapes, that holds the labels.")
+    ] = None
     group_column: Annotated[
         str | None, _listing("The column whose images stay on one side of every split, or none.")
     ] = None

@@ -1,23 +1,39 @@
-"""Reading Pascal VOC, COCO and LabelMe files as shapes."""
+"""Reading Pascal VOC, COCO, LabelMe and GeoJSON files as shapes."""
 
 import codecs
 import math
 from collections import defaultdict
+from collections.abc import Mapping
 from itertools import pairwise
+from typing import Any
 from xml.etree import ElementTree
 
 import msgspec
 from msgspec import Struct
 
 from kscm_dask.errors import ImageError
+from kscm_dask.images.layers import Layer, as_layer
 from kscm_dask.images.masks import Size
-from kscm_dask.images.shapes import Drawing, Patch, Polygon, RunLengths, Shape, box, disc, polygon, stroke
+from kscm_dask.images.shapes import (
+    Drawing,
+    Patch,
+    Polygon,
+    RunLengths,
+    Shape,
+    box,
+    disc,
+    largest_first,
+    polygon,
+    stroke,
+)
 
 OWN_IMAGE = ""  # the key of a drawing in a file that is named after its image
 
 _LINE_WIDTH = 10  # as LabelMe draws lines and points in its own masks
 _BAD_CONTENT = (
     ValueError,
+    TypeError,
+    AttributeError,
     LookupError,
     OverflowError,
     RecursionError,
@@ -30,7 +46,7 @@ class UnknownFormatError(ImageError):
     """The file is in none of the formats."""
 
     def __init__(self) -> None:
-        super().__init__("not a Pascal VOC, COCO or LabelMe file")
+        super().__init__("not a Pascal VOC, COCO, LabelMe or GeoJSON file")
 
 
 class _CocoImage(Struct):
@@ -65,7 +81,7 @@ class _LabelMeShape(Struct):
 
 
 class _JsonFile(Struct):
-    """The fields of COCO, then those of LabelMe."""
+    """The fields of COCO, then those of LabelMe and GeoJSON."""
 
     images: list[_CocoImage] | None = None
     categories: list[_CocoCategory] | None = None
@@ -73,17 +89,24 @@ class _JsonFile(Struct):
     shapes: list[_LabelMeShape] | None = None
     height: int | None = msgspec.field(default=None, name="imageHeight")
     width: int | None = msgspec.field(default=None, name="imageWidth")
+    type: Any = None
 
 
-def read_annotations(data: bytes) -> dict[str, Drawing]:
+def read_annotations(data: bytes, label_property: str | None = None) -> Mapping[str, Drawing | Layer]:
     """Read a file's drawings: by image path for COCO, and under OWN_IMAGE for the other formats."""
     data = data.removeprefix(codecs.BOM_UTF8).lstrip()
     try:
         if data.startswith(b"<"):
             return {OWN_IMAGE: _from_voc(ElementTree.fromstring(data))}
+        if data.startswith(b"[") and b'"Feature"' in data:  # QuPath may leave out the collection
+            return {OWN_IMAGE: as_layer(msgspec.json.decode(data), None, label_property)}
         if not data.startswith(b"{"):
             raise UnknownFormatError
         file = msgspec.json.decode(data, type=_JsonFile, strict=False)
+        if file.type in ("FeatureCollection", "Feature"):
+            root = msgspec.json.decode(data)
+            crs = root["crs"]["properties"]["name"] if root.get("crs") else None
+            return {OWN_IMAGE: as_layer(root.get("features", [root]), crs and str(crs), label_property)}
         if file.shapes is not None:
             shapes = (Shape(each.label, region) for each in file.shapes for region in _from_labelme(each))
             return {OWN_IMAGE: Drawing(tuple(shapes), _size(file.height, file.width))}
@@ -100,17 +123,6 @@ def _size(height: float | str | None, width: float | str | None) -> Size | None:
     return size if all(size) else None
 
 
-def _largest_first(shapes: list[Shape]) -> tuple[Shape, ...]:
-    """Order shapes so that a small object stays visible on a large one."""
-
-    def extent(shape: Shape) -> float:
-        if not isinstance(shape.region, Polygon):
-            return math.inf
-        return float((shape.region.corners.max(axis=0) - shape.region.corners.min(axis=0)).prod())
-
-    return tuple(sorted(shapes, key=extent, reverse=True))
-
-
 def _from_voc(root: ElementTree.Element) -> Drawing:
     if root.tag != "annotation":
         raise UnknownFormatError
@@ -122,7 +134,7 @@ def _from_voc(root: ElementTree.Element) -> Drawing:
             raise ValueError("an object lacks its name or its box")
         left, top, right, bottom = map(float, sides)
         shapes.append(Shape(name, box(left - 1, top - 1, right, bottom)))  # VOC counts pixels from 1
-    return Drawing(_largest_first(shapes), _size(root.findtext("size/height"), root.findtext("size/width")))
+    return Drawing(largest_first(shapes), _size(root.findtext("size/height"), root.findtext("size/width")))
 
 
 def _from_coco(
@@ -135,7 +147,7 @@ def _from_coco(
             raise ValueError(f"the category {each.category_id} is used but not listed")
         shapes[str(each.image_id)] += [Shape(name, region) for region in _coco_regions(each)]
     return {
-        image.file_name: Drawing(_largest_first(shapes[str(image.id)]), _size(image.height, image.width))
+        image.file_name: Drawing(largest_first(shapes[str(image.id)]), _size(image.height, image.width))
         for image in images
     }
 

@@ -1,8 +1,8 @@
 """Decoding a mask file or array into the values and colours that it holds."""
 
 import io
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from kscm_dask.compute.arrays import Ints
 from kscm_dask.errors import ImageError
-from kscm_dask.images.raster import exif_orientation, turn_upright
+from kscm_dask.images.raster import Window, exif_orientation, turn_upright
 
 UNLABELLED = 255
 
@@ -74,6 +74,17 @@ class MaskImage:
     def paint(self, table: NDArray[Any]) -> NDArray[Any]:
         """Give each pixel its entry of `table`, which has one for each entry of `contents`."""
         return np.repeat(table[self.runs], self.lengths).reshape(self.size)
+
+    def cut(self, windows: Sequence[Window]) -> Iterator["MaskImage"]:
+        """Cut out some windows, each as a mask of its own."""
+        stored, shown = self.contents.stored, self.contents.shown
+        places = self.paint(np.arange(len(stored), dtype=np.min_scalar_type(len(stored))))
+        for top, left, height, width in windows:
+            part = array_mask(places[top : top + height, left : left + width])
+            kept, counts = part.contents.stored, part.contents.counts
+            yield replace(
+                part, contents=Contents(stored[kept], shown[kept], counts, self.contents.is_boolean)
+            )
 
     def is_flat(self) -> bool:
         """Whether the picture consists of a few even areas, as masks do and photographs do not."""

@@ -1,7 +1,9 @@
 """The shapes that labelling tools store in place of masks, and the pixels that each covers."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -16,18 +18,21 @@ class Polygon:
     """Covers the pixels whose centres it encloses. OpenCV would add those that its outline touches."""
 
     corners: Floats  # (corners, 2): x and y, from the top left corner of the image
+    holes: tuple[Floats, ...] = ()
 
     def cover(self, size: Size) -> tuple[tuple[slice, slice], Bools]:
         """A window of the image, and which of the window's pixels are covered."""
         limits = np.array(size[::-1])
-        first = np.clip(np.ceil(self.corners - 0.5), 0, limits).astype(np.intp)  # centre at or past a corner
-        (left, top), (right, bottom) = first.min(axis=0), first.max(axis=0)
+        rings = self.corners, *self.holes
+        sides = np.concatenate([np.stack([ring, np.roll(ring, -1, axis=0)], axis=1) for ring in rings])
+        first = np.clip(np.ceil(sides - 0.5), 0, limits).astype(np.intp)  # centre at or past a corner
+        (left, top), (right, bottom) = first.min(axis=(0, 1)), first.max(axis=(0, 1))
         # Each edge crosses the rows between its ends, and flips inside and outside from there rightwards.
-        rows_from, rows_to = np.sort([first[:, 1], np.roll(first[:, 1], -1)], axis=0)
+        rows_from, rows_to = np.sort(first[..., 1], axis=1).T
         spans = rows_to - rows_from
         edges = np.repeat(np.arange(len(spans)), spans)
         rows = rows_from[edges] + np.arange(len(edges)) - np.repeat(spans.cumsum() - spans, spans)
-        (x0, y0), (x1, y1) = self.corners[edges].T, np.roll(self.corners, -1, axis=0)[edges].T
+        (x0, y0), (x1, y1) = sides[edges].transpose(1, 2, 0)
         columns = np.clip(np.ceil(x0 + (rows + 0.5 - y0) * (x1 - x0) / (y1 - y0) - 0.5), left, right)
         flips = np.zeros((bottom - top, right - left + 1), bool)
         np.logical_xor.at(flips, (rows - top, columns.astype(np.intp) - left), True)
@@ -80,20 +85,50 @@ class Drawing(NamedTuple):
 
     shapes: tuple[Shape, ...]
     size: Size | None = None  # of the image that they were drawn on, if the file says
+    is_partial: bool = False  # the shapes may be mere examples, as is usual in GIS programs and QuPath
 
     def paint(self, index_of: Mapping[str, int], outside: int, size: Size) -> Pixels:
         """Make the mask: each shape has its label's index, and all other pixels have `outside`."""
-        if self.size not in (None, tuple(size)):
-            assert self.size is not None
-            raise ImageError(
-                f"the shapes were drawn on a picture of {self.size[1]} x {self.size[0]}, "
-                f"and the upright image is {size[1]} x {size[0]}"
-            )
+        self._check(size)
         mask = np.full(size, outside, np.uint8)
         for label, region in self.shapes:
             window, inside = region.cover(size)
             mask[window][inside] = index_of[label]
         return mask
+
+    def cut(self, size: Size, side: int) -> list["Drawing"]:
+        """Divide a drawing of polygons among an image's windows of side × side pixels, row by row."""
+        self._check(size)
+        rows, columns = (-(-length // side) for length in size)
+        shapes: list[list[Shape]] = [[] for _ in range(rows * columns)]
+        for label, region in self.shapes:
+            assert isinstance(region, Polygon)
+            left, top = np.maximum(region.corners.min(axis=0) // side, 0).astype(int)
+            right, bottom = np.minimum(region.corners.max(axis=0) // side + 1, (columns, rows)).astype(int)
+            for row, column in product(range(top, bottom), range(left, right)):
+                outline, *holes = (
+                    ring - (column * side, row * side) for ring in (region.corners, *region.holes)
+                )
+                shapes[row * columns + column].append(Shape(label, Polygon(outline, tuple(holes))))
+        return [Drawing(tuple(each), None, self.is_partial) for each in shapes]
+
+    def _check(self, size: Size) -> None:
+        if self.size is not None and self.size != tuple(size):
+            raise ImageError(
+                f"the shapes were drawn on a picture of {self.size[1]} x {self.size[0]}, "
+                f"and the upright image is {size[1]} x {size[0]}"
+            )
+
+
+def largest_first(shapes: list[Shape]) -> tuple[Shape, ...]:
+    """Order shapes so that a small object stays visible on a large one."""
+
+    def extent(shape: Shape) -> float:
+        if not isinstance(shape.region, Polygon):
+            return math.inf
+        return float((shape.region.corners.max(axis=0) - shape.region.corners.min(axis=0)).prod())
+
+    return tuple(sorted(shapes, key=extent, reverse=True))
 
 
 def polygon(points: Sequence[float] | Sequence[Sequence[float]] | Floats) -> Polygon:
@@ -115,7 +150,7 @@ def disc(x: float, y: float, radius: float) -> Polygon:
     return polygon(np.column_stack([x + radius * np.cos(angles), y + radius * np.sin(angles)]))
 
 
-def stroke(start: Sequence[float], end: Sequence[float], width: float) -> Polygon:
+def stroke(start: Sequence[float] | Floats, end: Sequence[float] | Floats, width: float) -> Polygon:
     """A straight line of some width."""
     a, b = np.array([start, end], np.float64)
     side = (b - a)[::-1] * [1, -1] * width / 2 / max(np.hypot(*(b - a)), 1e-9)

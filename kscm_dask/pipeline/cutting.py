@@ -1,8 +1,9 @@
-"""Cutting a large raster and its mask into windows for training, so that neither is ever held whole."""
+"""Cutting large rasters and their masks into windows, so that no raster is ever held whole."""
 
 import io
 import logging
 import threading
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -11,60 +12,144 @@ import numpy as np
 import tifffile
 
 from kscm_dask.errors import ImageError
-from kscm_dask.images.masks import check_size
+from kscm_dask.images.masks import MaskImage, Size, check_size
 from kscm_dask.images.raster import Alpha, Raster, Samples, Window, blames_the_file
 from kscm_dask.images.readers.tiff import TiffRaster
 from kscm_dask.images.readers.tiff_layouts import PagesAsBands
 from kscm_dask.images.readers.tiff_page import PageReader
+from kscm_dask.images.shapes import Drawing, Polygon
 from kscm_dask.images.windows import tile_windows
 from kscm_dask.keywords.samples import most_varied
+from kscm_dask.pipeline.dataset import Dataset
 from kscm_dask.pipeline.images import ImageRef
-from kscm_dask.pipeline.rasters import naming, opened_raster
+from kscm_dask.pipeline.mask_pictures import Picture, open_part
+from kscm_dask.pipeline.mask_sets import read_each
+from kscm_dask.pipeline.masks import Matched
+from kscm_dask.pipeline.rasters import is_composite, naming, opened_raster
 from kscm_storage import locations
-from kscm_storage.file_names import printable
+from kscm_storage.mask_names import suffix
 
 log = logging.getLogger("kscm")
 
-LARGE = 16e6  # pixels
+LARGE = 16e6  # pixels, above which a training image is cut
 SIDE = 1024
-MOST_WINDOWS = 64
+MOST_WINDOWS = 64  # of one raster
+_ALL_WINDOWS, _LEAST_WINDOWS = 128, 4  # of all rasters together, and of each
+_LOOKS = 16  # images, one of which must be large before the others' headers are read
+_TIFF = (".tif", ".tiff")
+_SLIDES = (".svs", ".ndpi", ".scn", ".bif", ".qptiff", ".btf", ".tf8")
 _GDAL_NODATA = 42113
 
+_Choose = Callable[[Sequence[Collection[int]]], list[Window]]  # picks windows, given the values in each
 
-def cut_raster(image: ImageRef, mask: str, seed: int) -> tuple[list[ImageRef], list[bytes]] | None:
-    """Cut out the windows that show the mask's values most evenly, each as a small TIFF file with its mask's.
 
-    Returns None where the raster is better read as one image, or the mask cannot be read by windows.
+def cut_rasters(
+    sets: Sequence[Dataset], masks: Matched, limits: Sequence[float], seed: int
+) -> tuple[list[Dataset], Matched]:
+    """Replace each large raster that has a mask by the windows that show the mask's values most evenly.
+
+    `masks` counts through all sets, and `limits` gives the pixels above which a set's images are large.
+    Where there are several images, the windows of one raster form a group.
     """
-    if not image.source.url or not mask.lower().endswith((".tif", ".tiff")):
-        return None
-    with naming(image.source.name), opened_raster(image.source.url) as raster:
-        size, is_plain = raster.shape[:2], image.source.url.lower().endswith((".tif", ".tiff"))
-        if not isinstance(raster, TiffRaster) or raster.header.orientation != 1:
-            return None
-        if is_plain and not raster.header.slide and size[0] * size[1] <= LARGE:
-            return None
-    windows = tile_windows(size, SIDE)
-    with naming(printable(mask)), locations.open_binary(locations.locate(mask)) as file:
-        masks = blames_the_file(_cut_mask)(file, size, windows, seed)
-    if len(masks) < len(windows):
-        log.info("using %d of the raster's %d windows of %d pixels", len(masks), len(windows), SIDE)
-    with naming(image.source.name), opened_raster(image.source.url) as raster:
-        return [_cut_image(image, raster, window) for window in masks], list(masks.values())
+    images = [image for data in sets for image in data.images]
+    limit_of = [limit for data, limit in zip(sets, limits, strict=True) for _ in data.images]
+    places = [at for at, image in enumerate(images) if _may_be_cut(image, masks, at)]
+
+    def large(some: list[int]) -> dict[int, Size]:
+        sizes = read_each(lambda at: _size_if_large(images[at].source.url, limit_of[at]), some)
+        return {at: size for at, size in zip(some, sizes, strict=True) if isinstance(size, tuple)}
+
+    if not large(places[:: len(places) // _LOOKS + 1]):
+        return list(sets), masks
+    sizes, cut, first = large(places), Matched({}, {}, masks.urls), 0
+    most = min(MOST_WINDOWS, max(_LEAST_WINDOWS, _ALL_WINDOWS // len(sizes)))
+    results, count = [], 0
+    for data in sets:
+        kept: list[ImageRef] = []
+        for at, image in enumerate(data.images, first):
+            pieces = [(image, masks.drawn[at][1] if at in masks.drawn else masks.pictures.get(at))]
+            if at in sizes:
+                group = image.source.group or (image.source.name if len(data) > 1 else None)
+                grouped = image.but(source=replace(image.source, group=group))
+                pieces = _cut(grouped, sizes[at], masks, at, most, seed)
+            for piece, mask in pieces:
+                if isinstance(mask, Picture):
+                    cut.pictures[count] = mask
+                elif mask is not None:
+                    cut.drawn[count] = masks.drawn[at][0], mask
+                kept.append(piece)
+                count += 1
+        results.append(replace(data, images=kept))
+        first += len(data)
+    return results, cut
 
 
-def _cut_mask(file: Any, size: tuple[int, int], windows: list[Window], seed: int) -> dict[Window, bytes]:
+def _may_be_cut(image: ImageRef, masks: Matched, at: int) -> bool:
+    if not (suffix(url := image.source.url) in _TIFF + _SLIDES or is_composite(url)):
+        return False
+    if at in masks.drawn:
+        return all(isinstance(shape.region, Polygon) for shape in masks.drawn[at][1].shapes)
+    return at in masks.pictures and len(masks.pictures[at].parts) == 1
+
+
+def _size_if_large(url: str, limit: float) -> Size | None:
+    """Return the size of a raster that can be read by windows, unless it is better read as one image."""
+    with opened_raster(url) as raster:
+        height, width, _ = raster.shape
+        is_large = height * width > limit or raster.header.slide or suffix(url) not in _TIFF
+        can_be_cut = isinstance(raster, TiffRaster) and raster.header.orientation == 1
+        return (height, width) if is_large and can_be_cut else None
+
+
+def _cut(
+    image: ImageRef, size: Size, masks: Matched, at: int, most: int, seed: int
+) -> list[tuple[ImageRef, Drawing | Picture | None]]:
+    windows, cut = tile_windows(size, SIDE), dict[Window, Drawing | Picture]()
+
+    def choose(contents: Sequence[Collection[int]]) -> list[Window]:
+        return [windows[each] for each in sorted(most_varied(contents, most, np.random.default_rng(seed)))]
+
+    if at in masks.drawn:
+        name, drawing = masks.drawn[at]
+        with naming(name):
+            drawings = dict(zip(windows, drawing.cut(size, SIDE), strict=True))
+        codes = {label: code for code, label in enumerate(sorted({each.label for each in drawing.shapes}))}
+        outside = {-1} if len(codes) < 2 or not drawing.is_partial else set()  # it may be the background
+        contents = [sorted({codes[s.label] for s in each.shapes} or outside) for each in drawings.values()]
+        cut |= {window: drawings[window] for window in choose(contents)}
+    else:
+        name, (part,) = masks.pictures[at]
+        with naming(name):
+            cut |= {window: Picture(name, (each,)) for window, each in _cut_mask(part, size, windows, choose)}
+    if len(cut) < len(windows):
+        log.info("using %d of the %d windows of %s", len(cut), len(windows), image.source.name)
+    with naming(image.source.name), opened_raster(image.source.url) as raster:
+        return [(_cut_image(image, raster, window), mask) for window, mask in cut.items()]
+
+
+def _cut_mask(
+    part: Any, size: Size, windows: list[Window], choose: _Choose
+) -> Sequence[tuple[Window, bytes | MaskImage]]:
+    """Cut the chosen windows out of a mask. Only a TIFF file can be read by windows itself."""
+    if isinstance(part, str) and suffix(part) in _TIFF:
+        with locations.open_binary(part) as file:
+            return blames_the_file(_cut_tiff)(file, size, windows, choose)
+    masks: dict[Window, MaskImage] = dict(zip(windows, open_part(part, size).cut(windows), strict=True))
+    return [
+        (each, masks[each]) for each in choose([mask.contents.stored.tolist() for mask in masks.values()])
+    ]
+
+
+def _cut_tiff(file: Any, size: Size, windows: list[Window], choose: _Choose) -> list[tuple[Window, bytes]]:
     page = tifffile.TiffFile(file, name="mask.tif").pages.first
     check_size((page.imagelength, page.imagewidth), size)
     reader = PagesAsBands([PageReader(page, threading.Lock(), convert=False)])
     nodata = page.tags.valueof(_GDAL_NODATA)
     read = partial(reader.read, bands=list(range(reader.shape[2])))
-    missing = float(nodata or "nan")
-    contents = [_values(read(window), missing) for window in windows]
-    if not (chosen := sorted(most_varied(contents, MOST_WINDOWS, np.random.default_rng(seed)))):
+    if not (chosen := choose([_values(read(window), float(nodata or "nan")) for window in windows])):
         raise ImageError("the mask labels no pixel")
     options = {"photometric": "palette", "colormap": page.colormap} if page.colormap is not None else {}
-    return {windows[at]: _as_tiff(read(windows[at]), nodata, **options) for at in chosen}
+    return [(window, _as_tiff(read(window), nodata, **options)) for window in chosen]
 
 
 def _values(samples: Samples, nodata: float) -> set[int]:

@@ -31,12 +31,14 @@ log = logging.getLogger("kscm")
 _FIRST_SAMPLE = 16
 _ENOUGH = 1000  # masks that must agree on a reading which one more could overturn
 
+Part = str | bytes | NDArray[Any] | MaskImage
+
 
 class Picture(NamedTuple):
     """One image's mask: an array, or the URL of each file that holds a part of it."""
 
     name: str
-    parts: tuple[str | bytes | NDArray[Any], ...]
+    parts: tuple[Part, ...]
 
 
 def picture_masks(pictures: Sequence[Picture], words: Vocabulary, must_teach: bool) -> list[MaskRef]:
@@ -59,8 +61,10 @@ def picture_masks(pictures: Sequence[Picture], words: Vocabulary, must_teach: bo
     return [MaskRef(picture.name, partial(_read, picture.parts, legend)) for picture in pictures]
 
 
-def open_part(part: str | bytes | NDArray[Any], size: Size | None = None) -> MaskImage:
+def open_part(part: Part, size: Size | None = None) -> MaskImage:
     """Decode a mask from its URL, its file's content or its array."""
+    if isinstance(part, MaskImage):
+        return part
     if isinstance(part, bytes):
         return open_mask(part, size)
     return open_mask(read_bytes(part), size) if isinstance(part, str) else array_mask(part, size)
@@ -99,7 +103,7 @@ def _contents(picture: Picture) -> list[Contents]:
     return [open_part(part).contents for part in picture.parts]
 
 
-def _read(parts: Sequence[str | bytes | NDArray[Any]], legend: Legend, size: Size) -> Pixels:
+def _read(parts: Sequence[Part], legend: Legend, size: Size) -> Pixels:
     mask, *others = (legend.apply(open_part(part, size)) for part in parts)
     background = legend.index_of.get(0, UNLABELLED)
     for other in others:

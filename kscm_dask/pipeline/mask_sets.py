@@ -1,4 +1,4 @@
-"""What `find_masks` returns, and what its two kinds of input share."""
+"""What `read_masks` returns, and what its two kinds of input share."""
 
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor

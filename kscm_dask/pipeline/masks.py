@@ -4,7 +4,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,19 +31,25 @@ from kscm_storage.masks import (
 )
 from kscm_storage.sources import Source
 
-__all__ = ["MaskRef", "Masks", "find_masks", "masks_among"]
+__all__ = ["MaskRef", "Masks", "Matched", "masks_among", "match_masks", "read_masks"]
 
 _LOOKS = 6  # files that must agree before all that are named like them count as masks, or as images
 
 
-def find_masks(
+class Matched(NamedTuple):
+    """The mask or the shapes of each image that has any, by its place in the list."""
+
+    pictures: dict[int, Picture]
+    drawn: Drawn
+    urls: frozenset[str]  # of the files that are not images
+
+
+def match_masks(
     masks: str | Sequence[str | bytes | NDArray[Any] | None],
     images: Sequence[Source],
-    keywords: str | Sequence[str] | None = None,
-    unlabelled: str | int | None = None,
-    known: tuple[str, ...] = (),
-) -> Masks:
-    """Find the mask of each image, and decide what the masks' values, colours or labels mean.
+    label_property: str | None = None,
+) -> Matched:
+    """Find the mask or the shapes of each image.
 
     Parameters
     ----------
@@ -52,6 +58,25 @@ def find_masks(
         each image.
     images : sequence of Source
         The images, among which there may be masks. One that was given as an array has no URL.
+    label_property : str, optional
+        The property that holds the labels in GeoJSON and Shapefiles.
+    """
+    if isinstance(masks, str | os.PathLike):
+        return _look_up(os.fspath(masks), images, label_property)
+    return _as_given(masks, images, label_property)
+
+
+def read_masks(
+    matched: Matched,
+    count: int,
+    keywords: str | Sequence[str] | None = None,
+    unlabelled: str | int | None = None,
+    known: tuple[str, ...] = (),
+) -> Masks:
+    """Decide what the values, colours or labels in the masks of `count` images mean.
+
+    Parameters
+    ----------
     keywords : str or sequence of str, optional
         A keywords file, or the names by index. Annotation files bring their own.
     unlabelled : str or int, optional
@@ -65,10 +90,7 @@ def find_masks(
         The keywords, a mask or None for each image, and the URLs of the files that are not images.
         Most masks have not been read yet, so `MaskRef.read` may still find a fault.
     """
-    if isinstance(masks, str | os.PathLike):
-        pictures, drawn, urls = _look_up(os.fspath(masks), images)
-    else:
-        pictures, drawn, urls = _as_given(masks, images)
+    pictures, drawn, urls = matched
     ignored = [] if unlabelled is None else [as_label(each) for each in str(unlabelled).split(";")]
     given = None if keywords is None else _entries(keywords)
     if drawn:
@@ -79,7 +101,7 @@ def find_masks(
         refs = dict(zip(pictures, picture_masks(list(pictures.values()), words, not known), strict=True))
     else:
         raise SettingsError("`masks` needs `keywords`, to name the masks' values or colours")
-    return Masks(names, tuple(refs.get(place) for place in range(len(images))), urls)
+    return Masks(names, tuple(refs.get(place) for place in range(count)), urls)
 
 
 def masks_among(images: Sequence[Source]) -> frozenset[str]:
@@ -122,7 +144,7 @@ def _is_mask_of(url: str, image: str) -> bool:
         return True
 
 
-def _look_up(typed: str, images: Sequence[Source]) -> tuple[dict[int, Picture], Drawn, frozenset[str]]:
+def _look_up(typed: str, images: Sequence[Source], label_property: str | None) -> Matched:
     """Match the masks or annotations in a folder or a file with the images, by name."""
     if not typed:
         raise SettingsError("`masks` is empty")
@@ -130,10 +152,11 @@ def _look_up(typed: str, images: Sequence[Source]) -> tuple[dict[int, Picture], 
         raise KSCMError(f"{printable(typed)}: no such file or folder")
     is_folder = locations.holds_files(url)  # an archive counts as one
     if not is_folder and suffix(typed) not in ANNOTATIONS and len(images) == 1:
-        return _as_given([typed], images)
+        return _as_given([typed], images, None)
     if not is_folder and suffix(typed) not in ANNOTATIONS:
         raise KSCMError(
-            f"{printable(typed)} is not a folder of masks, nor a COCO, LabelMe or Pascal VOC file"
+            f"{printable(typed)} is not a folder of masks, nor a COCO, LabelMe, Pascal VOC or GeoJSON file "
+            "or a Shapefile"
         )
     if not (named := {place: image for place, image in enumerate(images) if image.url}):
         raise SettingsError(
@@ -146,10 +169,10 @@ def _look_up(typed: str, images: Sequence[Source]) -> tuple[dict[int, Picture], 
     few = [files[0].url for files in found.values()][:2]
     if True not in read_each(lambda url: open_part(url).is_flat(), few):
         files = annotation_files(typed) if is_folder else [_file(typed)]
-        if drawn := find_drawings(files, named, must_be_known=not is_folder):
-            return {}, drawn, frozenset()
+        if drawn := find_drawings(files, named, not is_folder, label_property):
+            return Matched({}, drawn, frozenset())
     if pictures:
-        return pictures, {}, matches.urls
+        return Matched(pictures, {}, matches.urls)
     first = next(iter(named.values()))
     if is_folder:
         name = stem(first.url)
@@ -161,8 +184,8 @@ def _look_up(typed: str, images: Sequence[Source]) -> tuple[dict[int, Picture], 
 
 
 def _as_given(
-    masks: Sequence[str | bytes | NDArray[Any] | None], images: Sequence[Source]
-) -> tuple[dict[int, Picture], Drawn, frozenset[str]]:
+    masks: Sequence[str | bytes | NDArray[Any] | None], images: Sequence[Source], label_property: str | None
+) -> Matched:
     """Take a path, an array or None for each image."""
     if len(masks) != len(images):
         raise SettingsError(
@@ -184,7 +207,7 @@ def _as_given(
         raise SettingsError("`masks` mixes masks with annotation files; give one kind")
     if not pictures and not annotations:
         raise SettingsError("no image has a mask: every entry of `masks` is None")
-    return pictures, own_drawings(annotations), frozenset(urls)
+    return Matched(pictures, own_drawings(annotations, images, label_property), frozenset(urls))
 
 
 def _file(typed: str) -> Source:

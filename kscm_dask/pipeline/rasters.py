@@ -1,5 +1,6 @@
 """Opening a raster of any size wherever it lies: an image file, a GDAL virtual raster or OME-Zarr."""
 
+import importlib
 import io
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -25,14 +26,17 @@ from kscm_storage.records import fingerprint
 from kscm_storage.zarr_rasters import OmeImage
 
 
-def require_rasterio(purpose: str) -> ModuleType:
-    """Import rasterio, or say how to get it."""
+def require_geo(purpose: str, module: str = "rasterio") -> ModuleType:
+    """Import a library of the extra `geo`, or say how to get it."""
     try:
-        import rasterio
+        return importlib.import_module(module)
     except ImportError as error:
         raise SettingsError(f"{purpose} needs the extra geo: pip install 'kscm[geo]'") from error
-    module: ModuleType = rasterio
-    return module
+
+
+def is_composite(url: str) -> bool:
+    """Tell by its name whether a raster is made of other files, as VRT and OME-Zarr are."""
+    return url.rstrip("/").lower().endswith((".vrt", ".zarr"))
 
 
 class _ZarrLevel:
@@ -92,9 +96,11 @@ def _open_zarr(url: str) -> Raster:
 
 
 def _open_virtual(url: str, stack: ExitStack) -> Raster:
-    rasterio = require_rasterio("a VRT file")
+    rasterio = require_geo("a VRT file")
+    # GDAL's own clients would know nothing of the endpoint and the credentials that all other reads use.
+    opener, path = locations.open_filesystem(url) if locations.is_url(url) else (None, url)
     try:
-        level = _GdalLevel(dataset := stack.enter_context(rasterio.open(url, driver="VRT")))
+        level = _GdalLevel(dataset := stack.enter_context(rasterio.open(path, driver="VRT", opener=opener)))
     except rasterio.errors.RasterioError as error:
         raise ImageError(str(error)) from error
     # GDAL spells any coordinate system as GeoTIFF keys, in a file of one pixel.

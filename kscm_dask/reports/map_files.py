@@ -17,7 +17,7 @@ from kscm_dask.images.masks import UNLABELLED
 from kscm_dask.images.raster import Window
 from kscm_dask.images.readers import geotiff
 from kscm_dask.images.windows import inside
-from kscm_dask.pipeline.rasters import require_rasterio
+from kscm_dask.pipeline.rasters import require_geo
 from kscm_dask.reports import overlays
 from kscm_dask.reports.raster_map import RasterMap
 from kscm_storage import outputs, zarr_rasters
@@ -36,7 +36,7 @@ def check_target(typed: str) -> None:
     if suffix == ".zarr":
         return zarr_rasters.check_map_target(typed)
     if suffix == ".geojson":
-        require_rasterio("writing GeoJSON")
+        require_geo("writing GeoJSON")
     for name in [typed, *[typed + _NAMES_FILE] * (_WRITERS[suffix] is _write_tiff)]:
         outputs.check_writable(name, "map", lambda head: MARK.encode() in head or b"<CategoryNames>" in head)
     return None
@@ -149,7 +149,7 @@ def _write_geojson(result: RasterMap, typed: str) -> None:
 
 def _polygons(result: RasterMap) -> Iterator[tuple[dict[str, Any], int]]:
     """Trace the areas of one label: in longitude and latitude if the raster has them, else in its pixels."""
-    rasterio = require_rasterio("writing GeoJSON")
+    rasterio = require_geo("writing GeoJSON")
     from rasterio import features, warp
 
     grid = result.grid

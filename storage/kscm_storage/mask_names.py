@@ -8,7 +8,7 @@ from kscm_storage.file_names import as_label
 
 LOSSLESS = (".png", ".tif", ".tiff", ".bmp", ".gif", ".pgm", ".ppm", ".pbm", ".webp")
 JPEG = (".jpg", ".jpeg")
-ANNOTATIONS = (".json", ".xml")
+ANNOTATIONS = (".json", ".xml", ".geojson", ".shp")
 
 _MASK = (
     r"masks?|labels?|lbl|lab|label_?(?:train)?ids|labelmap|gt|gtfine|gtcoarse|ground_?truth|truth|seg|segm|"

@@ -146,7 +146,7 @@ def masks_in_folder(typed: str, images: Sequence[Source]) -> Matches:
 
 
 def annotation_files(typed: str) -> list[Source]:
-    """List the JSON and XML files in a folder and below it."""
+    """List the files that may hold shapes, in a folder and below it."""
     files: list[Source] = []
     visited = set()
     waiting = [Place.of(typed)]

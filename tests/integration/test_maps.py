@@ -20,7 +20,17 @@ from kscm_dask.images.readers import open_raster
 from kscm_dask.keywords import windows
 from kscm_dask.keywords.edges import follow_edges
 from kscm_dask.pipeline import cutting, mapping
-from tests.map_scenes import EAST, NAMES, NORTH, picture, regions, save_geotiff
+from tests.map_scenes import (
+    EAST,
+    NAMES,
+    NORTH,
+    feature,
+    picture,
+    rectangle,
+    regions,
+    save_geojson,
+    save_geotiff,
+)
 from tests.runs import SMALL, at_stage, chunks, flip_a_bit, kscm, stamps
 
 TRUTH = regions(1, (523, 610))
@@ -178,16 +188,42 @@ def test_keywords_of_whole_pictures_slide_too(folder, monkeypatch):
     assert np.mean(map_raster(model, folder / "scene.tif").labels == TRUTH) > 0.95
 
 
-def test_a_large_raster_is_learned_from_the_windows_with_scribbles(folder, tmp_path, monkeypatch):
+@pytest.mark.parametrize(("name", "count"), [("scribbles.tif", 2), ("scribbles.png", 9)])
+def test_a_large_raster_is_learned_from_the_windows_with_scribbles(
+    folder, tmp_path, monkeypatch, name, count
+):
     monkeypatch.setattr(cutting, "LARGE", 1e5)
     monkeypatch.setattr(cutting, "SIDE", 256)
     scribbles = np.full_like(TRUTH, 200)
     scribbles[20:250:40, :500] = TRUTH[20:250:40, :500]
-    masks = save_geotiff(tmp_path / "scribbles.tif", scribbles, nodata=200)
-    model = train(folder / "scene.tif", masks=masks, keywords=NAMES, scale=1)
-    assert len(model.model.catalogue.names) == 2
+    save_geotiff(tmp_path / "scribbles.tif", scribbles, nodata=200)
+    cv2.imwrite(str(tmp_path / "scribbles.png"), scribbles)
+    model = train(folder / "scene.tif", masks=tmp_path / name, keywords=NAMES, unlabelled=200, scale=1)
+    assert len(model.model.catalogue.names) == count
     assert model.model.footprint.pixel_metres == pytest.approx(10)
     assert np.mean(map_raster(model, folder / "scene.tif").labels == TRUTH) > 0.92
+
+
+def test_slides_are_learned_from_the_windows_with_polygons(tmp_path, monkeypatch):
+    monkeypatch.setattr(cutting, "SIDE", 128)
+    truth = np.zeros((256, 384), np.uint8)
+    truth[:, 100:] = 1
+    shapes = [
+        feature("Polygon", [rectangle(left, 10, right, 100)], classification={"name": name})
+        for name, left, right in (("field", 10, 98), ("forest", 102, 200))
+    ]
+    for seed in range(2):
+        tifffile.imwrite(
+            tmp_path / f"{seed}.svs",
+            picture(truth, seed),
+            tile=(64, 64),
+            description="Aperio ",
+            metadata=None,
+        )
+        save_geojson(tmp_path / f"{seed}.geojson", shapes)
+    model = train(tmp_path, masks=tmp_path, scale=1)
+    assert [len(set(each)) for each in (model.model.catalogue.names, model.model.catalogue.groups)] == [4, 2]
+    assert np.mean(map_raster(model, tmp_path / "0.svs").labels == truth) > 0.97
 
 
 def test_auto_finds_that_small_things_need_the_own_pixels(tmp_path):

@@ -10,8 +10,8 @@ from PIL import Image
 
 from kscm_dask.errors import KSCMError
 from kscm_dask.images.shapes import Drawing, Shape, polygon
-from kscm_dask.pipeline.masks import find_masks
 from kscm_storage.sources import Source
+from tests.files import find_masks
 
 SIZE = (20, 30)
 CAT, DOG = (2, 3, 22, 15), (5, 6, 10, 9)  # left, top, right, bottom; the dog lies on the cat
@@ -173,7 +173,7 @@ def test_a_polygon_covers_the_pixels_whose_centres_it_encloses():
         ({"a.xml": voc().replace(">22<", ">nan<")}, {}, "out of range"),
         ({"a.json": labelme({"label": "cat", "points": [], "shape_type": "cuboid"})}, {}, "'cuboid'"),
         ({"c.json": coco().replace('"id": 7', '"id": 8')}, {}, "category 7"),
-        ({"c.json": "{}"}, {"at": "c.json"}, "not a Pascal VOC, COCO or LabelMe file"),
+        ({"c.json": "{}"}, {"at": "c.json"}, "not a Pascal VOC, COCO, LabelMe or GeoJSON file"),
         ({"c.json": coco("z.jpg")}, {"at": "c.json"}, "describes none of the images"),
         ({"a.xml": voc()}, {"keywords": ["cat", "cow"]}, r"`keywords` lacks dog \(in .*a\.xml\)"),
         ({"a.xml": voc()}, {"unlabelled": "dog;background"}, "only the keyword cat"),

@@ -9,8 +9,9 @@ from PIL import Image, ImageFilter
 
 from kscm_dask.errors import KSCMError, SettingsError
 from kscm_dask.pipeline import mask_pictures
-from kscm_dask.pipeline.masks import find_masks, masks_among
+from kscm_dask.pipeline.masks import masks_among
 from kscm_storage.sources import Source, iter_inputs
+from tests.files import find_masks
 
 SIZE = (24, 32)
 THREE = ("sky", "sea", "sand")
