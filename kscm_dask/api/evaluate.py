@@ -135,7 +135,7 @@ def _evaluate(
         return _of_a_model(model, X, data, label_type, request)
     sets = [data] if test is None else _with_test_set(data, label_type, test, request)
     recipe = make_recipe(request, sets[0].classes(), label_type)
-    data, *tests = inputs.with_masks(sets, request)
+    data, *tests = inputs.with_masks(sets, request, for_folds=test is None)
     with request.session(X) as runtime:
         data = readable(runtime, data, recipe.settings, skip := request.run.skip_unreadable)
         recipe = with_reference(runtime, recipe, request)

@@ -192,8 +192,13 @@ def as_triple(given: Any, request: Request) -> tuple[Any, Any, Any, Request]:
     return X, y, groups, request
 
 
-def with_masks(sets: Sequence[Dataset], request: Request, known: tuple[str, ...] = ()) -> list[Dataset]:
-    """Find the masks that the request names, for all sets at once. `known` are a model's keywords."""
+def with_masks(
+    sets: Sequence[Dataset], request: Request, known: tuple[str, ...] = (), for_folds: bool = False
+) -> list[Dataset]:
+    """Find the masks that the request names, for all sets at once. `known` are a model's keywords.
+
+    Large rasters are cut into windows. With `for_folds`, so is a single image of any size.
+    """
     extra = request.extra
     if extra.masks is None:
         if extra.keywords is not None or extra.unlabelled is not None:
@@ -206,6 +211,8 @@ def with_masks(sets: Sequence[Dataset], request: Request, known: tuple[str, ...]
     settings = checked(Settings, request.given)
     # A test image is scored whole if it can be.
     limits = [settings.max_megapixels * 1e6 if known or at else cutting.LARGE for at in range(len(sets))]
+    if for_folds and len(sources) == 1:
+        limits = [0]
     sets, matched = cutting.cut_rasters(sets, matched, limits, settings.seed)
     found = read_masks(matched, sum(map(len, sets)), extra.keywords, extra.unlabelled, known)
     if known and found.keywords != known:

@@ -2,6 +2,7 @@
 
 import io
 import logging
+import math
 import threading
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
@@ -35,6 +36,7 @@ LARGE = 16e6  # pixels, above which a training image is cut
 SIDE = 1024
 MOST_WINDOWS = 64  # of one raster
 _ALL_WINDOWS, _LEAST_WINDOWS = 128, 4  # of all rasters together, and of each
+_LEAST_PARTS = 16
 _LOOKS = 16  # images, one of which must be large before the others' headers are read
 _TIFF = (".tif", ".tiff")
 _SLIDES = (".svs", ".ndpi", ".scn", ".bif", ".qptiff", ".btf", ".tf8")
@@ -49,11 +51,12 @@ def cut_rasters(
     """Replace each large raster that has a mask by the windows that show the mask's values most evenly.
 
     `masks` counts through all sets, and `limits` gives the pixels above which a set's images are large.
+    A limit of 0 cuts an image of any size and format into about `_LEAST_PARTS` windows or more.
     Where there are several images, the windows of one raster form a group.
     """
     images = [image for data in sets for image in data.images]
     limit_of = [limit for data, limit in zip(sets, limits, strict=True) for _ in data.images]
-    places = [at for at, image in enumerate(images) if _may_be_cut(image, masks, at)]
+    places = [at for at, image in enumerate(images) if _may_be_cut(image, masks, at, limit_of[at])]
 
     def large(some: list[int]) -> dict[int, Size]:
         sizes = read_each(lambda at: _size_if_large(images[at].source.url, limit_of[at]), some)
@@ -71,7 +74,12 @@ def cut_rasters(
             if at in sizes:
                 group = image.source.group or (image.source.name if len(data) > 1 else None)
                 grouped = image.but(source=replace(image.source, group=group))
-                pieces = _cut(grouped, sizes[at], masks, at, most, seed)
+                side = (
+                    SIDE
+                    if limit_of[at]
+                    else min(SIDE, math.ceil((math.prod(sizes[at]) / _LEAST_PARTS) ** 0.5))
+                )
+                pieces = _cut(grouped, sizes[at], side, masks, at, most, seed)
             for piece, mask in pieces:
                 if isinstance(mask, Picture):
                     cut.pictures[count] = mask
@@ -84,8 +92,10 @@ def cut_rasters(
     return results, cut
 
 
-def _may_be_cut(image: ImageRef, masks: Matched, at: int) -> bool:
-    if not (suffix(url := image.source.url) in _TIFF + _SLIDES or is_composite(url)):
+def _may_be_cut(image: ImageRef, masks: Matched, at: int, limit: float) -> bool:
+    if not (url := image.source.url) or (
+        limit and suffix(url) not in _TIFF + _SLIDES and not is_composite(url)
+    ):
         return False
     if at in masks.drawn:
         return all(isinstance(shape.region, Polygon) for shape in masks.drawn[at][1].shapes)
@@ -97,14 +107,14 @@ def _size_if_large(url: str, limit: float) -> Size | None:
     with opened_raster(url) as raster:
         height, width, _ = raster.shape
         is_large = height * width > limit or raster.header.slide or suffix(url) not in _TIFF
-        can_be_cut = isinstance(raster, TiffRaster) and raster.header.orientation == 1
+        can_be_cut = (isinstance(raster, TiffRaster) or not limit) and raster.header.orientation == 1
         return (height, width) if is_large and can_be_cut else None
 
 
 def _cut(
-    image: ImageRef, size: Size, masks: Matched, at: int, most: int, seed: int
+    image: ImageRef, size: Size, side: int, masks: Matched, at: int, most: int, seed: int
 ) -> list[tuple[ImageRef, Drawing | Picture | None]]:
-    windows, cut = tile_windows(size, SIDE), dict[Window, Drawing | Picture]()
+    windows, cut = tile_windows(size, side), dict[Window, Drawing | Picture]()
 
     def choose(contents: Sequence[Collection[int]]) -> list[Window]:
         return [windows[each] for each in sorted(most_varied(contents, most, np.random.default_rng(seed)))]
@@ -112,7 +122,7 @@ def _cut(
     if at in masks.drawn:
         name, drawing = masks.drawn[at]
         with naming(name):
-            drawings = dict(zip(windows, drawing.cut(size, SIDE), strict=True))
+            drawings = dict(zip(windows, drawing.cut(size, side), strict=True))
         codes = {label: code for code, label in enumerate(sorted({each.label for each in drawing.shapes}))}
         outside = {-1} if len(codes) < 2 or not drawing.is_partial else set()  # it may be the background
         contents = [sorted({codes[s.label] for s in each.shapes} or outside) for each in drawings.values()]

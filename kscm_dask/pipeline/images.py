@@ -67,8 +67,8 @@ class ImageRef:
             return self.but(key=str(error), error=str(error))
         except MemoryError:
             return self.but(key=TOO_LARGE, error=TOO_LARGE)
-        small = isinstance(data, np.ndarray) or len(data) <= SMALL_FILE
-        return self.but(key=_digest(data), content=data if small else None)
+        keeps = not self.source.url or len(data) <= SMALL_FILE  # without a URL it cannot be fetched again
+        return self.but(key=_digest(data), content=data if keeps else None)
 
     def data(self) -> bytes | np.ndarray:
         """Fetch the file's bytes, which must still be those that were hashed."""

@@ -114,7 +114,8 @@ def _open_data(
     if isinstance(given, Table):
         return ImageList(given, options, labelled=True)
     place = Place.of(given)
-    if locations.holds_files(place.url):
+    is_raster = options.only_class and place.url.rstrip("/").lower().endswith(".zarr")  # OME-Zarr is a folder
+    if not is_raster and locations.holds_files(place.url):
         contents = layouts.unwrap(place, ignored)
         if not pattern.label:
             if listed := _own_list(contents, options):
