@@ -17,7 +17,7 @@ from tests.integration.test_commands import call, rows
 ROOT = Path(__file__).parents[2]
 PAGES = [
     "README.md",
-    *(f"docs/{name}.md" for name in ("tutorial", "labelling", "commands", "python", "formats")),
+    *(f"docs/{name}.md" for name in ("tutorial", "labelling", "maps", "commands", "python", "formats")),
 ]
 
 
