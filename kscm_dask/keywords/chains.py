@@ -6,6 +6,7 @@ import numpy as np
 
 from kscm_dask.compute.arrays import Floats
 from kscm_dask.images.masks import UNLABELLED
+from kscm_dask.keywords.edges import sharpened
 from kscm_dask.keywords.mlp import logits
 from kscm_dask.keywords.predict import Annotator, smooth_scores
 from kscm_dask.keywords.samples import Patch, Sample, share_labelled
@@ -37,7 +38,8 @@ def fit_chains(annotator: Annotator, samples: Sequence[Sample]) -> tuple[Transit
             counts[sample.label] += count_transitions(state_of[sample.block_keywords], states)
         return _by_class(counts, len(samples))
     emissions = [
-        _scores(annotator, patch) - np.log(annotator.shares) + _CERTAIN * _known(annotator, sample, patch)
+        (_scores(annotator, patch) - np.log(annotator.shares)) * patch.has_data[..., None]
+        + _CERTAIN * _known(annotator, sample, patch)
         for sample, patch in patches
     ]
     even = np.full((states, states), 1 / states)
@@ -60,7 +62,8 @@ def area_weights(annotator: Annotator, samples: Sequence[Sample]) -> Floats:
     for sample in samples:
         if patch := sample.patch:
             labelled = patch.shares.any(axis=2)
-            found.append(smooth_scores(annotator, _scores(annotator, patch), one_hot[sample.label])[labelled])
+            smoothed = smooth_scores(annotator, _scores(annotator, patch), one_hot[sample.label])
+            found.append((smoothed if annotator.scale is None else sharpened(smoothed))[labelled])
             shares.append(_by_state(annotator, sample, patch)[labelled])
     if not found:
         return weights
@@ -80,9 +83,7 @@ def _by_class(counts: Floats, images: int) -> tuple[Transitions, ...]:
 
 
 def _scores(annotator: Annotator, patch: Patch) -> Floats:
-    rows, columns, _ = patch.inputs.shape
-    inputs = patch.inputs.reshape(rows * columns, -1).astype(np.float32)
-    return logits(annotator.network, inputs).reshape(rows, columns, -1)
+    return logits(annotator.network, patch.inputs.astype(np.float32))
 
 
 def _by_state(annotator: Annotator, sample: Sample, patch: Patch) -> Floats:

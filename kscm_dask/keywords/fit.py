@@ -13,10 +13,13 @@ from kscm_dask.images.masks import UNLABELLED
 from kscm_dask.images.raster import Window
 from kscm_dask.keywords.chains import BORROWED_IMAGES, area_weights, fit_chains
 from kscm_dask.keywords.context import block_shape, in_context
+from kscm_dask.keywords.draft import MOST_STATES
 from kscm_dask.keywords.mlp import (
+    OF_A_DRAFT,
     ON_FEW_PIXELS,
     ON_OWN_PIXELS,
     ON_WHOLE_PICTURES,
+    Network,
     Training,
     blend,
     fit_network,
@@ -24,7 +27,7 @@ from kscm_dask.keywords.mlp import (
 )
 from kscm_dask.keywords.predict import Annotator, Mask
 from kscm_dask.keywords.samples import FOLDS, Plan, Sample, sample_blocks
-from kscm_dask.keywords.windows import own_colour
+from kscm_dask.keywords.windows import draft_inputs, own_colour
 from kscm_dask.learn.splits import balanced_prefix
 
 Load = Callable[[int], tuple[Pixels, Mask]]
@@ -43,14 +46,25 @@ _LEAST_IMAGES = 8  # with fewer, parts of each image are held out in place of wh
 _TRIAL_STEPS = 300
 
 
-def plan_images(labels: Ints, most: int, random: np.random.Generator) -> dict[int, Plan]:
-    """Choose at most so many images, as evenly over the classes as they allow, and what to take from each."""
+def plan_images(
+    labels: Ints,
+    most: int,
+    random: np.random.Generator,
+    areas: Ints | None = None,
+    blocks: int = _MOST_BLOCKS,
+) -> dict[int, Plan]:
+    """Choose at most so many images, as evenly over the classes as they allow, and what to take from each.
+
+    They share the `blocks` in proportion to their `areas`, or else equally.
+    """
+    areas = np.ones_like(labels) if areas is None else areas
     order = random.permutation(len(labels))
     chosen = order[balanced_prefix(labels[order], np.zeros_like(order), most)].tolist()
+    total = int(areas[chosen].sum())
     return {
         index: Plan(
             int(labels[index]),
-            _MOST_BLOCKS // len(chosen),
+            max(1, blocks * int(areas[index]) // total),
             place % -(-len(chosen) // _WHOLE_IMAGES) == 0,
             index % FOLDS if len(labels) >= _LEAST_IMAGES else None,
         )
@@ -149,12 +163,25 @@ def held_out_iou(samples: Sequence[Sample], classes: int, scale: float | None, s
     return float(intersection_over_union(confusion)[confusion.any(axis=1)].mean())
 
 
+def fit_draft(samples: Sequence[Sample], classes: int, random: np.random.Generator) -> Network | None:
+    """Fit the network that drafts the keywords.
+
+    There is none if so few blocks are labelled that it would know them by heart, or for many keywords.
+    """
+    table = _Table(samples, classes)
+    if len(table.inputs) < _FEW_BLOCKS or len(table.keywords) > MOST_STATES:
+        return None
+    inputs = table.inputs[:, : draft_inputs(table.inputs.shape[1])]
+    return fit_network(inputs, table.targets, table.labels, table.hints, random, OF_A_DRAFT)
+
+
 def fit_to_samples(
     samples: Sequence[Sample],
     classes: int,
     random: np.random.Generator,
     reductions: tuple[Reduction, ...] = (),
     scale: float | None = None,
+    draft: Network | None = None,
 ) -> Annotator:
     """Fit the network, then each class's chain, then the weights that keep the keywords' areas true."""
     table = _Table(samples, classes)
@@ -169,4 +196,4 @@ def fit_to_samples(
         network = blend(network, plain, places, _COLOUR_WEIGHT)
     annotator = Annotator(table.keywords, reductions, network, table.shares, table.class_shares, (), scale)
     annotator = replace(annotator, chains=fit_chains(annotator, samples))
-    return replace(annotator, area_weights=area_weights(annotator, samples), follows_edges=True)
+    return replace(annotator, area_weights=area_weights(annotator, samples), follows_edges=True, draft=draft)

@@ -1,6 +1,6 @@
 """A network with one hidden layer, from a block's inputs to the log-probabilities of keywords."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -8,8 +8,6 @@ from kscm_dask.compute.arrays import Floats, Ints
 
 _BATCH = 256
 _LEAST_STEPS = 150
-_RATE = 3e-3
-_DECAY = 0.05
 _NOISE_ROWS = 2048  # noise and dropout are drawn once and then sliced: fresh draws cost more than a step
 _HINTED = _BATCH // 4
 
@@ -23,11 +21,17 @@ class Training:
     dropout: float
     noise: float  # added to the scaled inputs
     whitening: float  # 1 gives all inputs one variance; with less, minor components count less
+    rate: float = 3e-3
+    decay: float = 0.05
+    most_weight: float = 1.0  # of a rare keyword's pixels, against the commonest one's
     most_steps: int = 10_000
 
 
 ON_WHOLE_PICTURES = Training(units=256, epochs=8, dropout=0.2, noise=0.4, whitening=0.5)
-ON_OWN_PIXELS = Training(units=128, epochs=4, dropout=0.1, noise=0.2, whitening=1.0)
+ON_OWN_PIXELS = Training(
+    units=128, epochs=4, dropout=0.1, noise=0.35, whitening=1.0, rate=5e-3, decay=0.4, most_weight=4.0
+)
+OF_A_DRAFT = replace(ON_OWN_PIXELS, units=64, epochs=2)
 ON_FEW_PIXELS = Training(units=128, epochs=12, dropout=0.2, noise=0.45, whitening=1.0)
 
 
@@ -42,7 +46,9 @@ class Network:
 
 
 def logits(network: Network, inputs: Floats) -> Floats:
-    """Run the network: (blocks, inputs) -> (blocks, keywords)."""
+    """Run the network: (blocks, inputs) -> (blocks, keywords), or likewise on a grid of blocks."""
+    if inputs.ndim == 3:  # a row's hidden units stay in the processor's cache
+        return np.array([logits(network, row) for row in inputs])
     return _units(network, inputs) @ network.output + network.output_bias
 
 
@@ -61,6 +67,8 @@ def fit_network(
     """
     mean, scale = _scaling(inputs, training.whitening)
     dims, units, keywords = inputs.shape[1], training.units, targets.shape[1]
+    totals = targets.sum(axis=0) + 1
+    weights = np.minimum(np.sqrt(totals.max() / totals), np.float32(training.most_weight))
     start = random.standard_normal((dims, units), np.float32) / dims**0.5
     parameters = [start, *(np.zeros(shape, np.float32) for shape in (units, (units, keywords), keywords))]
     network = Network(*parameters)
@@ -76,15 +84,16 @@ def fit_network(
         offsets = np.zeros((_BATCH, keywords), np.float32)
         offsets[:_HINTED] = hints[classes[batch[:_HINTED]]]
         noisy = inputs[batch] * scale + noise[noise_row:][:_BATCH]
-        slopes = gradients(network, noisy, targets[batch], offsets, kept[kept_row:][:_BATCH])
-        rate = _RATE * min(step / 50, 1) * (1 - step / (steps + 1))
+        slopes = gradients(network, noisy, targets[batch] * weights, offsets, kept[kept_row:][:_BATCH])
+        rate = training.rate * min(step / 50, 1) * (1 - step / (steps + 1))
         for array, slope, (first, second) in zip(parameters, slopes, moments, strict=True):
             first += 0.1 * (slope - first)
             second += 0.01 * (slope * slope - second)
-            array *= 1 - rate * _DECAY
+            array *= 1 - rate * training.decay
             array -= rate * (1 - 0.99**step) ** 0.5 * first / (np.sqrt(second) + 1e-8)
     hidden = scale[:, None] * network.hidden  # the scaling moves into the first layer
-    return Network(hidden, network.hidden_bias - mean @ hidden, network.output, network.output_bias)
+    output_bias = network.output_bias - np.log(weights)  # or rare keywords would seem commoner than they are
+    return Network(hidden, network.hidden_bias - mean @ hidden, network.output, output_bias)
 
 
 def blend(network: Network, other: Network, places: list[int], weight: float) -> Network:
@@ -116,7 +125,9 @@ def gradients(
 
 
 def _units(network: Network, inputs: Floats) -> Floats:
-    return np.maximum(inputs @ network.hidden + network.hidden_bias, 0)
+    units = inputs @ network.hidden
+    units += network.hidden_bias
+    return np.maximum(units, 0, out=units)
 
 
 def _scaling(inputs: Floats, whitening: float) -> tuple[Floats, Floats]:

@@ -27,6 +27,7 @@ _CHAIN_WEIGHT = 0.5
 # Blocks on an image's own pixels share most of their surroundings. Nearly all their transitions keep the
 # keyword, which says little of its share, so there the shares count in full.
 _FINE_CHAIN_WEIGHT = 0.15
+_DRAFTED_CHAIN_WEIGHT = 0.05  # a network that sees a draft has weighed the neighbours' keywords already
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,7 @@ class Annotator:
     scale: float | None = None  # of the image's own pixels; None for blocks on the whole picture
     area_weights: Floats | None = None  # (states,): factors on the posteriors
     follows_edges: bool = False
+    draft: Network | None = None  # whose rough labels of the surroundings the network sees
 
     def pooled(self) -> "Annotator":
         """Merge the classes into one, whose chain is the average of theirs."""
@@ -70,7 +72,8 @@ def smooth_scores(annotator: Annotator, scores: Floats, class_probabilities: Flo
     """Smooth the network's logits under the likeliest classes' SHMMs, and mix their posteriors."""
     on_pixels = annotator.scale is not None
     keeps_all = on_pixels and scores.shape[2] <= _MOST_STATES  # so that an image's windows agree on them
-    chain_weight, shares_weight = (_FINE_CHAIN_WEIGHT, 1) if on_pixels else (_CHAIN_WEIGHT, 1 - _CHAIN_WEIGHT)
+    fine_weight = _FINE_CHAIN_WEIGHT if annotator.draft is None else _DRAFTED_CHAIN_WEIGHT
+    chain_weight, shares_weight = (fine_weight, 1) if on_pixels else (_CHAIN_WEIGHT, 1 - _CHAIN_WEIGHT)
     scaled_likelihoods = scores - np.log(annotator.shares)  # P(x | q) ∝ P(q | x) / P(q)
     mixed = np.zeros(scores.shape)
     for rank, label in enumerate(np.argsort(-class_probabilities, kind="stable")[:_MOST_CLASSES]):

@@ -6,17 +6,18 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from kscm_dask.compute.arrays import Floats, Ints, Pixels
+from kscm_dask.compute.arrays import Bools, Floats, Ints, Pixels
 from kscm_dask.images.masks import UNLABELLED
 from kscm_dask.images.raster import Window
 from kscm_dask.images.resize import BLOCK, resize_mask
 from kscm_dask.images.windows import WindowReader, inside, magnified, tile_windows
+from kscm_dask.keywords.mlp import Network
 from kscm_dask.keywords.predict import Mask
 from kscm_dask.keywords.windows import SIDE, block_grid, network_inputs, with_margin
 
 FOLDS = 4
 _CELLS = 6  # along an image's side, where parts of images are held out
-_PATCH = 96  # blocks along the side of the part of a grid that is kept whole
+_PATCH, _WIDE_PATCH = 64, 96  # blocks along the side of a part that is kept whole; wide if images are few
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Patch:
 
     inputs: np.ndarray  # float16 (rows, columns, inputs)
     shares: Floats  # (rows, columns, present)
+    has_data: Bools  # (rows, columns)
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,13 @@ def keywords_in(mask: Mask) -> Ints:
 
 
 def sample_blocks(
-    inputs: Floats, mask: Mask, window: Window, grid: tuple[int, int], plan: Plan, random: np.random.Generator
+    inputs: Floats,
+    mask: Mask,
+    window: Window,
+    grid: tuple[int, int],
+    plan: Plan,
+    random: np.random.Generator,
+    has_data: Bools | None = None,
 ) -> Sample:
     """Draw labelled blocks from a window of an image's grid, given their inputs (rows, columns, inputs)."""
     keywords, shares = block_shares(mask, window[2:])
@@ -88,35 +96,58 @@ def sample_blocks(
     weight = labelled.sum() / len(down) / (grid[0] * grid[1])
     patch = None
     if plan.whole:  # around a labelled block
-        top, left = (
-            max(0, min(at[0] - _PATCH // 2, n - _PATCH)) for at, n in zip(kept, window[2:], strict=True)
-        )
-        part = np.s_[top : top + _PATCH, left : left + _PATCH]
-        patch = Patch(inputs[part].astype(np.float16), shares[part].astype(np.float32))
+        side = _WIDE_PATCH if plan.fold is None else _PATCH
+        top, left = (max(0, min(at[0] - side // 2, n - side)) for at, n in zip(kept, window[2:], strict=True))
+        part = np.s_[top : top + side, left : left + side]
+        has_data = np.ones_like(labelled) if has_data is None else has_data | labelled
+        patch = Patch(inputs[part].astype(np.float16), shares[part].astype(np.float32), has_data[part])
     return Sample(
         plan.label, block_keywords, inputs[kept], keywords, shares[kept], folds, float(weight), patch
     )
 
 
 def sample_windows(
-    pixels: Pixels, mask: Mask, scale: float, plan: Plan, most: int, random: np.random.Generator
+    pixels: Pixels,
+    mask: Mask,
+    valid: Bools,
+    scale: float,
+    plan: Plan,
+    most: int,
+    random: np.random.Generator,
+    draft: Network | None,
 ) -> list[Sample]:
-    """Draw blocks on an image's own pixels times `scale`, from the `most` windows that teach most."""
+    """Draw blocks on an image's own pixels times `scale`, from the `most` windows that teach most.
+
+    `valid` tells which pixels hold data, and broadcasts to the mask.
+    """
+    mask = np.where(valid, mask, np.uint8(UNLABELLED))
     reader = WindowReader.of_pixels(pixels)
     grid = block_grid(reader, scale)
-    windows = tile_windows(grid, SIDE)
+    windows, has_data = tile_windows(grid, SIDE), resize_mask(valid.view(np.uint8), grid).view(np.bool_)
     masks = [_under(mask, window, BLOCK / scale) for window in windows]
     chosen = most_varied([keywords_in(each).tolist() for each in masks], most, random)
     areas = {at: np.count_nonzero(masks[at] != UNLABELLED) for at in chosen}
     samples: list[Sample] = []
     for at, area in areas.items():
         outer = with_margin(reader, scale, windows[at])
-        inputs = network_inputs(reader.read(magnified(outer, BLOCK), scale)[0])[inside(windows[at], outer)]
+        inputs = network_inputs(reader.read(magnified(outer, BLOCK), scale)[0], draft)[
+            inside(windows[at], outer)
+        ]
         blocks = -(-plan.blocks * area // sum(areas.values()))
         own = Plan(
             plan.label, int(blocks), plan.whole and len(samples) < 8 * (plan.fold is None) + 1, plan.fold
         )
-        samples.append(sample_blocks(inputs, masks[at], windows[at], grid, own, random))
+        samples.append(
+            sample_blocks(
+                inputs,
+                masks[at],
+                windows[at],
+                grid,
+                own,
+                random,
+                has_data[inside(windows[at], Window(0, 0, *grid))],
+            )
+        )
     return samples
 
 

@@ -2,22 +2,23 @@
 
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 
 from kscm_dask.compute.arrays import Bools, Floats, Pixels
-from kscm_dask.features.statistics import block_statistics, colour_places
+from kscm_dask.features.statistics import block_statistics, colour_places, looks
 from kscm_dask.images.raster import Window
 from kscm_dask.images.resize import BLOCK, resize, resize_mask
 from kscm_dask.images.windows import WindowReader, grown, inside, magnified, tile_windows
+from kscm_dask.keywords.draft import MEASURES, blurred, draft_measures
 from kscm_dask.keywords.edges import REACH, follow_edges
-from kscm_dask.keywords.mlp import logits
+from kscm_dask.keywords.mlp import Network, logits
 from kscm_dask.keywords.predict import Annotator, smooth_scores
 
 CUE = "statistics"
 SIDE = 192  # of a window; even, as the wider surroundings are averaged on every second block
-MARGIN = 20  # read around a window: the surroundings reach 18 blocks, and the chain fades sooner
-_RINGS = ((1.25, 7), (3.0, 13))  # Gaussians' σ and taps, in pairs of blocks
+MARGIN = 24  # read around a window: the network's inputs reach about 22 blocks, and the chain soon fades
+_CHAIN_MARGIN = 10
+_RINGS = ((1.0, 7, False), (1.25, 7, True), (3.0, 13, True))  # as `blurred` takes them
 
 
 @dataclass(frozen=True)
@@ -40,25 +41,32 @@ def detail_at(scale: float) -> int:
     return round(BLOCK / scale) if scale >= 1 and (BLOCK / scale).is_integer() else BLOCK
 
 
-def network_inputs(pixels: Pixels) -> Floats:
-    """Join each block's statistics with their averages over three surroundings: (rows, columns, inputs)."""
-    own = block_statistics(pixels)
+def network_inputs(pixels: Pixels, draft: Network | None = None) -> Floats:
+    """Build what the network sees of each block: (rows, columns, inputs).
+
+    That is the block's statistics, how they compare with three surroundings, and the measures of any `draft`.
+    """
+    own = np.ascontiguousarray(block_statistics(pixels))
     rows, columns, count = own.shape
-    inputs = np.empty((rows, columns, 2 + len(_RINGS), count), np.float32)
-    inputs[:, :, 0] = own
-    for first in range(0, count, 64):  # OpenCV limits the number of channels
-        planes, part = np.ascontiguousarray(own[..., first : first + 64]), inputs[..., first : first + 64]
-        part[:, :, 1] = cv2.GaussianBlur(planes, (7, 7), 1).reshape(rows, columns, -1)
-        pairs = cv2.resize(planes, (columns // 2, rows // 2))
-        for ring, (sigma, taps) in enumerate(_RINGS, 2):
-            blurred = cv2.GaussianBlur(pairs, (taps, taps), sigma)
-            part[:, :, ring] = cv2.resize(blurred, (columns, rows)).reshape(rows, columns, -1)
-    return inputs.reshape(rows, columns, -1)
+    plain, states = (1 + len(_RINGS)) * count, 0 if draft is None else len(draft.output_bias)
+    inputs = np.empty((rows, columns, plain + MEASURES * states), np.float32)
+    near, middle, wide = (blurred(own, *ring) for ring in _RINGS)
+    # Averages are much alike, so the noise that training adds would drown their differences.
+    for place, part in enumerate((own, own - near, middle, near - wide)):
+        inputs[..., place * count : (place + 1) * count] = part
+    if draft is not None:
+        inputs[..., plain:] = draft_measures(logits(draft, inputs[..., : draft_inputs(plain)]), looks(own))
+    return inputs
+
+
+def draft_inputs(inputs: int) -> int:
+    """Count the first of so many `network_inputs` that a draft sees. The widest ring would reach too far."""
+    return inputs // (1 + len(_RINGS)) * len(_RINGS)
 
 
 def own_colour(inputs: int) -> list[int]:
     """List the places, among so many `network_inputs`, of a block's own colour."""
-    return colour_places(inputs // (2 + len(_RINGS)))
+    return colour_places(inputs // (1 + len(_RINGS)))
 
 
 def with_margin(reader: WindowReader, scale: float, window: Window) -> Window:
@@ -73,23 +81,37 @@ def label_window(
     """Label the blocks and the pixels of one window."""
     outer = with_margin(reader, scale, window)
     pixels, valid = reader.read(magnified(outer, BLOCK), scale)
-    if valid.any():
-        inputs = network_inputs(pixels)
-        scores = logits(annotator.network, inputs.reshape(-1, inputs.shape[2])).reshape(*outer[2:], -1)
+    ends = outer.top + outer.height, outer.left + outer.width
+    chained, near = grown(window, _CHAIN_MARGIN, ends), grown(window, REACH + 1, ends)
+    if valid[inside(magnified(window, BLOCK), magnified(outer, BLOCK))].any():
+        scores = logits(annotator.network, network_inputs(pixels, annotator.draft)[inside(chained, outer)])
         posteriors = smooth_scores(annotator, scores, class_probabilities)
     else:
-        posteriors = np.zeros((*outer[2:], len(annotator.keywords)))
-    near = grown(window, REACH + 1, (outer.top + outer.height, outer.left + outer.width))
+        posteriors = np.zeros((*chained[2:], len(annotator.keywords)))
     fine = inside(magnified(near, BLOCK), magnified(outer, BLOCK))
-    return painted(posteriors[inside(near, outer)], pixels[fine], valid[fine], detail_at(scale), window, near)
+    return painted(
+        posteriors[inside(near, chained)],
+        pixels[fine],
+        valid[fine],
+        detail_at(scale),
+        window,
+        near,
+        on_own_pixels=True,
+    )
 
 
 def painted(
-    posteriors: Floats, pixels: Pixels, valid: Bools, detail: int, window: Window, outer: Window
+    posteriors: Floats,
+    pixels: Pixels,
+    valid: Bools,
+    detail: int,
+    window: Window,
+    outer: Window,
+    on_own_pixels: bool = False,
 ) -> Labelled:
     """Paint `detail` × `detail` labels in each block of an `outer` window, and cut out the inner one."""
     height, width = outer.height * detail, outer.width * detail
-    states = follow_edges(posteriors, resize(pixels, height, width))
+    states = follow_edges(posteriors, resize(pixels, height, width), on_own_pixels)
     valid = resize_mask(valid.view(np.uint8), (height, width)).view(np.bool_)
     fine = inside(magnified(window, detail), magnified(outer, detail))
     return Labelled(posteriors[inside(window, outer)], states[fine], valid[fine])

@@ -12,6 +12,7 @@ from kscm_dask.diagnostics.copy_hash import HASH_BYTES
 from kscm_dask.features.cues import BUILT_IN
 from kscm_dask.keywords import windows
 from kscm_dask.keywords.context import in_context
+from kscm_dask.keywords.draft import MEASURES
 from kscm_dask.model import schema
 from kscm_dask.model.conversion import loaded, settings_of
 from kscm_dask.model.faults import Fault, bounded, counted, distributions, require, shaped
@@ -197,7 +198,7 @@ def _keyword_inputs(keywords: schema.Keywords, settings: Settings, bands: int) -
 
 
 def _check_keywords(keywords: schema.Keywords, settings: Settings, classes: int, bands: int) -> None:
-    annotator, network = keywords.annotator, keywords.annotator.network
+    annotator = keywords.annotator
     inputs = _keyword_inputs(keywords, settings, bands)
     (states,) = shaped(annotator.keywords, None)
     bounded(annotator.keywords, 0, min(len(keywords.names), MOST_KEYWORDS) - 1)
@@ -212,6 +213,14 @@ def _check_keywords(keywords: schema.Keywords, settings: Settings, classes: int,
     if annotator.area_weights is not None:
         shaped(annotator.area_weights, states)
         bounded(annotator.area_weights, 1e-3, 1e3)
+    if annotator.draft is not None:
+        require(annotator.scale is not None, annotator.draft, "needs a scale")
+        _check_network(annotator.draft, windows.draft_inputs(inputs), states)
+        inputs += MEASURES * states
+    _check_network(annotator.network, inputs, states)
+
+
+def _check_network(network: schema.Network, inputs: int, states: int) -> None:
     _, units = shaped(network.hidden, inputs, None)
     shaped(network.hidden_bias, units)
     shaped(network.output, units, states)

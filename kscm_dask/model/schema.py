@@ -259,6 +259,7 @@ class Annotator(Part, frozen=True):
     scale: Annotated[float, Meta(ge=0.01, le=8)] | None = None
     area_weights: Float64 | None = None
     follows_edges: bool = False
+    draft: Network | None = None
 
 
 class Keywords(Part, frozen=True):

@@ -16,18 +16,19 @@ from kscm_dask.features.external import DIMENSIONS, ExternalCues
 from kscm_dask.features.pca import Reduction
 from kscm_dask.images.decode import decode
 from kscm_dask.images.framing import Framing
-from kscm_dask.images.masks import UNLABELLED
 from kscm_dask.images.resize import resize_mask
 from kscm_dask.images.windows import holds_data
 from kscm_dask.keywords import windows
 from kscm_dask.keywords.fit import (
     COMPONENTS,
     MOST_IMAGES,
+    fit_draft,
     fit_to_samples,
     held_out_iou,
     plan_images,
     sample_pictures,
 )
+from kscm_dask.keywords.mlp import Network
 from kscm_dask.keywords.predict import Annotator
 from kscm_dask.keywords.samples import Plan, Sample, sample_windows
 from kscm_dask.keywords.scales import images_and_windows, scales_to_try
@@ -37,12 +38,14 @@ from kscm_dask.pipeline.images import ImageRef
 from kscm_dask.pipeline.masks import MaskRef
 from kscm_dask.runtime.handles import Handle
 from kscm_dask.runtime.runtime import Runtime
+from kscm_storage import cache
 from kscm_storage.records import fingerprint
 
 log = logging.getLogger("kscm")
 
 KEYWORD_CUES = ("sift16", "sift32", "lbp", "colour", "opponent")
 _LEAST_BLOCKS = 500
+_FIRST_BLOCKS, _FINAL_BLOCKS = 120_000, 240_000  # drawn on the own pixels, before and after the draft
 _DRAWING = 15  # sets these random numbers apart from the others of an image
 
 
@@ -59,14 +62,17 @@ class SizedMask:
         self.mask, self.size, self.key = mask, size, ""
 
     def read(self) -> Pixels:
-        return self.mask.read(self.size)
+        """Decode the mask, or take it from memory: training opens it up to five times."""
+        mask: Pixels | None = cache.recall(("mask", self.key))
+        return self.mask.read(self.size) if mask is None else mask
 
 
 def _hash_masks(batch: list[SizedMask]) -> list[str | KSCMError]:
     found: list[str | KSCMError] = []
     for mask in batch:
         try:
-            found.append(fingerprint(mask.read()))
+            found.append(key := fingerprint(pixels := mask.mask.read(mask.size)))
+            cache.keep(("mask", key), pixels, pixels.nbytes)
         except KSCMError as error:
             found.append(error)
     return found
@@ -112,6 +118,11 @@ class _Drawn:
 
 
 @dataclass(frozen=True)
+class _Draft:
+    network: Network | None
+
+
+@dataclass(frozen=True)
 class _Candidate:
     """A scale, with the stored blocks of all images at it."""
 
@@ -140,26 +151,37 @@ def _draw_from_pictures(problem: _Problem, framing: Framing, external: ExternalC
 
 
 def _draw_from_windows(
-    batch: list[tuple[ImageRef, SizedMask, Plan]], framing: Framing, scale: float, most: int, seed: int
+    batch: list[tuple[ImageRef, SizedMask, Plan]],
+    framing: Framing,
+    scale: float,
+    most: int,
+    seed: int,
+    draft: Network | None,
 ) -> _Drawn:
     samples = []
     for image, mask, plan in batch:
         pixels = decode(image.data(), framing.reading)
-        labels = np.where(holds_data(image.data(), framing.reading), mask.read(), np.uint8(UNLABELLED))
-        samples += sample_windows(pixels, labels, scale, plan, most, image.rng(seed, _DRAWING))
+        valid = holds_data(image.data(), framing.reading)
+        samples += sample_windows(
+            pixels, mask.read(), valid, scale, plan, most, image.rng(seed, _DRAWING), draft
+        )
     return _Drawn((), samples)
 
 
-def _draw(runtime: Runtime, problem: _Problem, recipe: Recipe, scale: float | None) -> _Candidate:
+def _draw(
+    runtime: Runtime, problem: _Problem, recipe: Recipe, scale: float | None, draft: Network | None = None
+) -> _Candidate:
     if scale is None:
         shared = recipe.framing, recipe.external
         return _Candidate(
             None, runtime.records("sample-pictures", _Drawn, _draw_from_pictures, [problem], *shared)
         )
-    images, most = images_and_windows(scale, [math.prod(mask.size) for _, mask in problem.pairs])
-    plans = plan_images(problem.labels, min(images, MOST_IMAGES), np.random.default_rng(problem.seed))
+    areas, random = [math.prod(mask.size) for _, mask in problem.pairs], np.random.default_rng(problem.seed)
+    images, most = images_and_windows(scale, areas)
+    blocks = _FIRST_BLOCKS if draft is None else _FINAL_BLOCKS
+    plans = plan_images(problem.labels, min(images, MOST_IMAGES), random, np.array(areas), blocks)
     jobs = batches([(*problem.pairs[index], plan) for index, plan in plans.items()])
-    arguments = recipe.framing, scale, most, problem.seed
+    arguments = recipe.framing, scale, most, problem.seed, draft
     return _Candidate(scale, runtime.records("sample-windows", _Drawn, _draw_from_windows, jobs, *arguments))
 
 
@@ -177,9 +199,13 @@ def _try(candidate: _Candidate, classes: int, seed: int) -> float:
     return held_out_iou(candidate.samples(), classes, candidate.scale, seed)
 
 
-def _fit(candidate: _Candidate, classes: int, seed: int) -> Annotator:
+def _fit_draft(candidate: _Candidate, classes: int, seed: int) -> _Draft:
+    return _Draft(fit_draft(candidate.samples(), classes, np.random.default_rng(seed)))
+
+
+def _fit(candidate: _Candidate, classes: int, seed: int, draft: Network | None) -> Annotator:
     reductions, random = candidate.parts[0].read().reductions, np.random.default_rng(seed)
-    return fit_to_samples(candidate.samples(), classes, random, reductions, candidate.scale)
+    return fit_to_samples(candidate.samples(), classes, random, reductions, candidate.scale, draft)
 
 
 def fit_keywords(
@@ -210,7 +236,12 @@ def fit_keywords(
             f"{each.scale or 'fit'}: {score:.1%}" for each, score in zip(candidates, scores, strict=True)
         )
         log.info("keywords take the `scale` %s; the held-out mean IoU is, for %s", best.scale or "fit", tried)
-    (stored,) = runtime.records("fit-keywords", Annotator, _fit, [best], classes, seed)
+    draft = None
+    if best.scale is not None:
+        draft = runtime.records("fit-draft", _Draft, _fit_draft, [best], classes, seed)[0].read().network
+    if draft is not None:
+        best = _draw(runtime, problem, recipe, best.scale, draft)
+    (stored,) = runtime.records("fit-keywords", Annotator, _fit, [best], classes, seed, draft)
     annotator = stored.read()
     if unseen := [
         name for index, name in enumerate(data.keywords) if name and index not in annotator.keywords

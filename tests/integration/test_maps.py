@@ -17,9 +17,9 @@ from kscm_dask.api.predict import predict
 from kscm_dask.api.request import watched
 from kscm_dask.api.train import train
 from kscm_dask.images.readers import open_raster
-from kscm_dask.keywords import windows
+from kscm_dask.keywords import fit, windows
 from kscm_dask.keywords.edges import follow_edges
-from kscm_dask.pipeline import cutting, mapping
+from kscm_dask.pipeline import cutting, images, mapping
 from tests.map_scenes import (
     EAST,
     NAMES,
@@ -142,6 +142,13 @@ def test_ome_zarr_gives_the_map_of_the_tiff(folder, whole, tmp_path):
     np.testing.assert_array_equal(
         map_raster(folder / "keywords.kscm", tmp_path / "a.zarr").labels, whole.labels
     )
+    model = train(tmp_path / "a.zarr", masks=[TRUTH], keywords=NAMES, scale=1)
+    assert np.mean(map_raster(model, folder / "scene.tif").labels == TRUTH) > 0.97
+
+
+def test_one_raster_is_evaluated_on_parts_that_are_held_out(folder):
+    result = evaluate(folder / "train.tif", masks=folder / "mask.tif", keywords=NAMES, scale=1, folds=2)
+    assert result.to_dict()["mean_iou"] > 0.9
 
 
 def test_tiles_follow_the_ground_resolution_and_land_in_place(folder, tile_model, tmp_path):
@@ -206,6 +213,7 @@ def test_a_large_raster_is_learned_from_the_windows_with_scribbles(
 
 def test_slides_are_learned_from_the_windows_with_polygons(tmp_path, monkeypatch):
     monkeypatch.setattr(cutting, "SIDE", 128)
+    monkeypatch.setattr(images, "SMALL_FILE", 1000)  # as real windows are far larger than these
     truth = np.zeros((256, 384), np.uint8)
     truth[:, 100:] = 1
     shapes = [
@@ -224,6 +232,31 @@ def test_slides_are_learned_from_the_windows_with_polygons(tmp_path, monkeypatch
     model = train(tmp_path, masks=tmp_path, scale=1)
     assert [len(set(each)) for each in (model.model.catalogue.names, model.model.catalogue.groups)] == [4, 2]
     assert np.mean(map_raster(model, tmp_path / "0.svs").labels == truth) > 0.97
+
+
+@pytest.fixture(scope="module")
+def roads():
+    """Faint lines, about as wide as a block, on a noisy ground."""
+
+    def draw(seed, side):
+        random, mask = np.random.default_rng(seed), np.zeros((side, side), np.uint8)
+        for ends in random.integers(side, size=(side // 60, 2, 2)).tolist():
+            cv2.line(mask, *ends, 1, 6)
+        return np.clip(random.normal(100 + 25 * mask, 25), 0, 255).astype(np.uint8), mask
+
+    return draw(0, 800), draw(1, 500)
+
+
+def test_a_draft_leaves_no_seams_and_thin_lines_keep_their_area(roads, tmp_path, monkeypatch):
+    (pixels, mask), (scene, truth) = roads
+    monkeypatch.setattr(fit, "_FEW_BLOCKS", 5000)
+    (model := train([pixels], masks=[mask], keywords=NAMES[:2], scale=1)).save(tmp_path / "a.kscm")
+    assert model.model.keywords.annotator.draft is not None
+    found = map_raster(model, raster := save_geotiff(tmp_path / "scene.tif", scene)).labels
+    assert found.sum() / truth.sum() == pytest.approx(1, abs=0.15)
+    assert np.sum(found & truth) / np.sum(found | truth) > 0.7
+    monkeypatch.setattr(windows, "SIDE", 20)
+    np.testing.assert_array_equal(map_raster(tmp_path / "a.kscm", raster).labels, found)
 
 
 def test_auto_finds_that_small_things_need_the_own_pixels(tmp_path):

@@ -174,3 +174,38 @@ def bands(pixels):
     mean, deviation = blocks.mean(axis=(1, 3)), blocks.std(axis=(1, 3))
     contrast = (mean[..., :-1] - mean[..., 1:]) / (mean[..., :-1] + mean[..., 1:] + 16)
     return np.dstack([mean / 128, np.log(deviation + 0.5) / 4, contrast])
+
+
+def edge_moments(grey, block):
+    across, down, xx, yy, xy = (
+        cv2.Sobel(grey, cv2.CV_64F, *order) for order in ((1, 0), (0, 1), (2, 0), (0, 2), (1, 1))
+    )
+    energy, turned = across**2 + down**2 + 20, (across + 1j * down) ** 2
+    fourfold = turned**2 / energy**1.5
+    low, high = np.moveaxis(np.linalg.eigvalsh(np.dstack([xx, xy, xy, yy]).reshape(*grey.shape, 2, 2)), 2, 0)
+    planes = [energy, turned.real, turned.imag, np.sqrt(energy), fourfold.real, fourfold.imag]
+    planes += [np.maximum(2 * high, 0), np.maximum(-2 * low, 0)]
+    return np.dstack(planes).reshape(len(grey) // block, block, -1, block, 8).mean(axis=(1, 3))
+
+
+def band_moments(pixels):
+    """Of one block."""
+    bands = pixels.reshape(-1, 3).T.astype(float)
+    covariance, first = np.cov(bands, bias=True), bands[0]
+    extras = np.mean((first - first.mean()) ** 3), first.min(), first.max()
+    return [*bands.mean(axis=1), *covariance.diagonal(), *covariance[[0, 1, 2], [1, 2, 0]], *extras]
+
+
+def follow_edges(posteriors, guide, colours, sigma, contrast):
+    """`guide` is the blurred image, and `colours` holds its mean in each block."""
+    sides, states = np.divide(guide.shape[:2], posteriors.shape[:2]), np.empty(guide.shape[:2], int)
+    for pixel in np.ndindex(states.shape):
+        own, votes, rivals = np.floor(pixel / sides + 1e-9), 0, set()
+        for block in np.ndindex(posteriors.shape[:2]):
+            if np.abs(own - block).max() <= 1:
+                distance = np.linalg.norm(np.add(block, 0.5) - np.add(pixel, 0.5) / sides)
+                gap = contrast**2 + np.sum((guide[pixel] - colours[block].astype(float)) ** 2)
+                votes = votes + np.exp(-0.5 * (distance / sigma) ** 2) / gap * posteriors[block]
+                rivals.add(posteriors[block].argmax())
+        states[pixel] = max(rivals, key=votes.__getitem__)
+    return states
