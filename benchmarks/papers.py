@@ -83,7 +83,7 @@ def qi_times(bench: Bench) -> None:
     )
     f, g = zip(*(factors.bound_factors(model, a) for model in models), strict=True)
     bound = BoundDivergence()
-    rows = bound.sign(vectors.pack([np.array(f), np.array(g)], exact=True))
+    rows = bound.sign(vectors.pack([np.array(f), np.array(g)], levels=None))
     report(
         "A pair in a tile of 1000 × 1000",
         _milliseconds(lambda: bound.tile(rows, rows.take(slice(None))), 10**6),

@@ -40,7 +40,7 @@ def explain(model: Place | LoadedModel, image: Any, label: Any = None, **options
     gallery, svm, asked = classifier.gallery, classifier.svm, _class_index(trained, label)
 
     def divergences(parts: list[Floats]) -> Floats:
-        exact = vectors.pack(parts, exact=True)  # 8 bits would drown one region
+        exact = vectors.pack(parts, levels=None)  # rounding would drown one region
         return gallery.divergences(gallery.space.divergence.sign(exact))
 
     with one_thread():

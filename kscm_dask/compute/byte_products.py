@@ -1,35 +1,21 @@
-"""Inner products of 8-bit rows, on processors that multiply integers faster than floats.
+"""Inner products of rows of bytes.
 
-VNNI multiplies unsigned by signed bytes: the left rows are raised by 128, and the excess is taken off again.
-Without it the rows are widened to 16 bits.
+The processor multiplies unsigned by signed bytes. So the left rows are raised until none is negative, and a
+row of ones beside them finds the excess to take off again.
 """
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kscm_dask.compute.arrays import Floats, Ints
-from kscm_dask.compute.jit import compiled, inner
-from kscm_dask.compute.products import FAST_INTEGER, add_dots
+from kscm_dask.compute.arrays import Floats
+from kscm_dask.compute.jit import compiled
+from kscm_dask.compute.products import BYTE_STEP, FAST_BYTE, add_dots
 from kscm_dask.compute.scratch import clear, scratch
 
 Bytes = NDArray[np.int8]
 
-RAISED = 128 if FAST_INTEGER is np.int8 else 0
-PANEL_FLOATS = 1056  # the room of a row: a block of left rows fits the first cache, and the sums fit 32 bits
-DEPTH = 4 * PANEL_FLOATS // np.dtype(FAST_INTEGER).itemsize  # columns at a time
-GROUP = 72  # right rows at a time, which fit the second cache
-LINE = 64  # columns; panels are padded to whole registers
-
-
-@inner
-def _fill(panel: Ints, values: Bytes, first: int, count: int, start: int, width: int, flip: int) -> None:
-    """Copy `width` columns of `count` rows, with some bits flipped, and pad them with zeros."""
-    for i in range(count):
-        source, target = values[first + i, start:], panel[i]
-        for k in range(width):
-            target[k] = source[k] ^ flip
-        for k in range(width, -(-width // LINE) * LINE):
-            target[k] = 0
+DEPTH = 7168  # columns at a time: a block of left rows fits the first cache, and the sums fit 32 bits
+GROUP = 36  # right rows at a time, which fit the second cache
 
 
 @compiled
@@ -45,28 +31,33 @@ def add_products(
 ) -> None:
     """Add to cross[i, j] the scaled product of `length` values of left row i and right row j.
 
-    If `lower`, only the entries with j ≤ i are sure to be updated.
+    No value is larger than FAST_BYTE, and `right` has BYTE_STEP columns at least. If `lower`, only the
+    entries with j ≤ i are sure to be updated.
     """
-    left_panel = scratch(len(left), PANEL_FLOATS).view(FAST_INTEGER)
-    right_panel = scratch(GROUP, PANEL_FLOATS).view(FAST_INTEGER)
-    sums, excess = np.empty((len(left), GROUP), np.int32), np.empty(GROUP, np.int32)
-    for start in range(0, length, DEPTH):
-        width = min(DEPTH, length - start)
-        _fill(left_panel, left, 0, len(left), starts[0] + start, width, -RAISED)
+    count, columns = len(left), right.shape[1]
+    depth = min(DEPTH, columns // BYTE_STEP * BYTE_STEP)
+    panel, sums = scratch(count + 1, depth // 4).view(np.int8), np.empty((count + 1, GROUP), np.int32)
+    for start in range(0, length, depth):
+        width = min(depth, length - start)
+        # The right rows are read in place, in whole steps. The panel is 0 beside the columns that count.
+        padded = -(-width // BYTE_STEP) * BYTE_STEP
+        window = min(starts[1] + start, columns - padded)
+        clear(panel)
+        for i in range(count + 1):
+            source, target = (
+                left[min(i, count - 1), starts[0] + start :],
+                panel[i, starts[1] + start - window :],
+            )
+            for k in range(width):
+                target[k] = source[k] + FAST_BYTE if i < count else 1
         for first in range(0, len(right), GROUP):
-            count, top = min(GROUP, len(right) - first), first if lower else 0
-            _fill(right_panel, right, first, count, starts[1] + start, width, 0)
-            for j in range(count):
-                total = np.int32(0)
-                for k in range(width if RAISED else 0):
-                    total = np.int32(total + right_panel[j, k])
-                excess[j] = RAISED * total
+            group, top = min(GROUP, len(right) - first), first if lower else 0
             clear(sums)
-            add_dots(sums, left_panel[top:], right_panel, (0, count), -(-width // LINE) * LINE, False)
-            for i in range(len(left) - top):
+            add_dots(sums, panel[top:], right[first:, window:], (0, group), padded, False)
+            for i in range(count - top):
                 row, scales, scale = cross[top + i, first:], right_scales[first:], left_scales[top + i]
-                for j in range(count):
-                    row[j] += scale * scales[j] * np.float32(np.int32(sums[i, j] - excess[j]))
+                for j in range(group):
+                    row[j] += scale * scales[j] * np.float32(sums[i, j] - FAST_BYTE * sums[count - top, j])
 
 
 @compiled
@@ -79,7 +70,7 @@ def add_row_products(
     left_scales: Floats,
     right_scales: Floats,
 ) -> None:
-    """Do as `add_products` does on any processor, without copies. That is quicker for very few left rows."""
+    """Do as `add_products` does for any bytes and on any processor. It suits very few left rows."""
     last = len(right) - 1
     for i in range(len(left)):
         for j in range(0, len(right), 4):  # memory delivers four rows at once faster than one after another

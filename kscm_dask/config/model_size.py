@@ -5,7 +5,7 @@ import math
 from kscm_dask.config.settings import Settings
 
 # (most classes, states, Gaussians). Few classes are told apart as well by a small model, which is quicker.
-SIZES_BY_CLASSES = ((20, 4, 12), (40, 6, 14), (math.inf, 8, 16))
+SIZES_BY_CLASSES = ((20, 2, 30), (40, 4, 24), (math.inf, 8, 16))
 TUNED_SIZES = ((4, 2), (2, 2), (4, 4))  # (states, Gaussians) of the paper preset; the first is the start
 
 

@@ -27,7 +27,7 @@ class BoundDivergence(msgspec.Struct, frozen=True, tag=True):
 
     starting_gamma: ClassVar[float] = 2.0  # a wider kernel is far from definite, and the shift then swamps it
     indefinite: ClassVar[bool] = True
-    exact: ClassVar[bool] = True
+    levels: ClassVar[None] = None
 
     def gaussians(self, group: CueGroup, most: int) -> list[int]:
         return [most] * len(group.cues)

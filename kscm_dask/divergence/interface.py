@@ -28,7 +28,10 @@ class Divergence(Protocol):
 
     starting_gamma: ClassVar[float]
     indefinite: ClassVar[bool]  # whether its kernel can have negative eigenvalues
-    exact: ClassVar[bool]  # whether vectors need float32; else they take a byte a value
+
+    @property
+    def levels(self) -> int | None:
+        """The largest of the whole numbers to which a vector is rounded, or None if it needs float32."""
 
     def gaussians(self, group: CueGroup, most: int) -> list[int]:
         """Choose the number of Gaussians for each state, for each cue of a group."""

@@ -28,10 +28,10 @@ class LocalDivergence(msgspec.Struct, frozen=True, tag=True):
 
     weights: tuple[float, ...] = ()  # one a term, once fitted
     directions: tuple[Vectors | None, ...] = ()  # for each term, those to ignore
+    levels: int = 127  # of the vectors and the directions
 
     starting_gamma: ClassVar[float] = 0.5
     indefinite: ClassVar[bool] = False
-    exact: ClassVar[bool] = False
 
     def gaussians(self, group: CueGroup, most: int) -> list[int]:
         return [math.ceil(most * share) for share in group.fullness()]
@@ -51,10 +51,10 @@ class LocalDivergence(msgspec.Struct, frozen=True, tag=True):
         return parts + [factors.damped(summary) for summary in image.summaries]
 
     def fitted(self, weights: tuple[float, ...], directions: tuple[Vectors | None, ...]) -> Self:
-        return type(self)(weights, directions)
+        return type(self)(weights, directions, self.levels)
 
     def of_term(self, term: int) -> Self:
-        return type(self)((1.0,), (self.directions[term] if self.directions else None,))
+        return self.fitted((1.0,), (self.directions[term] if self.directions else None,))
 
     def sign(self, plain: Vectors) -> Signatures:
         weighted = replace(plain, scales=plain.scales * np.sqrt(np.array(self.weights, np.float32)))
@@ -65,7 +65,7 @@ class LocalDivergence(msgspec.Struct, frozen=True, tag=True):
                 own += 0.5 * vectors.own_products(weighted, term, term)
                 if directions is not None:
                     along.append(np.zeros((len(plain), len(directions)), np.float32))
-                    vectors.add_products(along[-1], weighted, term, directions, 0)
+                    vectors.add_products(along[-1], weighted, term, directions, 0, self.levels)
         ignored = np.concatenate(along, axis=1)
         own -= 0.5 * np.vecdot(ignored, ignored)
         return Signatures(weighted, ignored, own.astype(np.float32))
@@ -73,7 +73,7 @@ class LocalDivergence(msgspec.Struct, frozen=True, tag=True):
     def tile(self, a: Signatures, b: Signatures) -> Floats:
         cross = -(a.ignored @ b.ignored.T)
         for term in np.flatnonzero(a.vectors.scales.any(axis=0)).tolist():
-            vectors.add_products(cross, a.vectors, term, b.vectors, term, same=b is a)
+            vectors.add_products(cross, a.vectors, term, b.vectors, term, self.levels, same=b is a)
         return tile.from_products(cross, 1.0, a, b)
 
     def silence(self, encoder: Encoder, image: AdaptedImage, parts: list[Floats]) -> dict[str, list[Floats]]:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from kscm_dask.compute import byte_products
 from kscm_dask.compute.arrays import Floats, Ints
 from kscm_dask.compute.jit import compiled, inner
-from kscm_dask.compute.products import FAST_INTEGER
+from kscm_dask.compute.products import BYTE_STEP, FAST_BYTE
 
 FEW_ROWS = 2  # for so few, copying the other side would take longer than the product
 PANEL = 1600  # columns made float32 at a time, which keeps them in cache and the rounding small
@@ -53,19 +53,23 @@ def _expand(
     return panel
 
 
-def add_products(cross: Floats, a: Vectors, term: int, b: Vectors, partner: int, same: bool = False) -> None:
-    """Add (`term` of a) · (`partner` of b)ᵀ to `cross`; if they are the `same`, to its lower triangle."""
+def add_products(
+    cross: Floats, a: Vectors, term: int, b: Vectors, partner: int, levels: int = 127, same: bool = False
+) -> None:
+    """Add (`term` of a) · (`partner` of b)ᵀ to `cross`; if they are the `same`, to its lower triangle.
+
+    Where both are bytes, none is larger than `levels`.
+    """
     length = a.edges[term + 1] - a.edges[term]
-    if a.values.dtype == b.values.dtype == np.int8 and (FAST_INTEGER or len(a) <= FEW_ROWS):
-        starts, scales = (
-            (a.edges[term], b.edges[partner]),
-            (a.scales[:, term].copy(), b.scales[:, partner].copy()),
-        )
+    is_fast = levels <= FAST_BYTE and b.values.shape[1] >= BYTE_STEP
+    if a.values.dtype == b.values.dtype == np.int8 and (is_fast or len(a) <= FEW_ROWS):
+        starts = a.edges[term], b.edges[partner]
+        scales = a.scales[:, term].copy(), b.scales[:, partner].copy()
         left, right = np.ascontiguousarray(a.values, np.int8), np.ascontiguousarray(b.values, np.int8)
-        if len(a) <= FEW_ROWS:
-            byte_products.add_row_products(cross, left, right, starts, length, *scales)
-        else:
+        if is_fast:
             byte_products.add_products(cross, left, right, starts, length, *scales, same)
+        else:
+            byte_products.add_row_products(cross, left, right, starts, length, *scales)
         return
     product = np.empty_like(cross)
     for start in range(0, length, PANEL):
@@ -91,34 +95,34 @@ def _row_products(values: NDArray[np.int8 | np.float32], first: int, second: int
 
 
 @inner
-def _quantise(term: Floats, values: NDArray[np.int8]) -> float:
+def _quantise(term: Floats, values: NDArray[np.int8], levels: int) -> float:
     # The bits of a float without its sign sort like its size, and an integer maximum vectorises.
     largest = np.int32(0)
     for k in range(len(term)):
         largest = max(largest, np.int32(np.float32(term[k]).view(np.int32) & 0x7FFFFFFF))
-    scale = max(np.int32(largest).view(np.float32), np.float32(1e-20)) / np.float32(127)
+    scale = max(np.int32(largest).view(np.float32), np.float32(1e-20)) / np.float32(levels)
     for k in range(len(term)):
         values[k] = np.int8(np.int32(np.rint(term[k] / scale)))
     return float(scale)
 
 
 @compiled
-def _quantise_all(terms: tuple[Floats, ...], values: NDArray[np.int8], scales: Floats) -> None:
+def _quantise_all(terms: tuple[Floats, ...], values: NDArray[np.int8], scales: Floats, levels: int) -> None:
     start = 0
     for index in range(len(terms)):
         for image in range(len(values)):
-            scales[image, index] = _quantise(terms[index][image], values[image, start:])
+            scales[image, index] = _quantise(terms[index][image], values[image, start:], levels)
         start += terms[index].shape[1]
 
 
-def pack(terms: Sequence[Floats], exact: bool = False) -> Vectors:
-    """Join terms, each float32 (images, length). Unless `exact`, values are rounded to 8 bits."""
+def pack(terms: Sequence[Floats], levels: int | None = 127) -> Vectors:
+    """Join terms, each float32 (images, length). Values are rounded to ± `levels`, unless that is None."""
     edges = (0, *accumulate(term.shape[1] for term in terms))
     scales = np.ones((len(terms[0]), len(terms)), np.float32)
-    if exact:
+    if levels is None:
         return Vectors(np.concatenate(terms, axis=1, dtype=np.float32), scales, edges)
     values = np.empty((len(scales), edges[-1]), np.int8)
-    _quantise_all(tuple([np.ascontiguousarray(term, np.float32) for term in terms]), values, scales)
+    _quantise_all(tuple([np.ascontiguousarray(term, np.float32) for term in terms]), values, scales, levels)
     return Vectors(values, scales, edges)
 
 

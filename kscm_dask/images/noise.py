@@ -4,6 +4,7 @@ Both work on the cosine transform of 8 × 8 patches, in brightness and two colou
 transforms are orthonormal, so white noise has its own variance in every coefficient.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import cast
@@ -13,6 +14,10 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from kscm_dask.compute.arrays import Floats, Ints, Pixels
+from kscm_dask.compute.jit import compiled
+from kscm_dask.compute.lanes import WIDTH, broadcast, load, splat, store_part
+from kscm_dask.compute.products import multiply
+from kscm_dask.compute.scratch import clear, scratch
 from kscm_dask.images.resize import by_threes, shown
 
 PATCH = 8
@@ -32,11 +37,12 @@ def _cosines(size: int) -> Floats:
     return np.asarray(cv2.dct(np.eye(size, dtype=np.float32), flags=cv2.DCT_ROWS).T)
 
 
-_TRANSFORM = np.kron(_cosines(PATCH), _cosines(PATCH))  # (frequencies, pixels)
+_TRANSFORM = np.kron(_cosines(PATCH), _cosines(PATCH)).copy()  # (frequencies, pixels)
 _OPPONENT = np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]], np.float32) / np.sqrt([[3], [2], [6]], dtype="f")
+_GREY = np.ones((1, 1), np.float32)
 _FREQUENCY = np.add.outer(np.arange(PATCH), np.arange(PATCH)).ravel()
 _BANDS = np.array([(low <= _FREQUENCY) & (high >= _FREQUENCY) for low, high in ((2, 5), (6, 8), (11, 14))])
-_BAND_MEANS = (_BANDS / _BANDS.sum(axis=1, keepdims=True)).T.astype(np.float32)
+_BAND_MEANS = (_BANDS / _BANDS.sum(axis=1, keepdims=True)).astype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -47,21 +53,46 @@ class Noise:
     colour: float
 
 
+@compiled
+def _fill_powers(pixels: Pixels, mixes: Floats, transform: Floats, bands: Floats, powers: Floats) -> None:
+    """Fill (planes, bands, patches) with mean powers. `mixes` makes the planes from the image's colours."""
+    height, width, colours = pixels.shape
+    patches, coefficients = scratch(PATCH**2, WIDTH), scratch(len(transform), WIDTH)
+    clear(patches)
+    for plane in range(len(mixes)):
+        for first in range(0, MEASURED**2, WIDTH):
+            count = min(WIDTH, MEASURED**2 - first)
+            for n in range(count):
+                top = (first + n) // MEASURED * (height - PATCH) // (MEASURED - 1)
+                left = (first + n) % MEASURED * (width - PATCH) // (MEASURED - 1)
+                for k in range(PATCH**2):
+                    y, x, value = np.uint64(top + k // PATCH), np.uint64(left + k % PATCH), np.float32(0)
+                    for colour in range(colours):
+                        value += mixes[plane, colour] * pixels[y, x, colour]
+                    patches[k, n] = value
+            multiply(transform, (0, len(transform)), (0, PATCH**2), patches, coefficients)
+            for band in range(len(bands)):
+                power = splat(0)
+                for k in range(len(transform)):
+                    amplitude = load(coefficients, (k, 0))
+                    power += broadcast(bands, (band, k)) * amplitude * amplitude
+                store_part(powers, (plane, band, first), power, count)
+
+
 def measure_noise(pixels: Pixels) -> Noise:
     """Estimate the noise from the highest frequencies of the flattest patches, less the picture's share."""
     if min(pixels.shape[:2]) < PATCH:
         return Noise(0.0, 0.0)
-    windows = sliding_window_view(np.atleast_3d(shown(pixels)), (PATCH, PATCH), (0, 1))
-    rows, columns = (np.arange(MEASURED) * (length - 1) // (MEASURED - 1) for length in windows.shape[:2])
-    patches = windows[rows[:, None], columns].reshape(MEASURED**2, -1, PATCH**2).astype(np.float32)
-    if pixels.ndim == 3:
-        patches = _OPPONENT @ patches
-    coefficients = patches.reshape(-1, PATCH**2) @ _TRANSFORM.T
-    powers = (np.square(coefficients) @ _BAND_MEANS).reshape(MEASURED**2, -1, len(_BANDS))
-    flattest = np.argsort(powers[..., 0].sum(axis=1), kind="stable")[: round(FLATTEST * MEASURED**2)]
-    _, middle, high = powers[flattest].mean(axis=0).T
-    brightness, *colours = np.sqrt(np.clip((high - DECAY * middle) / (1 - DECAY), 0, high)).tolist()
-    return Noise(brightness, sum(colours) / 2)
+    colours = np.ascontiguousarray(shown(pixels)).reshape(*pixels.shape[:2], -1)
+    mixes = _OPPONENT if pixels.ndim == 3 else _GREY
+    powers = np.empty((len(mixes), len(_BANDS), MEASURED**2), np.float32)
+    _fill_powers(colours, mixes, _TRANSFORM, _BAND_MEANS, powers)
+    flattest = powers[:, 0].sum(axis=0).argsort(kind="stable")[: round(FLATTEST * MEASURED**2)]
+    brightness, *others = (
+        math.sqrt(min(max((high - DECAY * middle) / (1 - DECAY), 0), high) / len(flattest))
+        for _, middle, high in powers.take(flattest, axis=2).sum(axis=2).tolist()
+    )
+    return Noise(brightness, sum(others) / 2)
 
 
 def fit_noise_limit(measured: Sequence[Noise], labels: Ints) -> Noise:

@@ -138,6 +138,7 @@ class Vectors(Part, frozen=True):
 class LocalDivergence(Part, frozen=True, tag_field="kind", tag="local"):
     weights: tuple[NotNegative, ...]
     directions: tuple[Vectors | None, ...]
+    levels: Annotated[int, Meta(ge=1, le=127)] = 127
 
 
 class BoundDivergence(Part, frozen=True, tag_field="kind", tag="bound"):

@@ -29,6 +29,8 @@ def check_gallery(gallery: schema.Gallery, settings: Settings, images: int) -> N
     signatures, metric = gallery.signatures, gallery.space.metric
     is_local = isinstance(metric, schema.LocalDivergence)
     check_vectors(signatures.vectors, stored, edges, np.int8 if is_local else np.float32)
+    if isinstance(metric, schema.LocalDivergence):
+        bounded(signatures.vectors.values, -metric.levels, metric.levels)
     shaped(signatures.own, stored)
     shaped(signatures.ignored, stored, _check_directions(metric, edges))
     if gallery.pairs is not None:
@@ -47,6 +49,7 @@ def _check_directions(metric: schema.LocalDivergence | schema.BoundDivergence, e
         if directions is not None:
             count = len(np.atleast_1d(directions.scales))
             check_vectors(directions, count, (0, int(length)), np.int8)
+            bounded(directions.values, -metric.levels, metric.levels)
             bounded(directions.scales, 0, 1)
             used += count if weight > 0 else 0
     return used

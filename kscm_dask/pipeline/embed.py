@@ -51,7 +51,7 @@ class VectorStore:
 def _columns(space: Space, prefix: str = "") -> dict[str, Column]:
     edges = space.edges()
     return {
-        f"{prefix}values": Column("float32" if space.divergence.exact else "int8", (edges[-1],)),
+        f"{prefix}values": Column("int8" if space.divergence.levels else "float32", (edges[-1],)),
         f"{prefix}scales": Column("float32", (len(edges) - 1,)),
     }
 

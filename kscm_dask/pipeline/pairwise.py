@@ -41,7 +41,7 @@ def sign(runtime: Runtime, plain: VectorStore, space: Space, rows: Ints | None =
     """Weight and project some of the vectors, or all, and store them in strips."""
     chosen = range(len(plain)) if rows is None else rows.tolist()
     blank = [np.zeros((1, length), np.float32) for length in np.diff(plain.edges)]
-    columns = columns_like(space.divergence.sign(vectors.pack(blank, space.divergence.exact)))
+    columns = columns_like(space.divergence.sign(vectors.pack(blank, space.divergence.levels)))
     strips, divergence = list(batched(chosen, tile_size(len(chosen)))), runtime.share(space.divergence)
     return SignatureStore(
         runtime.rows("project-vectors", columns, _sign, strips, plain, divergence), plain.edges

@@ -33,7 +33,7 @@ def vector_bytes(settings: Settings, classes: float = math.inf) -> int:
     values += sum(
         group((cue,), EXTERNAL_SHAPE.states, EXTERNAL_SHAPE.gaussians) for cue in settings.external_cues
     )
-    return values * (8 if DIVERGENCES[settings.divergence].exact else 1)
+    return values * (1 if DIVERGENCES[settings.divergence].levels else 8)
 
 
 def _sample_bytes(settings: Settings, images: int, classes: int) -> float:

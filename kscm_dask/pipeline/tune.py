@@ -55,10 +55,12 @@ def _compare(
     return {"divergence": divergence.tile(signatures, signatures)[None]}
 
 
-def _directions(term: int, plain: VectorStore, originals: Ints, degraded: VectorStore) -> Vectors:
+def _directions(
+    term: int, plain: VectorStore, originals: Ints, degraded: VectorStore, levels: int
+) -> Vectors:
     before, after = plain.take(np.resize(originals, len(degraded)), term), degraded.take(None, term)
     shifts = degradation_shifts(before.term(0), after.term(0), len(degraded) / len(originals))
-    return vectors.pack([quality_directions(shifts)])
+    return vectors.pack([quality_directions(shifts)], levels)
 
 
 def _along(job: tuple[int, Vectors], plain: VectorStore, rows: Ints, divergence: AnyDivergence) -> Floats:
@@ -112,7 +114,14 @@ class _SpaceFitter:
         copies = plan_copies(self.images, self.settings.copies)
         degraded = embed_degraded(self.runtime, copies, self.recipe.framing, space, self.settings.seed)
         fitted = self.runtime.records(
-            "fit-projection", Vectors, _directions, projected, plain, originals, degraded
+            "fit-projection",
+            Vectors,
+            _directions,
+            projected,
+            plain,
+            originals,
+            degraded,
+            self.divergence.levels,
         )
         found = {term: each.read() for term, each in zip(projected, fitted, strict=True)}
         return tuple(map(found.get, range(len(terms))))

@@ -14,6 +14,7 @@ from contextlib import contextmanager
 from io import BufferedReader
 from typing import Annotated, Any, Literal
 
+import imagecodecs
 import msgspec
 import numpy as np
 
@@ -24,6 +25,9 @@ FORMAT = "kscm-model"
 FIRST_VERSION = 2
 FIRST_WITH_DIGEST = 3
 INLINE = 8192  # values; a smaller array stays in the JSON
+ZSTD_LEVEL = 1
+MOST_COMPRESSION = 8  # so that no file takes more memory than this many times its size
+_ZSTD = {"name": "zstd", "configuration": {"level": ZSTD_LEVEL, "checksum": False}}
 _MEMBER_HEADER = struct.Struct("<26xHH")  # ends with the lengths of the name and the extra field that follow
 
 
@@ -60,8 +64,11 @@ def save(record: object, typed: str, version: int) -> None:
         if array.size <= INLINE:
             return _Spelling(array.dtype.str, array.shape, bytes(data))
         name = str(len(members) // 2)
-        members[f"{name}/zarr.json"] = json.dumps(_zarr_metadata(array))
-        members[_chunk_name(name, 0, array.ndim)] = data
+        # Only the vectors' bytes are worth compressing.
+        packed = imagecodecs.zstd_encode(data, ZSTD_LEVEL) if array.dtype == np.int8 else b""
+        is_packed = len(packed) * MOST_COMPRESSION >= len(data)
+        members[f"{name}/zarr.json"] = json.dumps(_zarr_metadata(array, is_packed))
+        members[_chunk_name(name, 0, array.ndim)] = packed if is_packed else data
         return _Spelling(array.dtype.str, array.shape, array=name, digest=records.digest(data))
 
     content = msgspec.to_builtins(record, enc_hook=spell)
@@ -72,7 +79,7 @@ def save(record: object, typed: str, version: int) -> None:
             archive.writestr(zipfile.ZipInfo(name), data)  # with no date, so equal models give equal files
 
 
-def _zarr_metadata(array: np.ndarray) -> dict[str, Any]:
+def _zarr_metadata(array: np.ndarray, is_packed: bool) -> dict[str, Any]:
     return {
         "zarr_format": 3,
         "node_type": "array",
@@ -81,7 +88,7 @@ def _zarr_metadata(array: np.ndarray) -> dict[str, Any]:
         "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": array.shape}},
         "chunk_key_encoding": {"name": "default"},
         "fill_value": 0,
-        "codecs": [{"name": "bytes", "configuration": {"endian": "little"}}],
+        "codecs": [{"name": "bytes", "configuration": {"endian": "little"}}] + [_ZSTD] * is_packed,
     }
 
 
@@ -127,23 +134,34 @@ class ModelFile:
             return np.frombuffer(about.base64, about.dtype).reshape(about.shape).copy()
         name = str(about.array)
         match self._json(f"{name}/zarr.json"):
-            case {"shape": shape, "data_type": kind, "codecs": [{"name": "bytes"}]} if (
-                shape == list(about.shape) and kind == np.dtype(about.dtype).name
+            case {"shape": shape, "data_type": kind, "codecs": [{"name": "bytes"}, *packed]} if (
+                shape == list(about.shape) and kind == np.dtype(about.dtype).name and packed in ([], [_ZSTD])
             ):
-                self._claim(size, f"array {name}")
+                self._claim(size // MOST_COMPRESSION if packed else size, f"array {name}")
             case _:
                 raise ValueError(f"array {name} is not as we write it")
         array = np.empty(about.shape, about.dtype)
-        rest, index = (data := records.as_bytes(array)), 0
-        while rest:  # format 2 has several chunks, and pads the last
-            member = self._seek(_chunk_name(name, index, array.ndim))
-            rest, index = rest[self._file.readinto(rest[: member.file_size]) :], index + 1
-        if records.digest(data) != about.digest:
+        (self._unpack if packed else self._copy)(name, array)
+        if records.digest(records.as_bytes(array)) != about.digest:
             raise ValueError(f"array {name} has changed")
         return array
 
+    def _copy(self, name: str, array: np.ndarray) -> None:
+        rest, index = records.as_bytes(array), 0
+        while rest:  # format 2 has several chunks, and pads the last
+            member = self._seek(_chunk_name(name, index, array.ndim))
+            rest, index = rest[self._file.readinto(rest[: member.file_size]) :], index + 1
+
+    def _unpack(self, name: str, array: np.ndarray) -> None:
+        member = self._seek(_chunk_name(name, 0, array.ndim))
+        packed = self._file.read(min(member.file_size, 2 * array.nbytes))
+        try:
+            imagecodecs.zstd_decode(packed, out=records.as_bytes(array))
+        except imagecodecs.ZstdError as error:
+            raise ValueError(f"array {name} has changed") from error
+
     def _claim(self, size: int, what: str) -> None:
-        """Count bytes before they are allocated, so that no file takes more memory than its size."""
+        """Count bytes before they are allocated, so that a small file cannot ask for much memory."""
         self._room -= size
         if self._room < 0:
             raise ValueError(f"it is too short to hold {what}, of {size} bytes")

@@ -30,12 +30,12 @@ def shifts(reference, **changes):
 
 def bound_signatures(models, reference, grid):
     f, g = zip(*(factors.bound_factors(model, reference, grid) for model in models), strict=True)
-    return BOUND.sign(vectors.pack([np.array(f), np.array(g)], exact=True))
+    return BOUND.sign(vectors.pack([np.array(f), np.array(g)], levels=None))
 
 
-def local_signatures(terms, weights=None, directions=None, exact=False):
+def local_signatures(terms, weights=None, directions=None, levels=127):
     divergence = LocalDivergence(weights or (1,) * len(terms), directions or (None,) * len(terms))
-    return divergence.sign(vectors.pack(terms, exact))
+    return divergence.sign(vectors.pack(terms, levels))
 
 
 @given(rngs, st.sampled_from([(1, 1), (1, 5), (4, 1), (3, 4), (31, 31)]), st.integers(1, 4))
@@ -132,7 +132,7 @@ def test_the_local_tile_is_half_the_squared_distance_off_the_ignored_directions(
     terms = [rng.normal(size=(count, size)).astype(np.float32) for size in (length, 20, 4)]
     basis = np.linalg.qr(rng.normal(size=(20, 3)))[0].T
     signatures = local_signatures(
-        terms, (1, 0.3, 0), (None, vectors.pack([basis], exact=True), None), exact=True
+        terms, (1, 0.3, 0), (None, vectors.pack([basis], levels=None), None), levels=None
     )
     joined = np.hstack([terms[0], np.sqrt(0.3) * (terms[1] - terms[1] @ basis.T @ basis)])
     expected = 0.5 * np.sum((joined[:, None] - joined) ** 2, axis=2)
@@ -159,21 +159,24 @@ def test_moments_and_factors_of_any_size_without_coordinates(rng, odd, blocks):
     np.testing.assert_allclose(found, expected / np.linalg.norm(expected), atol=1e-4)
 
 
-@pytest.mark.parametrize("by_floats", [False, True])
+@pytest.mark.parametrize("by_floats, levels", [(False, 31), (False, 127), (True, 31)])
 @given(
     rngs,
     st.sampled_from([1, 3, 8, byte_products.GROUP + 5]),
-    st.sampled_from([1, 64, 2 * byte_products.DEPTH + 3]),
+    st.sampled_from([1, 64, 300, 2 * byte_products.DEPTH + 3]),
 )
-def test_products_of_bytes_equal_those_of_the_values_that_they_stand_for(by_floats, rng, count, length):
-    a, b = (vectors.pack([rng.normal(1, 1, (rows, size)) for size in (5, length, 2)]) for rows in (count, 6))
-    a.values[0], b.values[0] = 127, -127  # the largest sums
+def test_products_of_bytes_equal_those_of_the_values_that_they_stand_for(
+    by_floats, levels, rng, count, length
+):
+    sizes = 5, length, 2
+    a, b = (vectors.pack([rng.normal(1, 1, (rows, size)) for size in sizes], levels) for rows in (count, 6))
+    a.values[0], b.values[0] = levels, -levels  # the largest sums
     with pytest.MonkeyPatch.context() as patch:
         if by_floats:  # as on a processor without the instruction
-            patch.setattr(vectors, "FAST_INTEGER", None)
+            patch.setattr(vectors, "FAST_BYTE", 0)
         for left, right in ((a, b), (b, a), (a, a)):
             cross = np.ones((len(left), len(right)), np.float32)
-            vectors.add_products(cross, left, 1, right, 1, same=left is right)
+            vectors.add_products(cross, left, 1, right, 1, levels, same=left is right)
             expected = 1 + left.term(1).astype(float) @ right.term(1).T
             sure = np.tril if left is right else np.asarray
             np.testing.assert_allclose(sure(cross), sure(expected), rtol=1e-4, atol=1e-4)

@@ -1,7 +1,7 @@
 """Training by the method of Qi et al. (2010): a kernel between adapted models, and an SVM on it."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -97,4 +97,4 @@ def make_compact(classifier: KernelSVM, labels: Ints, groups: Ints) -> tuple[Com
     folded, held_out = fold(
         divergences, stored, divergence, classifier.svm, labels, groups, gallery.typicality
     )
-    return CompactSVM(gallery.space.unfitted(), folded), held_out
+    return CompactSVM(replace(gallery.space, divergence=LocalDivergence()), folded), held_out
