@@ -27,7 +27,7 @@ class Training:
     most_steps: int = 10_000
 
 
-ON_WHOLE_PICTURES = Training(units=256, epochs=8, dropout=0.2, noise=0.4, whitening=0.5)
+ON_WHOLE_PICTURES = Training(units=256, epochs=8, dropout=0.2, noise=0.4, whitening=0.5, decay=0.6)
 ON_OWN_PIXELS = Training(
     units=128, epochs=4, dropout=0.1, noise=0.35, whitening=1.0, rate=5e-3, decay=0.4, most_weight=4.0
 )
