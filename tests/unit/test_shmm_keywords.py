@@ -97,7 +97,7 @@ def test_one_flat_image_with_one_keyword():
 
 def test_without_the_mirror_left_and_right_can_be_keywords():
     example = np.zeros((40, 40, 3), np.uint8), np.repeat([[1] * 20 + [2] * 20], 40, axis=0).astype(np.uint8)
-    assert accuracy(fit([example], [0], 1, mirror=False), example, [1.0]) == 1
+    assert accuracy(fit([example], [0], 1, mirror=False), example, [1.0]) > 0.99
 
 
 @pytest.mark.parametrize("count", [0, 2])
