@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from kscm_dask.config import PARAMETERS, ExtraInputs, RunOptions, Settings
 from kscm_dask.config.declaring import checked
 from kscm_dask.errors import SettingsError
 from kscm_dask.features.external import Cue
+from kscm_dask.runtime.rehearsal import rehearsing
 from kscm_dask.runtime.runtime import Progress, Runtime
 from kscm_dask.runtime.session import session
 from kscm_storage.records import digest
@@ -76,7 +77,10 @@ class Request:
             return
         job = digest(os.fsencode(f"{Path.cwd()} {inputs}"))
         with session(self.run, stores=stores, job=job) as runtime, watcher() as runtime.progress:
-            yield runtime
+            # Only the command is sure that sys.executable is Python, and not a program that embeds it.
+            is_usual = stores and self.given.keys().isdisjoint({"cues", "preset", "method", "backbone"})
+            with rehearsing() if is_usual and not runtime.client and runtime.cores() > 1 else nullcontext():
+                yield runtime
 
     @property
     def is_watched(self) -> bool:

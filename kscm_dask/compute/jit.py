@@ -112,6 +112,12 @@ def brief(function: Function) -> Function:
     return _compile(function, nogil=False)
 
 
+def awaits_compiling(kernel: Any) -> bool:
+    """Tell whether a kernel has a cache folder, and no code in it yet."""
+    folder = kernel.stats.cache_path
+    return bool(folder) and not any(Path(folder).glob(f"*.{kernel.__name__}-*.nbi"))
+
+
 def primitive(typer: Callable[..., Any]) -> Any:
     """Make a numba intrinsic from a function of argument types that returns a signature and emits code."""
     note_source(made := intrinsic(typer), typer)

@@ -7,7 +7,6 @@ integers. `add_dots` is emitted as LLVM code, because LLVM finds neither the blo
 from itertools import product
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils

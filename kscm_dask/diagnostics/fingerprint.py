@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kscm_dask.compute.arrays import Floats, Ints, Pixels
-from kscm_dask.compute.jit import compiled, inner
+from kscm_dask.compute.jit import brief, compiled, inner
 
 POOLED = 32  # a picture of any shape is first averaged over this many rows and columns
 SIDE = 14  # of the grid of cells that a fingerprint describes
@@ -63,14 +63,15 @@ AROUND = _gaussian(np.linspace(1, SIDE - 2, 6), SIDE, 1.6)
 WAVES = _waves()
 
 
-@inner
-def _pool_rows(values: Ints, integer: Any) -> Ints:
+@compiled
+def _pool_rows(values: Ints, strip_sum: Ints) -> Ints:
     """Sum the rows over equal strips, in which a row counts by its overlap. Returns (columns, POOLED).
 
-    Integers make the sums of a mirrored or turned picture exactly the same.
+    Integers make the sums of a mirrored or turned picture exactly the same. They have the type of
+    `strip_sum`, which is room for one strip.
     """
     rows, columns = values.shape
-    sums, strip_sum = np.empty((columns, POOLED), integer), np.empty(columns, integer)
+    sums = np.empty((columns, POOLED), strip_sum.dtype)
     for strip in range(POOLED):
         start, stop = strip * rows, (strip + 1) * rows  # in steps of 1 / POOLED rows
         for column in range(columns):
@@ -84,7 +85,7 @@ def _pool_rows(values: Ints, integer: Any) -> Ints:
     return sums
 
 
-@inner
+@brief
 def _digest(pooled: Ints) -> np.uint64:
     """Sum a scramble of each value with its place, where places that a turn or a flip swaps are one."""
     total = np.uint64(0)
@@ -97,10 +98,20 @@ def _digest(pooled: Ints) -> np.uint64:
     return total
 
 
-@inner
+@brief
 def _filtered(weights: Floats, values: Floats) -> Floats:
-    """Apply the same weights down and across."""
-    return np.dot(np.dot(weights, values), weights.T)  # type: ignore[no-any-return]
+    """Apply the same weights down and across. `np.dot` would take a second longer to compile."""
+    count, length = weights.shape
+    for _ in range(2):  # each pass transposes
+        products = np.empty((count, len(values)), np.float32)
+        for i in range(count):
+            for j in range(len(values)):
+                total = np.float32(0)
+                for k in range(length):
+                    total += weights[i, k] * values[j, k]
+                products[i, j] = total
+        values = products
+    return values
 
 
 @inner
@@ -116,7 +127,7 @@ def _variety(detail: Floats) -> float:
     return total * total / squares
 
 
-@inner
+@compiled
 def _measure_detail(pooled: Ints, area: int, out: Fingerprint) -> None:
     """Fill in `detail`, from a difference of Gaussians, with its `strength` and `variety`."""
     levels = np.empty((POOLED, POOLED), np.float32)
@@ -152,7 +163,7 @@ def _spaced(count: int, length: int) -> Places:
     return places
 
 
-@inner
+@brief
 def _measure_grain(grey: Pixels, out: Fingerprint) -> int:
     """Sample the second difference down and across, which holds much noise and little of the scene.
 
@@ -188,7 +199,7 @@ def _clear_commonest(counts: Ints, others: Ints) -> None:
         others[tone] = 0
 
 
-@inner
+@brief
 def _shading(grey: Pixels) -> tuple[float, float, float]:
     """Measure how far a picture is from a flat shape on a plain ground.
 
@@ -224,7 +235,7 @@ def _shading(grey: Pixels) -> tuple[float, float, float]:
     return figure / SAMPLES**2, shaded / SAMPLES**2, jumps / (2 * SAMPLES * (SAMPLES - 1))
 
 
-@inner
+@brief
 def _outline_only(pooled: Ints) -> bool:
     """Tell whether every slope lies beside a strong edge, as in a shape that is blurred or unevenly lit."""
     least = most = pooled[0, 0]
@@ -248,25 +259,25 @@ def _outline_only(pooled: Ints) -> bool:
     return True
 
 
-@compiled
 def fingerprint(grey: Pixels, record: NDArray[np.uint8]) -> bool:
     """Measure a picture of at least 3 × 3 pixels into `record`, the zeroed bytes of a `FINGERPRINT`.
 
     Returns False if the picture is so simple that another may equal it by chance.
     """
+    # One kernel for all of this would take two seconds longer to compile.
     out: Fingerprint = record.view(FINGERPRINT)[0]
-    pooled = _pool_rows(_pool_rows(grey, np.int32), np.int64)
-    out.digest, out.height, out.width = _digest(pooled), grey.shape[0], grey.shape[1]
+    pooled = _pool_rows(_pool_rows(grey, np.empty(grey.shape[1], np.int32)), np.empty(POOLED, np.int64))
+    out["digest"], out["height"], out["width"] = _digest(pooled), *(min(n, 2**16 - 1) for n in grey.shape)
     _measure_detail(pooled, grey.size, out)
-    if out.variety < LEAST_VARIETY:
+    if out["variety"] < LEAST_VARIETY:
         return False
     noisy = _measure_grain(grey, out) > 0.3 * CELLS
     figure, shaded, jumps = _shading(grey)
     if figure < 0.35 and jumps > max(0.17, 0.8 * figure):  # many small marks, as on a page of text
         return True
     flat = shaded < (0.01 + 0.1 * figure if jumps < 0.18 else 0.03)
-    if flat or (jumps < 0.25 and out.variety < SHAPE_VARIETY and _outline_only(pooled)):
+    if flat or (jumps < 0.25 and out["variety"] < SHAPE_VARIETY and _outline_only(pooled)):
         # The shape says nothing, but the noise of its ground still marks an exact copy.
-        out.variety = 0
+        out["variety"] = 0
         return noisy and figure < 0.25
     return True

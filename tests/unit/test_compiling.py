@@ -13,11 +13,13 @@ CALLEE = "from kscm_dask.compute.jit import inner\n@inner\ndef value():\n    ret
 CALLER = """
 import json, numba
 from callee import value
-from kscm_dask.compute.jit import compiled
+from kscm_dask.compute.jit import awaits_compiling, compiled
 @compiled
 def outer():
     return value() + 1
+awaited = awaits_compiling(outer)
 print(json.dumps([outer(), len(outer.stats.cache_hits), numba.config.CACHE_DIR]))
+assert awaited == bool(outer.stats.cache_path and not outer.stats.cache_hits)
 """
 
 
