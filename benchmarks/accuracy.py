@@ -126,7 +126,7 @@ def files(bench: Bench) -> None:
 def context(bench: Bench) -> None:
     """Does the hidden chain pay? Each variant has 128 Gaussians a cue."""
     for name, options in (
-        ("8 states × 16", ()),
+        ("8 states × 16", ("--states", 8, "--gaussians", 16)),
         ("1 state × 128", ("--states", 1, "--gaussians", 128)),
         ("2 states × 64", ("--states", 2, "--gaussians", 64)),
     ):

@@ -14,16 +14,18 @@ def main() -> NoReturn:
                 setattr(sys, name, open(os.devnull, "w"))  # noqa: PTH123, SIM115
             getattr(sys, name).reconfigure(encoding="utf-8", errors="backslashreplace")
         from kscm_cli import stopping
-
-        stopping.listen()
     except KeyboardInterrupt:
         os._exit(INTERRUPTED)
     try:
+        stopping.listen()
         from kscm_cli.app import run
 
         status = run()
         sys.stdout.flush()
-    except (OSError, KeyboardInterrupt):
+    except KeyboardInterrupt:
+        stopping.asked.set()
+        status = INTERRUPTED
+    except OSError:
         status = FAILED
     except Exception:
         if not stopping.asked.is_set():  # else an import has made another error of the interruption

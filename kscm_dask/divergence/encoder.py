@@ -50,6 +50,7 @@ class ReferenceModel:
     model: HMM
     relevance: float
     joint: Joint | None  # None where the divergence has no such term
+    regions: HMM | None = None  # whose states `annotate` shows, if not those of `model`
 
     def moments(self, views: Sequence[list[Floats]]) -> Moments | None:
         """Compute what the joint term needs from the features of an image's turns."""

@@ -1,5 +1,6 @@
 """The kinds of classifier. Each predicts and describes itself."""
 
+import dataclasses
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, Self
@@ -76,7 +77,8 @@ class _Classifier(msgspec.Struct, frozen=True, tag=True):
 def _first_reference(space: Space | None) -> tuple[ReferenceModel, float]:
     if space is None or not space.encoder.references:
         raise KSCMError("no cue of the model has a grid of blocks; to annotate, train it with `masks`")
-    return space.encoder.references[0], space.encoder.temper
+    first = space.encoder.references[0]
+    return dataclasses.replace(first, model=first.regions or first.model), space.encoder.temper
 
 
 class SingleClass(_Classifier, frozen=True):

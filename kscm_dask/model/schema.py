@@ -114,6 +114,7 @@ class ReferenceModel(Part, frozen=True):
     model: HMM
     relevance: Annotated[float, Meta(gt=0, le=1e9)]
     joint: Joint | None
+    regions: HMM | None = None
 
 
 class Summary(Part, frozen=True):

@@ -90,7 +90,8 @@ def check_reference(reference: schema.ReferenceModel) -> None:
     for cue, reduction in zip(group.cues, group.reductions, strict=True):
         check_reduction(reduction, cue)
     require(len({each.coordinates for each in group.reductions}) == 1, group, "has unequal coordinates")
-    check_hmm(reference.model, group)
+    for model in filter(None, (reference.model, reference.regions)):
+        check_hmm(model, group)
     if joint := reference.joint:
         placed = int(group.reductions[0].coordinates > 0)
         odd = sum(each.odd_components for each in group.reductions)

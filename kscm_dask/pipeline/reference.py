@@ -57,6 +57,7 @@ class Shape:
 
 
 EXTERNAL_SHAPE = Shape(4, 4, 16.0)  # such cues have few blocks of many dimensions
+REGIONS_SHAPE = Shape(8, 1, 0.0)  # it is never adapted
 
 
 @dataclass(frozen=True)
@@ -121,7 +122,7 @@ def _features(
     return Sampled(tuple(grids), tuple(moments))
 
 
-def _start(seed: int, sample: Sequence[Handle[Sampled]], states: int, gaussians: list[int]) -> HMM:
+def _start(size: tuple[int, list[int]], sample: Sequence[Handle[Sampled]], seed: int) -> HMM:
     rng = np.random.default_rng(seed)
     grids = [image for piece in sample for image in piece.read().grids]
     picks = [rng.permutation(image[0][0].size)[: -(-K_MEANS_BLOCKS // len(grids))] for image in grids]
@@ -129,30 +130,37 @@ def _start(seed: int, sample: Sequence[Handle[Sampled]], states: int, gaussians:
         np.concatenate([grid.reshape(len(grid), -1).T[pick] for grid, pick in zip(cue, picks, strict=True)])
         for cue in zip(*grids, strict=True)
     ]
-    return initial_model(blocks, states, gaussians, rng)
+    return initial_model(blocks, *size, rng)
 
 
-def _e_step(piece: Handle[Sampled], model: HMM, temper: float) -> Statistics:
-    return reduce(operator.add, map(EStep(model, temper), piece.read().grids))
+def _e_steps(piece: Handle[Sampled], models: Sequence[HMM], temper: float) -> list[Statistics]:
+    return [reduce(operator.add, map(EStep(model, temper), piece.read().grids)) for model in models]
 
 
-def _fit_hmm(
-    runtime: Runtime, sample: Sequence[Handle[Sampled]], group: CueGroup, shape: Shape, settings: Settings
-) -> HMM:
-    temper, gaussians = settings.temper, DIVERGENCES[settings.divergence].gaussians(group, shape.gaussians)
+def _fit_hmms(
+    runtime: Runtime,
+    sample: Sequence[Handle[Sampled]],
+    group: CueGroup,
+    shapes: list[Shape],
+    settings: Settings,
+) -> list[HMM]:
+    """Fit a model of each shape, in the same passes over the sample."""
+    temper, divergence = settings.temper, DIVERGENCES[settings.divergence]
 
-    def improve(model: HMM) -> HMM:  # statistics are added in the order of the batches, wherever they ran
-        return maximise(
-            model, reduce(operator.add, runtime.map("fit-reference", _e_step, sample, model, temper))
-        )
+    def improve(models: list[HMM]) -> list[HMM]:
+        # Statistics are added in the order of the batches, wherever they ran.
+        seen = zip(*runtime.map("fit-reference", _e_steps, sample, models, temper), strict=True)
+        return [maximise(model, reduce(operator.add, own)) for model, own in zip(models, seen, strict=True)]
 
-    (start,) = runtime.records(
-        "start-reference", HMM, _start, [settings.seed], sample, shape.states, gaussians
-    )
-    model = start.read()
+    sizes = [(shape.states, divergence.gaussians(group, shape.gaussians)) for shape in shapes]
+    models = [
+        each.read() for each in runtime.records("start-reference", HMM, _start, sizes, sample, settings.seed)
+    ]
     for _ in range(EM_STEPS):
-        model = runtime.remember("fit-reference", HMM, partial(improve, model), model, sample, temper)
-    return model
+        models = runtime.remember(
+            "fit-reference", list[HMM], partial(improve, models), models, sample, temper
+        )
+    return models
 
 
 def dimensions_of(cue: str, settings: Settings) -> int:
@@ -188,8 +196,11 @@ def _fit_groups(
     return groups, [Summary(cue, (scatter[cue].total / len(sample)).astype(np.float32)) for cue in whole]
 
 
-def fit_encoder(runtime: Runtime, images: list[ImageRef], recipe: Recipe) -> Encoder:
-    """Fit the reference models to the first images in content order. The settings leave no size open."""
+def fit_encoder(runtime: Runtime, images: list[ImageRef], recipe: Recipe, regions: bool = False) -> Encoder:
+    """Fit the reference models to the first images in content order. The settings leave no size open.
+
+    With `regions`, built-in cues whose model has too few states to annotate with get a second model.
+    """
     settings, sample = recipe.settings, images[:SAMPLE]
     assert settings.states and settings.gaussians and settings.em_steps
     groups, summaries = _fit_groups(runtime, sample[:PCA_IMAGES], recipe)
@@ -204,10 +215,11 @@ def fit_encoder(runtime: Runtime, images: list[ImageRef], recipe: Recipe) -> Enc
         features = runtime.records(
             "extract-sample", Sampled, _features, batches(sample, least=LEAST_BATCH), *shared
         )
-        model = _fit_hmm(runtime, features, group, shape, settings)
+        extra = [REGIONS_SHAPE] * (regions and group.built_in and shape.states < REGIONS_SHAPE.states)
+        model, *for_regions = _fit_hmms(runtime, features, group, [shape, *extra], settings)
         moments = [each for batch in features for each in batch.read().moments]
         joint = DIVERGENCES[settings.divergence].fit_joint(moments)
-        references.append(ReferenceModel(group, model, shape.relevance, joint))
+        references.append(ReferenceModel(group, model, shape.relevance, joint, *for_regions))
     return Encoder(
         tuple(references), tuple(summaries), settings.temper, settings.adaptation, settings.em_steps
     )

@@ -90,7 +90,8 @@ class _SpaceFitter:
 
     def space(self, settings: Settings) -> Space:
         """Fit the reference models. An open symmetry starts as the mirror."""
-        encoder = fit_encoder(self.runtime, self.reference, replace(self.recipe, settings=settings))
+        regions = self.settings.states is None and settings.preset != "paper"  # the size follows a rule
+        encoder = fit_encoder(self.runtime, self.reference, replace(self.recipe, settings=settings), regions)
         return Space(encoder, "mirror" if settings.symmetry == "auto" else settings.symmetry, self.divergence)
 
     def embed(self, images: list[ImageRef], space: Space, also_unmirrored: Sequence[int] = ()) -> VectorStore:

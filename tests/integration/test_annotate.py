@@ -7,6 +7,7 @@ import pytest
 from PIL import Image
 
 from kscm_dask import KSCMError
+from kscm_dask.model.file import load_model
 from tests.integration.test_commands import call
 from tests.runs import OPTIONS
 
@@ -126,3 +127,9 @@ def test_without_masks_regions_are_numbered_and_can_be_named(demo, tmp_path, opt
     about = json.loads((tmp_path / "out/coast-test-00.json").read_text())
     assert about["keywords"] == [{"index": used[0], "keyword": "shore", "share": 1}]
     assert names.read_text().count("shore") == len(used)
+
+
+@pytest.mark.parametrize(("options", "regions"), [([], 8), (["--states", "3"], 3)])
+def test_a_default_model_has_eight_regions_however_few_its_states(demo, tmp_path, options, regions):
+    call("train", demo / "test", "-o", tmp_path / "m", "--side", "48", "--projection", "off", *options)
+    assert load_model(str(tmp_path / "m")).classifier.region_count() == regions

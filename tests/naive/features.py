@@ -209,3 +209,12 @@ def follow_edges(posteriors, guide, colours, sigma, contrast):
                 rivals.add(posteriors[block].argmax())
         states[pixel] = max(rivals, key=votes.__getitem__)
     return states
+
+
+def noise_powers(grey, count):
+    """The mean power in three bands of frequencies, of count × count patches: (bands, patches)."""
+    tops, lefts = (np.arange(count) * (length - 8) // (count - 1) for length in grey.shape)
+    frequency = np.add.outer(np.arange(8), np.arange(8))
+    powers = [cv2.dct(grey[y : y + 8, x : x + 8].astype(float)) ** 2 for y in tops for x in lefts]
+    bands = [(low <= frequency) & (frequency <= high) for low, high in ((2, 5), (6, 8), (11, 14))]
+    return np.array([[power[band].mean() for power in powers] for band in bands])

@@ -20,6 +20,8 @@ ARRAYS = {
     "small": np.float32([1.5, np.inf]),
     "large": np.arange(90_000).reshape(300, 300),
     "turned": np.arange(9000, dtype=np.int64).astype(np.int8).reshape(10, 30, 30).T,
+    "blank": np.zeros((100, 100), np.int8),
+    "packed": np.random.default_rng(0).integers(-7, 8, (100, 100), np.int8),
     "empty": np.empty((0, 3)),
 }
 
@@ -84,9 +86,15 @@ def test_zarr_opens_the_file(path):
     with zarr.storage.ZipStore(path, mode="r") as store:
         root = zarr.open_group(store, mode="r")
         assert (root.attrs["format"], root.attrs["version"]) == ("kscm-model", VERSION)
-        for name in ("large", "turned"):
+        for name in ("large", "turned", "packed"):
             found = root[root.attrs["model"][name]["array"]][...]
             np.testing.assert_array_equal(found, ARRAYS[name], strict=True)
+
+
+def test_bytes_are_compressed_unless_that_would_let_a_small_file_take_much_memory(path):
+    members = Parts(path).members
+    assert len(members["2/c/0/0"]) == ARRAYS["blank"].size
+    assert len(members["3/c/0/0"]) < 0.6 * ARRAYS["packed"].size
 
 
 def test_an_array_in_several_chunks_is_read_as_format_2_wrote_it(tmp_path):
@@ -129,6 +137,7 @@ def test_loading_does_not_import_zarr():
             "too short to hold",
         ),
         (edited(ask_for_terabytes, sign=True), "too short to hold"),
+        (edited(lambda parts: parts.members.update({"3/c/0/0": b"no zstd" * 999})), "array 3 has changed"),
         (edited(add_a_codec), "not as we write it"),
     ],
 )

@@ -10,12 +10,12 @@ from kscm_dask.pipeline.sizes import vector_bytes
 @pytest.mark.parametrize(
     ("given", "classes", "sizes"),
     [
-        ({}, 0, [(4, 12)]),
-        ({}, 20, [(4, 12)]),
-        ({}, 21, [(6, 14)]),
+        ({}, 0, [(2, 30)]),
+        ({}, 20, [(2, 30)]),
+        ({}, 21, [(4, 24)]),
         ({}, 41, [(8, 16)]),
         ({"states": 3}, 101, [(3, 16)]),
-        ({"gaussians": 5}, 2, [(4, 5)]),
+        ({"gaussians": 5}, 2, [(2, 5)]),
         ({"preset": "accurate"}, 2, [(2, 64)]),
         ({"method": "dthmm"}, 2, [(8, 4)]),
         ({"preset": "paper"}, 50, [(4, 2), (2, 2), (4, 4)]),

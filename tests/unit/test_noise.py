@@ -5,6 +5,7 @@ from kscm_dask.features.degrade import COPIES_AN_IMAGE, add_noise, degraded_copy
 from kscm_dask.images.decode import Reading
 from kscm_dask.images.framing import Frame, Framing
 from kscm_dask.images.noise import Noise, denoise, excess_noise, fit_noise_limit, measure_noise
+from tests.naive import features as naive
 
 LIMIT = Noise(1.0, 1.0)
 
@@ -29,6 +30,16 @@ def test_noise_is_measured_and_mostly_removed(shape, sigma):
     assert noise.colour == pytest.approx(sigma * (len(shape) == 3), rel=0.3)
     assert error(denoise(noisy, noise), clean) < 0.65 * error(noisy, clean)
     assert excess_noise(clean, LIMIT) is None
+
+
+@pytest.mark.parametrize("shape", [(8, 8), (9, 200), (61, 83)])
+def test_the_measure_equals_that_of_plain_transforms(shape):
+    grey = add_noise(waves(*shape), 7, np.random.default_rng(0))
+    low, middle, high = naive.noise_powers(grey, 12)
+    flattest = np.argsort(low, kind="stable")[:29]
+    middle, high = middle[flattest].mean(), high[flattest].mean()
+    expected = np.sqrt(np.clip((high - 0.45 * middle) / 0.55, 0, high))
+    assert measure_noise(grey) == Noise(pytest.approx(expected, rel=1e-3), 0)
 
 
 def test_grey_noise_in_a_colour_image_is_found():
