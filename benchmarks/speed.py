@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
+import cv2
 import numpy as np
 import sets
 import zarr
@@ -154,42 +155,54 @@ def searches(bench: Bench) -> None:
 
 
 def _commands(data: Path, out: Path) -> dict[str, float]:
-    model, one = out / "model", next(data.glob("*/*"))
+    model, one, few = out / "model", next(data.glob("*/*")), out / "few"
     for path in sorted(data.glob("*/*"))[::7][:20]:
-        (folder := out / "few" / path.parent.name).mkdir(parents=True, exist_ok=True)
-        shutil.copy(path, folder)
+        (few / path.parent.name).mkdir(parents=True, exist_ok=True)
+        shutil.copy(path, few / path.parent.name)
+    pixels = cv2.imread(str(one))
+    copies = (4, 4, 1) if len(pixels) < 1000 else (1, 2, 1)
+    cv2.imwrite(str(scene := out / "scene.tif"), np.tile(pixels, copies))
     commands = {
         "train": ("train", data, "-o", model),
         "predict": ("predict", model, data),
-        "evaluate --model --report": (
-            "evaluate",
-            out / "few",
-            "--model",
-            model,
-            "--report",
-            out / "report.html",
-        ),
-        "annotate": ("annotate", model, out / "few", "-o", out / "annotated"),
-        "similar": ("similar", model, out / "few"),
+        "evaluate --model --report": ("evaluate", few, "--model", model, "--report", out / "report.html"),
+        "annotate": ("annotate", model, few, "-o", out / "annotated"),
+        "similar": ("similar", model, few),
         "explain": ("explain", model, one, "-o", out / "why.html"),
+        "map": ("map", model, scene, "-o", out / "map.tif"),
         "info": ("info", model),
+        "suggest": ("suggest", data, "-n", 10, "-o", out / "next.csv"),
         "kernel --top-k": ("kernel", data, "-o", out / "store", "--top-k", 10),
         "audit": ("audit", data),
     }
+    if len(list(data.glob("*/*"))) <= make_settings({}).exact_limit:  # `add` refuses larger models
+        commands["add"] = "add", model, few, "-o", out / "more"
     seconds = {name: kscm(*arguments).seconds for name, arguments in commands.items()}
-    if kscm("info", model, "--json").json()["images"] <= make_settings({}).exact_limit:
-        seconds["add"] = kscm("add", model, out / "few", "-o", out / "more").seconds
-        seconds["fit"] = _timed(lambda: kscm_dask.KSCMClassifier().fit(data))
     loaded = kscm_dask.load_model(model)
-    return seconds | {
-        "load_model": _timed(lambda: kscm_dask.load_model(model)),
-        "predict_proba": _timed(lambda: loaded.predict_proba(out / "few")),
-        "pairwise_divergence": _timed(lambda: kscm_dask.pairwise_divergence(out / "few")),
+    loaded.predict([one])  # the process is warm from here on
+    calls: dict[str, Callable[[], object]] = {
+        "fit()": lambda: kscm_dask.KSCMClassifier().fit(data),
+        "load_model()": lambda: kscm_dask.load_model(model),
+        "save()": lambda: loaded.save(out / "again"),
+        "explain()": lambda: loaded.explain(one),
+        "map_raster()": lambda: kscm_dask.map_raster(loaded, scene),
+        "evaluate(model=)": lambda: kscm_dask.evaluate(few, model=loaded),
+        "suggest()": lambda: kscm_dask.suggest(few, 2),
+        "audit()": lambda: kscm_dask.audit(few),
+        "pairwise_divergence()": lambda: kscm_dask.pairwise_divergence(few),
+        "divergence_array()": lambda: kscm_dask.divergence_array(few, work=out / "work").compute(),
+        "write_kernel_store()": lambda: kscm_dask.write_kernel_store(few, out / "few.zarr"),
     }
+    for name in ("predict_table", "decision_function", "transform", "similar", "annotate"):
+        calls[f"{name}()"] = partial(getattr(loaded, name), few)
+    return seconds | {name: _timed(call) for name, call in calls.items()}
 
 
 def everything(bench: Bench) -> None:
-    """Seconds. train, predict, kernel, audit and fit take the whole set; the others up to 20 images."""
+    """Seconds. The commands train, predict, suggest, kernel and audit, and fit(), take the whole set.
+
+    A map is of 16 images side by side, or 2 large ones. All else takes up to 20 images.
+    """
     corel = bench.data / "corel50"
     for name in sorted(path.name for path in corel.iterdir())[:2]:
         shutil.copytree(corel / name, bench.scratch / "two" / name)

@@ -41,7 +41,11 @@ class _Checked:
 def _check(image: ImageRef, framing: Framing) -> _Checked:
     try:
         image = image.but(content=image.data())
-        pixels, info = image.frame(framing).pixels, survey(image.data(), framing.reading)
+        info = survey(image.data(), framing.reading)
+        if framing.reading.spans is None and not info.spans:
+            # Later stages will read it as grey or RGB, and so find this frame in the cache.
+            framing = replace(framing, reading=replace(framing.reading, spans=()))
+        pixels = image.frame(framing).pixels
     except ImageError as error:
         return _Checked(image.key, error=str(error), is_final=not isinstance(error, OutOfMemoryError))
     return _Checked(

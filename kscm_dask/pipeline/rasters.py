@@ -22,6 +22,7 @@ from kscm_dask.images.windows import WindowReader
 from kscm_storage import cache, locations
 from kscm_storage.errors import DamagedWorkError
 from kscm_storage.file_names import printable
+from kscm_storage.raster_versions import raster_version
 from kscm_storage.records import fingerprint
 from kscm_storage.zarr_rasters import OmeImage
 
@@ -158,7 +159,7 @@ class RasterRef:
             raise KSCMError(f"{name}: no such file or folder")
         with RasterRef(name, url, reading).opened() as reader:
             # Reading all of it to hash it would double the time.
-            key = fingerprint(str(locations.version(url)), reader.raster.shape, reader.typical_samples())
+            key = fingerprint(raster_version(url), reader.raster.shape, reader.typical_samples())
             return RasterRef(name, url, reading, reader.rule, key)
 
     @contextmanager

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from kscm_dask.config import GROUP_TERMS, LARGEST_SIDE, Settings
 from kscm_dask.config.model_size import open_sizes
 from kscm_dask.divergence.space import DIVERGENCES
-from kscm_dask.features.degrade import COPIES_AN_IMAGE
 from kscm_dask.images.resize import BLOCK
+from kscm_dask.pipeline.degraded import count_copies
 from kscm_dask.pipeline.reference import EM_BLOCKS, EXTERNAL_SHAPE, SAMPLE, dimensions_of
 from kscm_dask.pipeline.tune import tuning_images
 from kscm_storage.cache import CACHE_BYTES
@@ -50,7 +50,7 @@ def training_bytes(settings: Settings, images: int, classes: int) -> Bytes:
     """Estimate what training the kernel method takes."""
     vector = vector_bytes(settings, classes)
     stored: float = images * vector * (3 if settings.symmetry == "auto" else 2)
-    stored += vector * min(COPIES_AN_IMAGE * images, settings.copies)
+    stored += vector * count_copies(images, settings)
     stored += _sample_bytes(settings, images, classes) + RECORDS
     if images <= settings.exact_limit:  # the divergences, their triangle, and two matrices in float64
         return Bytes(BASE_MEMORY + 2 * images * vector + 22 * images**2, stored + 4 * images**2)

@@ -21,7 +21,7 @@ from kscm_dask.features.degrade import COPIES_AN_IMAGE
 from kscm_dask.learn import splits, tuning
 from kscm_dask.learn.tuning import Choice, CrossValidator, Freedom, Trial
 from kscm_dask.pipeline.dataset import Dataset, Recipe
-from kscm_dask.pipeline.degraded import plan_copies
+from kscm_dask.pipeline.degraded import count_copies, plan_copies
 from kscm_dask.pipeline.embed import VectorStore, embed, embed_degraded
 from kscm_dask.pipeline.external import describe_ahead
 from kscm_dask.pipeline.images import ImageRef
@@ -110,9 +110,8 @@ class _SpaceFitter:
         """Fit the directions of image quality. `originals` are the rows of `plain` with the first images."""
         terms = space.terms()
         projected = [index for index, term in enumerate(terms) if term.projected]
-        if self.settings.projection == "off" or not projected:
+        if not projected or not (copies := plan_copies(self.images, self.settings)):
             return (None,) * len(terms)
-        copies = plan_copies(self.images, self.settings.copies)
         degraded = embed_degraded(self.runtime, copies, self.recipe.framing, space, self.settings.seed)
         fitted = self.runtime.records(
             "fit-projection",
@@ -186,7 +185,7 @@ class _Tuner(_SpaceFitter):
             robust = cache(
                 partial(self.validate, [whole - ignored.get(t, 0) for t, whole in enumerate(terms)])
             )
-            copies = min(self.settings.copies / len(plain), COPIES_AN_IMAGE)
+            copies = count_copies(len(plain), self.settings) / len(plain)
             share = float(np.interp(copies, (1, COPIES_AN_IMAGE), (tuning.CLEAR_SHARE, CLEAR_SHARE_OF_FEW)))
             if self.settings.projection == "on" or not unprojected.clearly_beats(
                 robust(self.start(space)), share

@@ -181,7 +181,7 @@ def _remote_version(url: str) -> Hashable:
         return None
     if about["type"] != "file" or about.get("mimetype") == "text/html":
         return None
-    return tuple(str(about.get(key)) for key in ("size", "ETag", "etag", "mtime", "Last-Modified", "created"))
+    return remote.version_in(about)
 
 
 @cached(LRUCache(64))

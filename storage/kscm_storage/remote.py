@@ -58,6 +58,11 @@ def info(url: str) -> dict[str, Any]:
     return remotely(url, ask)
 
 
+def version_in(about: dict[str, Any]) -> tuple[str, ...]:
+    """Pick, from what a store says of a file, all that changes with its content."""
+    return tuple(str(about.get(key)) for key in ("size", "ETag", "etag", "mtime", "Last-Modified", "created"))
+
+
 def entries(url: str) -> dict[str, bool]:
     """List a folder: for each name in it, whether that is a folder."""
 

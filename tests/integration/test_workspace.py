@@ -9,6 +9,7 @@ import zarr
 
 from kscm_dask.config import RunOptions
 from kscm_dask.errors import KSCMError
+from kscm_dask.pipeline import images
 from kscm_dask.runtime.preflight import check_room
 from kscm_dask.runtime.session import resumable_folder, session
 from kscm_storage.cache import forget_cached
@@ -166,3 +167,10 @@ def test_the_default_workspace_outlives_only_a_failure(tmp_path, monkeypatch):
             assert at_the_same_time != again
         assert len(chunks(again)) == 1
     assert not chunks(again)
+
+
+def test_each_image_is_decoded_once(tmp_path, monkeypatch):
+    decoded, open_frame = [], images.open_frame
+    monkeypatch.setattr(images, "open_frame", lambda *given: decoded.append(given) or open_frame(*given))
+    run(draw_set(tmp_path))
+    assert len(decoded) == len(list(tmp_path.glob("*/*/*.png")))

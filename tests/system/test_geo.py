@@ -14,6 +14,7 @@ from rasterio import features, warp
 
 from kscm_dask import map_raster
 from kscm_dask.api.train import train
+from kscm_storage.raster_versions import raster_version
 from kscm_storage.sources import Source
 from tests.files import find_masks
 from tests.map_scenes import NAMES, feature, picture, regions, save_geojson, save_geotiff
@@ -116,6 +117,10 @@ def test_a_map_is_read_from_s3_and_written_there_by_a_cluster(model, minio, buck
     np.testing.assert_array_equal(zarr.open_array(f"{targets[1]}/labels", mode="r"), expected)
     assert json.loads(minio.files.cat_file(targets[2]))["features"]
     assert minio.files.cat_file(targets[3]).startswith(b"\x89PNG")
+    before = raster_version(targets[1])
+    assert raster_version(targets[1]) == before
+    minio.files.pipe_file(f"{targets[1]}/labels/more", b"")
+    assert raster_version(targets[1]) != before
     minio.files.put_file(str(tmp_path / "scene.vrt"), f"{bucket}/scene.vrt")
     np.testing.assert_array_equal(map_raster(model, f"{bucket}/scene.vrt").labels, expected)
 

@@ -51,7 +51,7 @@ def _places(jobs: Sequence[Sequence[object]], stored: Sequence[Handle[tuple[Bloc
 def _degraded_copies(runtime: Runtime, images: list[ImageRef], recipe: Recipe) -> list[list[Place]]:
     """Extract the blocks of degraded copies, and list those of each image."""
     settings = recipe.settings
-    jobs = batches(plan_copies(images, 0 if settings.projection == "off" else settings.copies))
+    jobs = batches(plan_copies(images, settings))
     shared = recipe.framing, settings.block_sizes, settings.seed
     stored = (
         runtime.records("extract-degraded", tuple[Blocks, ...], _extract_degraded, jobs, *shared)
