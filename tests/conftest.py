@@ -1,7 +1,7 @@
 import pytest
 from hypothesis import settings
 
-from kscm_dask.images import scenes
+from kscm_dask.images import framing, scenes
 
 # No deadline, as the first example pays for compilation.
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
@@ -14,3 +14,11 @@ def demo(tmp_path_factory):
     folder = tmp_path_factory.mktemp("demo")
     scenes.write_set(folder)
     return folder
+
+
+@pytest.fixture(scope="module")
+def unenlarged():
+    """Small images keep their size, so that the many examples which train on the demo are quicker."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(framing, "MOST_ENLARGEMENT", 1)
+        yield
