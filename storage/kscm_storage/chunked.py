@@ -31,6 +31,7 @@ class ChunkedArray:
     shape: tuple[int, ...]
     chunks: tuple[int, ...]
     cached: bool = True  # only where the URL names the content, as in a workspace
+    separator: str = "."  # in a chunk's name; "/" makes folders, which are slow to make and to delete
 
     def create(self) -> bool:
         """Write the array's description. Returns False if it was there, so that chunks may be too."""
@@ -41,7 +42,7 @@ class ChunkedArray:
             "shape": self.shape,
             "data_type": kind.name,
             "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": self.chunks}},
-            "chunk_key_encoding": {"name": "default", "configuration": {"separator": "/"}},
+            "chunk_key_encoding": {"name": "default", "configuration": {"separator": self.separator}},
             "fill_value": {"f": "NaN", "i": -1}.get(kind.kind, 0),
             "codecs": [{"name": "bytes", "configuration": {"endian": "little"}}, {"name": "crc32c"}],
         }
@@ -104,7 +105,7 @@ class ChunkedArray:
         return index + (0,) * (len(self.shape) - len(index))
 
     def _url_of(self, index: Index) -> str:
-        return locations.join(self.url, "/".join(["c", *map(str, self._whole(index))]))
+        return locations.join(self.url, self.separator.join(["c", *map(str, self._whole(index))]))
 
 
 def _crc(payload: np.ndarray) -> bytes:

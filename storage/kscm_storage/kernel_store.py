@@ -83,7 +83,9 @@ class KernelStore:
         self._mark(Attributes(key=key))
         shape, chunks = (len(paths), top_k or len(paths)), (tile, top_k or tile)
         return {
-            name: ChunkedArray(locations.join(self.url, name), dtype, shape, chunks, cached=False)
+            name: ChunkedArray(
+                locations.join(self.url, name), dtype, shape, chunks, cached=False, separator="/"
+            )
             for name, dtype in _TYPES.items()
             if top_k or name == "divergence"
         }

@@ -86,9 +86,10 @@ class Workspace:
         tasks: dict[str, set[tuple[str, ...]]] = defaultdict(set)
         sizes: Counter[str] = Counter()
         for path, size in file_sizes(self.url).items():
-            stage, *below = path.rpartition(f"/{FOLDER}/")[2].split("/")  # KEY.record, or KEY/NAME/c/INDEX
+            stage, *below = path.rpartition(f"/{FOLDER}/")[2].split("/")  # KEY.record, or KEY/NAME/c.INDEX
             if not path.endswith(("zarr.json", outputs.SCRAP)) and below:
-                tasks[stage].add((below[0], *(*below[3:], "0")[:2]))  # a task writes a chunk of each column
+                index = below[-1].split(".")[1:] if len(below) > 1 else []
+                tasks[stage].add((below[0], *(*index, "0")[:2]))  # a task writes a chunk of each column
                 sizes[stage] += size
         return {stage: {"tasks": len(tasks[stage]), "bytes": sizes[stage]} for stage in sorted(tasks)}
 

@@ -50,7 +50,7 @@ def test_after_ctrl_c_only_unfinished_tasks_run(tiny_set, clean_slow, tmp_path):
     command = training(tiny_set, model := tmp_path / "model.kscm", "--workers", 1)
     with Process([*KSCM, *command], tmp_path / "log", {"TMPDIR": str(tmp_path)}) as driver:
         adapted = driver.until(
-            lambda: list(tmp_path.glob("*/*/*/adapt-images/*/values/c/0/0")), "a batch was adapted"
+            lambda: list(tmp_path.glob("*/*/*/adapt-images/*/values/c.0.0")), "a batch was adapted"
         )
         driver.send(signal.SIGINT)
         assert (driver.wait(), messages(driver)) == (130, [STOPPED])
