@@ -10,6 +10,7 @@ import cv2
 from threadpoolctl import ThreadpoolController
 
 from kscm_dask.errors import SettingsError
+from kscm_dask.runtime.allocator import keeping_freed_memory
 
 _lock = threading.Lock()
 _holders = 0
@@ -48,6 +49,7 @@ def _limit_the_process() -> None:
     _limits.callback(lambda: keeper.submit(limit.__exit__, None, None, None).result())
     _limits.callback(cv2.setNumThreads, cv2.getNumThreads())
     cv2.setNumThreads(1)
+    _limits.enter_context(keeping_freed_memory())
 
 
 @contextmanager
