@@ -57,20 +57,16 @@ def probe(bench: Bench) -> None:
 
 
 def peers(bench: Bench) -> None:
-    """Ours runs before, between and after the peers, and its median counts."""
-    runs, theirs = [_evaluate(bench)], {}
-    for name in ("fisher_vector", "dinov2_probe"):
-        theirs[name] = bench.peer(name, *bench.scenes)
-        runs.append(_evaluate(bench))
-    ours = float(np.median([each.seconds for each in runs]))
-    report(f"kscm evaluate, {runs[0].json()['balanced_accuracy']:.1%}", f"{ours:.1f} s")
-    report("  peak memory", f"{max(each.peak_bytes for each in runs) / 1e9:.2f} GB", "at most 2.5")
-    for (name, peer), goal in zip(theirs.items(), (6, 10), strict=True):
-        about = f"{name}, {peer.json()['balanced_accuracy']:.1%}, {peer.seconds:.1f} s"
-        report(f"  faster than {about}", f"{peer.seconds / ours:.1f}x", f"{goal}x")
-    deep = _evaluate(bench, "--preset", "deep")
-    about = f"--preset deep, {deep.json()['balanced_accuracy']:.1%}"
-    _ratio(about, deep.seconds, theirs["dinov2_probe"].seconds, "below 1x")
+    """The presets without a network, and the peer without one. pretrained.py times the others."""
+    runs = {
+        f"--preset {name}": _evaluate(bench, "--preset", name) for name in ("default", "accurate", "paper")
+    }
+    runs["fisher_vector"] = bench.peer("fisher_vector", *bench.scenes)
+    for name, each in runs.items():
+        report(
+            f"Scene-15, the given split: {name}",
+            f"{each.json()['balanced_accuracy']:.1%}, {each.seconds:.1f} s",
+        )
 
 
 def start(bench: Bench) -> None:

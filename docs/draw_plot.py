@@ -15,7 +15,8 @@ for name, accuracy, seconds in ROW.findall((DOCS.parent / "README.md").read_text
     is_ours = name.startswith("kscm")
     colour, place = "#3578cc" if is_ours else "#6b7280", (float(seconds), float(accuracy))
     axes.plot(*place, "o" if is_ours else "s", color=colour)
-    axes.annotate(name.replace("`", ""), place, (6, -3), textcoords="offset points", color=colour)
+    shift = (6, -9) if name == "kscm" else (6, 2) if name == "MobileNet probe" else (6, -5)  # they lie close
+    axes.annotate(name.replace("`", ""), place, shift, textcoords="offset points", color=colour)
 axes.set(xscale="log", xlim=(10, 1500), xticks=[10, 30, 100, 300, 1000])
 axes.set(xlabel="Seconds to train and test, on two cores", ylabel="Accuracy on Scene-15, %")
 axes.xaxis.set_major_formatter(ScalarFormatter())
