@@ -1,7 +1,8 @@
 import pytest
 from hypothesis import settings
 
-from kscm_dask.images import framing, scenes
+from kscm_dask.images import scenes
+from tests.quick import train_quickly
 
 # No deadline, as the first example pays for compilation.
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
@@ -17,8 +18,7 @@ def demo(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def unenlarged():
-    """Small images keep their size, so that the many examples which train on the demo are quicker."""
+def quick_training():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(framing, "MOST_ENLARGEMENT", 1)
+        train_quickly(patch)
         yield

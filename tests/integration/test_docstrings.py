@@ -22,7 +22,7 @@ CALLED = {name: each for name, each in PUBLIC.items() if inspect.isfunction(each
 
 
 @pytest.fixture(scope="module")
-def folder(tmp_path_factory, unenlarged):
+def folder(tmp_path_factory, quick_training):
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder := tmp_path_factory.mktemp("examples"))
         demo("demo")

@@ -15,7 +15,7 @@ from kscm_dask.config import SETTINGS, Settings
 from tests.integration.test_commands import call, rows
 
 ROOT = Path(__file__).parents[2]
-UNENLARGED = "import kscm_dask.images.framing as _framing; _framing.MOST_ENLARGEMENT = 1"  # as the fixture
+QUICK = (ROOT / "tests/quick.py").read_text("utf-8") + "import pytest; train_quickly(pytest.MonkeyPatch())"
 PAGES = [
     "README.md",
     *(f"docs/{name}.md" for name in ("tutorial", "labelling", "maps", "commands", "python", "formats")),
@@ -35,7 +35,7 @@ def fill_in(suggestions):
 
 
 @pytest.fixture(scope="module")
-def demo_output(tmp_path_factory, unenlarged):
+def demo_output(tmp_path_factory, quick_training):
     """Every page begins with the demo, so it runs once for them all."""
     call("demo", "-o", folder := tmp_path_factory.mktemp("manual") / "demo")
     return folder
@@ -57,7 +57,7 @@ def test_the_examples_run(page, demo_output, tmp_path, monkeypatch):
         call(*command[1:])
         if command[1] == "suggest":
             fill_in(Path(command[command.index("-o") + 1]))
-    subprocess.run([sys.executable, "-c", "\n".join([UNENLARGED, *blocks(page, "python")])], check=True)
+    subprocess.run([sys.executable, "-c", "\n".join([QUICK, *blocks(page, "python")])], check=True)
     for block in blocks(page, "toml"):
         Path("kscm.toml").write_text(block)
         assert Request(read_settings("kscm.toml")).settings() != Settings()
