@@ -25,6 +25,7 @@ MAIN_STAGES = {
     "extract-blocks": "Describing images",
     "kernel-tiles": "Comparing images",
     "fit-classes": "Training the classifier",
+    "find-copies": "Looking for copies",
     "match-copies": "Looking for copies",
     "predict-images": "Classifying images",
     "search-images": "Finding similar images",

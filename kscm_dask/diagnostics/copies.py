@@ -23,10 +23,13 @@ WINDOWS = (
     *((0.95, left, top) for left, top in (*product((0.0, 0.05), repeat=2), (0.025, 0.025))),
     *((0.9, left, top) for left, top in product((0.0, 0.05, 0.1), repeat=2)),
 )
-LEAST_RESEMBLANCE = 0.5  # of sketches
+LEAST_RESEMBLANCE = 0.65  # of sketches; the faintest copies that can be aligned reach 0.7
 LEAST_MATCH = 0.93  # successive shots of one scene reach about 0.9
 LEAST_FAINT_MATCH = 0.5  # where the detail is no stronger than what compression adds
 FAINT = 3.5  # grey levels of detail
+# With any shear or contrast allowed, one curve or horizon on a plain ground would match another.
+MOST_SHEAR, MOST_GAIN = 0.04, 1.5
+GRAIN = 0.5  # grey levels of detail that compression may take away
 INSIDE = np.s_[7:-7, 7:-7]  # pictures of one source often share a frame, or a caption at the edge
 
 
@@ -79,12 +82,10 @@ def window_sketches(miniatures: Floats) -> Floats:
     return np.array([sketches(floats, window) for window in range(len(WINDOWS))])
 
 
-def resemblance(originals: Floats, others: Floats) -> Floats:
-    """Correlate each other sketch with the best window of each original. Returns (originals, others)."""
-    best = originals[0] @ others.T
-    for window in originals[1:]:
-        np.maximum(best, window @ others.T, out=best)
-    return np.asarray(best)
+def template(windows: Floats) -> Floats:
+    """Average each picture's `window_sketches`. That ranks its copies first, for a fifteenth of the work."""
+    mean = windows.mean(axis=0)
+    return np.asarray(mean / (np.linalg.norm(mean, axis=1, keepdims=True) + 1e-6))
 
 
 def _band(image: Floats) -> Floats:
@@ -113,6 +114,9 @@ def match(original: Floats, copy: Floats, window: int) -> float | None:
     except cv2.error:  # how OpenCV says that nothing lines up
         return None
     bands = _band(_warped(first, np.asarray(warp, np.float32))), _band(second)
-    faintness = 1 / (1 + (max(float(band.std()) for band in bands) / FAINT) ** 4)
+    weaker, stronger = sorted(float(band.std()) for band in bands)
+    if max(abs(warp[0, 1]), abs(warp[1, 0])) > MOST_SHEAR or stronger > MOST_GAIN * weaker + GRAIN:
+        return None
+    faintness = 1 / (1 + (stronger / FAINT) ** 4)
     correlation = min(1.0, float(_levelled(bands[0]) @ _levelled(bands[1])))
     return correlation if correlation >= LEAST_MATCH - faintness * (LEAST_MATCH - LEAST_FAINT_MATCH) else None

@@ -23,25 +23,27 @@ def _shrink(batch: list[ImageRef], framing: Framing) -> Columns:
     return {"miniature": miniatures, "sketch": copies.sketches(miniatures)}
 
 
-def _copies_of(own: int, stored: RowStore) -> list[tuple[int, int]]:
-    """Pair the pictures of one batch with their copies in all batches."""
-    originals, size = stored.chunk("miniature", own), stored.size
-    sketches = copies.window_sketches(originals)
+def _candidates(own: int, stored: RowStore) -> Ints:
+    """List (original, copy, window) for the pictures of one batch and the others that resemble them."""
+    windows, size = copies.window_sketches(stored.chunk("miniature", own)), stored.size
+    templates = copies.template(windows)
 
     def unlike(index: int) -> Ints:
-        apart = np.maximum(1 - copies.resemblance(sketches, stored.chunk("sketch", index)), 0)
+        apart = np.maximum(1 - templates @ stored.chunk("sketch", index).T, 0)
         if index == own:
             np.fill_diagonal(apart, np.inf)
         return top_k.shortlist(apart, index * size, SHORTLIST)
 
     rows, apart = top_k.merge(map(unlike, range(len(stored.sizes()))), SHORTLIST)
-    kept, found = 1 - apart >= copies.LEAST_RESEMBLANCE, []
-    # In the order of the candidates, so that each batch is read once.
-    for row, original in sorted(zip(rows[kept].tolist(), np.nonzero(kept)[0].tolist(), strict=True)):
-        miniature, sketch = (stored.chunk(name, row // size)[row % size] for name in ("miniature", "sketch"))
-        if copies.match(originals[original], miniature, int(np.argmax(sketches[:, original] @ sketch))):
-            found.append((own * size + original, row))
-    return found
+    originals, rows = np.nonzero(np.isfinite(apart))[0], rows[np.isfinite(apart)]
+    resemblance = np.vecdot(windows[:, originals], stored.take("sketch", rows))
+    found = np.column_stack([own * size + originals, rows, resemblance.argmax(axis=0)])
+    return found[resemblance.max(axis=0) >= copies.LEAST_RESEMBLANCE]
+
+
+def _matches(candidates: Ints, stored: RowStore) -> list[bool]:
+    originals, others = (stored.take("miniature", candidates[:, side]) for side in (0, 1))
+    return [bool(copies.match(*each)) for each in zip(originals, others, candidates[:, 2], strict=True)]
 
 
 def find_copy_sets(runtime: Runtime, data: Dataset, framing: Framing) -> Ints:
@@ -54,9 +56,13 @@ def find_copy_sets(runtime: Runtime, data: Dataset, framing: Framing) -> Ints:
     }
     jobs = batches([data.images[row] for row in distinct], BATCH, least=BATCH // 4)
     stored = runtime.rows("shrink-images", columns, _shrink, jobs, framing)
-    found = [
-        pair for batch in runtime.map("match-copies", _copies_of, range(len(jobs)), stored) for pair in batch
-    ]
+    candidates = np.concatenate(runtime.map("find-copies", _candidates, range(len(jobs)), stored))
+    # Aligning is what takes time, so each pair is tried one way, and not at all if the hashes have joined it.
+    sets = np.sort(catalogue.copy_sets[distinct[candidates[:, :2]]], axis=1)
+    untried = np.unique(sets, axis=0, return_index=True)[1]
+    candidates = candidates[np.sort(untried[sets[untried, 0] != sets[untried, 1]])]
+    pieces = [np.array(piece) for piece in batches(list(candidates), BATCH, least=BATCH // 4)]
+    matched = [each for piece in runtime.map("match-copies", _matches, pieces, stored) for each in piece]
     return splits.join_groups(
-        catalogue.copy_sets.tolist(), pairs=distinct[np.array(found, np.int64).reshape(-1, 2)]
+        catalogue.copy_sets.tolist(), pairs=distinct[candidates[np.array(matched, bool), :2]]
     )
