@@ -56,7 +56,13 @@ class Bench:
         return kscm("evaluate", *arguments, "--seed", self.seed, "--json").json()
 
     def peer(self, name: str, train: Path, test: Path) -> Run:
-        return run([sys.executable, self.peers / f"{name}.py", train, test])
+        """Run a peer in its fastest way. DINOv2's bfloat16 is slow without instructions for it."""
+        options = []
+        if name == "dinov2_probe" and not self.tiny:
+            from kscm_dask.features.backbones.torch_network import cpu_has_bfloat16
+
+            options = [] if cpu_has_bfloat16() else ["--float32"]
+        return run([sys.executable, self.peers / f"{name}.py", *options, train, test])
 
 
 def run(command: Iterable[object], **environment: str) -> Run:

@@ -12,7 +12,7 @@ from unittest.mock import patch
 import cv2
 import numpy as np
 from accuracy import CHANGES, OTHER_CHANGES
-from harness import Bench, Run, kscm, main, report, run
+from harness import Bench, Run, kscm, main, report
 from sklearn.metrics import balanced_accuracy_score
 
 from kscm_dask import KSCMClassifier
@@ -48,12 +48,11 @@ def _compare(bench: Bench, what: str, preset: str, splits: Sequence[tuple[Path, 
     report("  CPU seconds: ours, probe", f"{own:.1f}, {other:.1f}")
 
 
-def _race(bench: Bench, preset: str, accuracy: str, speed: str, *peer_options: str) -> None:
-    peer = sys.executable, bench.peers / f"{PEERS[preset]}.py", *peer_options
+def _race(bench: Bench, preset: str, accuracy: str, speed: str) -> None:
     few = _split(bench, bench.scenes[:1], 3, 0)[0]
     _evaluate(bench, preset, few, few)  # these two download, export and compile
-    run([*peer, few, few])
-    ours, theirs = _evaluate(bench, preset, *bench.scenes), run([*peer, *bench.scenes])
+    bench.peer(PEERS[preset], few, few)
+    ours, theirs = _evaluate(bench, preset, *bench.scenes), bench.peer(PEERS[preset], *bench.scenes)
     figure = ", ".join(f"{100 * each.json()['balanced_accuracy']:.2f}" for each in (ours, theirs))
     report(f"{preset}, Scene-15, given split: ours, probe", figure, accuracy)
     for unit, own, other in (
@@ -123,10 +122,7 @@ def quality(bench: Bench) -> None:
 
 
 def deep(bench: Bench) -> None:
-    """The peer runs in bfloat16 only where the CPU has instructions for it, as that is its faster way."""
-    from kscm_dask.features.backbones.torch_network import cpu_has_bfloat16
-
-    _race(bench, "deep", "97.1; goal 97.5", "2; goal 3", *([] if cpu_has_bfloat16() else ["--float32"]))
+    _race(bench, "deep", "97.1; goal 97.5", "2; goal 3")
 
 
 def deep_sets(bench: Bench) -> None:
