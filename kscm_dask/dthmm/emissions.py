@@ -24,22 +24,10 @@ from kscm_dask.compute.lanes import (
 )
 from kscm_dask.compute.products import add_dots, multiply
 from kscm_dask.compute.scratch import LINE, clear, scratch
-from kscm_dask.dthmm.parameters import Mixture
 
 RUN = 512  # blocks whose moments are summed at a time, which keeps them in cache
-LEAST_ROOM = 2**21  # floats
 
 PerCue = tuple[Floats, ...]
-
-
-def coefficients(mixture: Mixture) -> Floats:
-    """Return (states · gaussians, 2·dims + 1), whose product with `design` is log(weight · density)."""
-    precision = 1 / mixture.variances.astype(np.float64)
-    constant = np.log(mixture.weights) - 0.5 * np.sum(
-        mixture.means**2 * precision - np.log(precision / (2 * np.pi)), axis=2
-    )
-    joined = np.concatenate([mixture.means * precision, -0.5 * precision, constant[..., None]], axis=2)
-    return joined.reshape(constant.size, -1).astype(np.float32, order="C")
 
 
 def design(features: Floats) -> Floats:
@@ -52,12 +40,9 @@ def empty_scores(rows: int, views: int, blocks: int) -> Floats:
     """Allocate the array that `score` fills: (strips of WIDTH blocks, views, rows, WIDTH).
 
     For each cue and state, the rows hold the Gaussians' unnormalised responsibilities, then their sum.
-
-    glibc keeps free memory up to twice the largest block that it has been given back. So this one is made
-    larger than all that an image needs, or each image would fault its work arrays in again.
     """
     strips = -(-blocks // WIDTH)
-    room = np.empty(max(strips * views * rows * WIDTH + LINE, LEAST_ROOM), np.float32)
+    room = np.empty(strips * views * rows * WIDTH + LINE, np.float32)
     return np.ndarray((strips, views, rows, WIDTH), np.float32, room, -room.ctypes.data % (4 * LINE))
 
 

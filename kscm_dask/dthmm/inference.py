@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kscm_dask.compute.arrays import Floats
-from kscm_dask.dthmm.emissions import PerCue, accumulate, coefficients, empty_scores, responsibilities, score
+from kscm_dask.dthmm.emissions import PerCue, accumulate, empty_scores, responsibilities, score
 from kscm_dask.dthmm.parameters import HMM
 from kscm_dask.dthmm.statistics import Statistics
 from kscm_dask.dthmm.trees import BOTH, Comb, both_combs
@@ -43,7 +43,7 @@ class EStep:
         self.chain = wanted, layout.initial, (layout.horizontal, layout.vertical)
         self.states, self.temper = len(layout.initial), float(temper)
         self.combs = slice(not wanted[0], 1 + wanted[1])
-        self.coefficients = tuple(coefficients(mixture) for mixture in model.mixtures)
+        self.coefficients = tuple(mixture.coefficients for mixture in model.mixtures)
         self.shapes = [(self.states, len(cue) // self.states, cue.shape[1]) for cue in self.coefficients]
         self.score_rows = sum(len(cue) + self.states for cue in self.coefficients)
 

@@ -1,6 +1,9 @@
 """The parameters of a dependency-tree HMM."""
 
 from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
 
 from kscm_dask.compute.arrays import Floats
 
@@ -14,6 +17,16 @@ class Mixture:
     weights: Floats  # (states, gaussians)
     means: Floats  # (states, gaussians, dims)
     variances: Floats  # (states, gaussians, dims)
+
+    @cached_property
+    def coefficients(self) -> Floats:
+        """The (states · gaussians, 2·dims + 1) whose product with x, x² and 1 is log(weight · density)."""
+        precision = 1 / self.variances.astype(np.float64)
+        constant = np.log(self.weights) - 0.5 * np.sum(
+            self.means**2 * precision - np.log(precision / (2 * np.pi)), axis=2
+        )
+        joined = np.concatenate([self.means * precision, -0.5 * precision, constant[..., None]], axis=2)
+        return joined.reshape(constant.size, -1).astype(np.float32, order="C")
 
 
 @dataclass(frozen=True)

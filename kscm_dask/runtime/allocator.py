@@ -1,7 +1,8 @@
 """Keeping glibc from giving each image's work arrays back to the system.
 
-Dask's nanny starts workers with MALLOC_TRIM_THRESHOLD_ set. glibc then stops adapting its thresholds, and
-every image faults its arrays in again, which nearly doubles its time.
+Else every image faults its arrays in again, which nearly doubles its time. glibc keeps free memory up to
+twice the largest block that it has been given back. But Dask's nanny starts workers with
+MALLOC_TRIM_THRESHOLD_ set, and glibc then stops adapting.
 """
 
 import ctypes
@@ -10,11 +11,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 
+import numpy as np
 import psutil
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # the parameters of mallopt
 _DURING = {_M_TRIM_THRESHOLD: 64 * 2**20, _M_MMAP_THRESHOLD: 32 * 2**20}  # the most that glibc adapts to
 _DEFAULT_MMAP_THRESHOLD = 128 * 2**10
+_LARGE_BLOCK = 8 * 2**20  # more than an image needs
 
 
 @cache
@@ -36,8 +39,9 @@ def _set(thresholds: dict[int, int]) -> None:
 
 @contextmanager
 def keeping_freed_memory() -> Iterator[None]:
-    """Raise glibc's thresholds during the block if they are fixed, and then put them back."""
+    """Raise glibc's thresholds. If they are fixed, put them back after the block."""
     before = _fixed_thresholds()
+    np.empty(_LARGE_BLOCK, np.uint8)  # given back at once
     _set(_DURING if before else {})
     try:
         yield

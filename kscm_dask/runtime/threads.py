@@ -1,5 +1,6 @@
 """The cores that this process may use, and the limit on its libraries' threads."""
 
+import os
 import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -38,13 +39,19 @@ def _libraries() -> ThreadpoolController:
     return ThreadpoolController()
 
 
+@cache
+def _keeper(process: int) -> ThreadPoolExecutor:
+    """Keep a thread for each process, as a fork leaves threads behind. A start would slow each call."""
+    return ThreadPoolExecutor(1)
+
+
 def _limit_the_process() -> None:
     """Set the limits that all threads share.
 
     Only the thread that limited OpenBLAS may lift that limit, and the first caller need not be the last to
     leave. So a thread of its own does both.
     """
-    keeper = _limits.enter_context(ThreadPoolExecutor(1))
+    keeper = _keeper(os.getpid())
     limit = keeper.submit(_libraries().limit, limits=1).result()
     _limits.callback(lambda: keeper.submit(limit.__exit__, None, None, None).result())
     _limits.callback(cv2.setNumThreads, cv2.getNumThreads())
