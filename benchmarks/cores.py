@@ -4,17 +4,22 @@ It needs py-spy, from PyPI.
 """
 
 import os
+import sys
 from collections.abc import Sequence
 
 import replay
 import sets
-from harness import Bench, kscm, main, report
+from harness import Bench, kscm, main, report, run
 
 CORES = (2, 4, 16, 64)
+CHILD_START = (
+    "import dask.bag, kscm_dask.runtime.rehearsal as kernels; kernels.rehearse()"  # imports and loads
+)
 
 
 def _scaling(bench: Bench, what: str, arguments: Sequence[object], target: str) -> None:
-    recording = replay.record(["-m", "kscm_cli", *arguments, "--workers", 1], bench.scratch)
+    start = run([sys.executable, "-c", bench.size(CHILD_START, "")]).cpu_seconds
+    recording = replay.record(["-m", "kscm_cli", *arguments, "--workers", 1], bench.scratch, start)
     print(f"{what}: an estimate, from a run on one core\n{recording.table(CORES)}")
     report("  estimated: 16 cores against 2", f"{recording.seconds(2) / recording.seconds(16):.1f}x", target)
     for cores in (count for count in CORES if count <= len(os.sched_getaffinity(0))):

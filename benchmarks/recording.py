@@ -28,21 +28,23 @@ def _timed(tasks: list[tuple[float, float]], function: Any, arguments: Any, name
         tasks.append((time.thread_time() - cpu, time.perf_counter() - wall))
 
 
-def _stage() -> str:
-    """Name the stage that the submitting thread is in."""
+def _stage() -> dict[str, Any]:
+    """Name the stage that the submitting thread is in, and tell whether it would use child processes."""
     frame: Any = sys._getframe()
     while frame := frame.f_back:
         if frame.f_code.co_name == "_compute":
-            return str(frame.f_locals.get("stage") or frame.f_locals.get("name"))
+            names = frame.f_locals
+            spread = getattr(names.get("self"), "is_spreading", False)
+            return {"stage": str(names.get("stage") or names.get("name")), "spread": spread}
         if frame.f_code.co_name in ("map_on_driver", "side_by_side"):
-            return f"({frame.f_back.f_code.co_name})"
-    return "(other)"
+            return {"stage": f"({frame.f_back.f_code.co_name})"}
+    return {"stage": "(other)"}
 
 
 def _recorded_submit(pool: Any, function: Any, /, *arguments: Any, **named: Any) -> Any:
     if not hasattr(pool, "phase"):
         code = _timed.__code__.replace(co_name=(name := f"phase_{len(_phases)}"), co_qualname=name)
-        _phases.append({"stage": _stage(), "tasks": []})
+        _phases.append(_stage() | {"tasks": []})
         pool.phase = _phases[-1], type(_timed)(code, globals())
     phase, timed = pool.phase
     return _submit(pool, timed, phase["tasks"], function, arguments, named)

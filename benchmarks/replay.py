@@ -1,8 +1,9 @@
 """Estimating a run's time on many cores from a recording of it on one.
 
 The run is a chain of phases, and all that lies between them is serial. A phase's tasks go, in order, to
-the first free core. Only one thread holds the GIL at a time, so tasks that run at once queue for it. The
-estimate knows nothing of memory bandwidth, shared caches or hyperthreads.
+the first free core. Only one thread holds the GIL at a time, so tasks that run at once queue for it, unless
+child processes share the phase. Those cost their start, during which nothing else is taken to happen. The
+estimate knows nothing of memory bandwidth, shared caches or hyperthreads, nor of the pipes to the children.
 """
 
 import json
@@ -22,6 +23,7 @@ class Phase:
     stage: str
     tasks: list[float]  # CPU seconds
     gil: float  # the share of them that is under the GIL
+    spread: bool  # over child processes
 
     def seconds(self, cores: int) -> float:
         waiting, running, clock = self.tasks[::-1], [], 0.0
@@ -29,7 +31,7 @@ class Phase:
             while waiting and len(running) < cores:
                 running.append(waiting.pop())
             done = min(running)
-            clock += done * _slowdown(len(running), self.gil)
+            clock += done * _slowdown(1 if self.spread else len(running), self.gil)
             running = [left - done for left in running if left > done]
         return clock
 
@@ -48,9 +50,11 @@ def _slowdown(threads: int, gil: float) -> float:
 class Recording:
     phases: list[Phase]
     outside: float  # CPU seconds outside all tasks: imports, the driver and the scheduler
+    child_start: float  # seconds
 
     def seconds(self, cores: int) -> float:
-        return self.outside + sum(phase.seconds(cores) for phase in self.phases)
+        starting = self.child_start * (cores > 1 and any(phase.spread for phase in self.phases))
+        return self.outside + starting + sum(phase.seconds(cores) for phase in self.phases)
 
     def table(self, cores: Sequence[int]) -> str:
         heads = "".join(f"{f'on {count}':>8}" for count in cores)
@@ -67,7 +71,7 @@ class Recording:
         return "\n".join([*lines, f"{'estimated in all':30}{self.seconds(1):8.2f}{'':6}{totals}"])
 
 
-def record(command: Sequence[object], scratch: Path) -> Recording:
+def record(command: Sequence[object], scratch: Path, child_start: float = 0.0) -> Recording:
     """Run a script or module, which must use one thread, while py-spy samples who holds the GIL."""
     times, samples = scratch / "times.json", scratch / "samples.txt"
     spy = [Path(sys.executable).with_name("py-spy"), "record", "--gil", "--nonblocking", "--rate", RATE]
@@ -84,5 +88,6 @@ def record(command: Sequence[object], scratch: Path) -> Recording:
     recorded, phases = json.loads(times.read_text()), []
     for index, phase in enumerate(recorded["phases"]):
         cpu, wall = zip(*phase["tasks"], strict=True)
-        phases.append(Phase(phase["stage"], list(cpu), min(1.0, held[index] / RATE / sum(wall))))
-    return Recording(phases, recorded["cpu"] - sum(sum(phase.tasks) for phase in phases))
+        gil = min(1.0, held[index] / RATE / sum(wall))
+        phases.append(Phase(phase["stage"], list(cpu), gil, phase.get("spread", False)))
+    return Recording(phases, recorded["cpu"] - sum(sum(phase.tasks) for phase in phases), child_start)

@@ -20,7 +20,7 @@ from kscm_dask.images.memory import OutOfMemoryError
 from kscm_dask.model.gallery import Neighbours
 from kscm_dask.model.model import Model
 from kscm_dask.pipeline.external import with_external
-from kscm_dask.pipeline.images import ImageRef, Unreadable, witnesses
+from kscm_dask.pipeline.images import ImageRef, Unreadable, count_portable, witnesses
 from kscm_dask.runtime.handles import Handle
 from kscm_dask.runtime.preflight import check_workers
 from kscm_dask.runtime.runtime import Load, Runtime, work_key
@@ -182,7 +182,8 @@ def apply(
             Shipped.of(runtime, model, external),
             Load(len(jobs), len(window), len(window) == most),
         )
-        done = runtime.map(work.stage, _run_once, jobs, work, shipped, runtime.kept, load=load)
+        with runtime.spreading(0 if external.names else count_portable(window)):
+            done = runtime.map(work.stage, _run_once, jobs, work, shipped, runtime.kept, load=load)
         return [each for job, batch in zip(jobs, done, strict=True) for each in _unpacked(job, batch)]
 
     for window in batched(images, most):

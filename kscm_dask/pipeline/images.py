@@ -11,7 +11,7 @@ from kscm_dask.features.extractor import Grids
 from kscm_dask.images.decode import survey
 from kscm_dask.images.framing import Frame, Framing, open_frame
 from kscm_dask.runtime.handles import Handle
-from kscm_storage import cache, records
+from kscm_storage import cache, locations, records
 from kscm_storage.sources import Source, read_bytes
 
 SMALL_FILE = 2**18  # bytes; a task holds such files between hashing and decoding, and reads others twice
@@ -134,6 +134,14 @@ def _restore(fields: tuple[str, str, str, str | None, str | None], *state: objec
 
 def _digest(data: bytes | np.ndarray) -> str:
     return records.fingerprint(data) if isinstance(data, np.ndarray) else records.digest(data)
+
+
+def count_portable(images: Sequence[ImageRef]) -> int:
+    """Count the images, or give 0 unless a child process can read all of them.
+
+    It would lack a store's options that were set in Python, and would unpack an archive once more.
+    """
+    return len(images) * all(locations.is_plain_file(image.source.url) for image in images)
 
 
 def witnesses(images: Sequence[ImageRef]) -> dict[str, str]:

@@ -21,10 +21,10 @@ class Handle(Protocol[T_co]):
 
 
 class InMemory(Generic[T]):
-    """A handle for workers that are threads of this process. While it lives, it pickles as a reference."""
+    """A handle for the workers of a local run. While it lives, it pickles as a reference."""
 
-    def __init__(self, value: T) -> None:
-        self.value, self._key = value, ""
+    def __init__(self, value: T, key: str = "") -> None:
+        self.value, self._key = value, key
         _alive[id(self)] = self
 
     @property

@@ -14,6 +14,7 @@ from kscm_dask.compute.batching import batches
 from kscm_dask.divergence.interface import Divergence
 from kscm_dask.runtime import graphs
 from kscm_dask.runtime.handles import Handle, InMemory
+from kscm_dask.runtime.processes import MANY_IMAGES, Processes
 from kscm_dask.runtime.signatures import SignatureStore
 from kscm_dask.runtime.threads import one_thread, usable_cores
 from kscm_dask.runtime.version import code_version
@@ -67,6 +68,7 @@ class Runtime:
         self.progress: Progress = progress or (lambda _stage, _load: lambda: None)
         self.admit: Callable[[], None] | None = None  # what a worker must pass before it runs a task
         self.marks: dict[str, str] = {}  # for each folder that workers must share, a file that we left there
+        self.processes, self.is_spreading = Processes(), False
 
     @property
     def workspace(self) -> Workspace:
@@ -166,6 +168,20 @@ class Runtime:
             return self.workspace.record("shared", work_key(value), type(value), lambda: value)
         return InMemory(value)
 
+    @contextmanager
+    def spreading(self, images: int) -> Iterator[None]:
+        """Let child processes share the stages of this block, if a local run has so many `images` for them.
+
+        The tasks may run none of the user's code, and no network.
+        """
+        if self.client is None and images >= MANY_IMAGES:
+            self.processes.start(self.cores() - 1)
+            self.is_spreading = True
+        try:
+            yield
+        finally:
+            self.is_spreading = False
+
     def map_on_driver(self, function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
         """Map a function on the driver's own cores."""
         with one_thread(), self._pool() as pool:
@@ -215,13 +231,14 @@ class Runtime:
             if self.client is not None:
                 raise _ClusterStartedError
 
-        with self._pool() as pool:
+        with self._pool(self.processes if self.is_spreading else None) as pool:
             return list(get(graph, keys, pool=pool, callbacks=[(None, None, None, after_task, None)]))
 
     @contextmanager
-    def _pool(self) -> Iterator[ThreadPoolExecutor]:
+    def _pool(self, processes: Processes | None = None) -> Iterator[ThreadPoolExecutor]:
         """Start threads. After an error or Ctrl-C, the tasks under way are not waited for."""
-        pool = ThreadPoolExecutor(usable_cores(self.n_jobs))
+        threads = usable_cores(self.n_jobs)
+        pool = processes.executor(threads) if processes else ThreadPoolExecutor(threads)
         try:
             yield pool
         finally:

@@ -45,6 +45,7 @@ def session(
             runtime.kept = Workspace(
                 stack.enter_context(resumable_folder(job) if job else _temporary_folder())
             )
+        stack.callback(runtime.processes.stop)
         if job and runtime.client is not None:
             log.info("dashboard: %s", runtime.client.dashboard_link)
         elif job and stores:

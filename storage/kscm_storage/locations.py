@@ -28,6 +28,7 @@ __all__ = [
     "identity",
     "is_absolute",
     "is_folder",
+    "is_plain_file",
     "is_url",
     "is_web",
     "join",
@@ -68,6 +69,11 @@ def is_folder(location: str) -> bool | None:
         if cause == DENIED and is_url(location):
             raise KSCMError(f"{location}: permission denied; check the credentials") from None
         return None
+
+
+def is_plain_file(location: str) -> bool:
+    """Whether a file's name shows it to be local and in no archive, so that any process reads it alike."""
+    return not is_url(location) and archives.SUFFIX.search(location) is None
 
 
 def holds_files(location: str) -> bool:
