@@ -43,6 +43,10 @@ class Audit(Result):
         """Tell whether some rows have the very same pixels."""
         return len({self.found.data.images[row].pixel_hash for row in rows}) == 1
 
+    def count_splits(self, rows: Sequence[int]) -> int:
+        """Count the splits that some rows lie in."""
+        return len({self.found.split_of[row] for row in rows})
+
     def conflicts(self) -> list[list[int]]:
         """List the sets of copies that have several labels."""
         labels = [image.source.label for image in self.found.data.images]
@@ -50,13 +54,13 @@ class Audit(Result):
 
     def leaks(self) -> list[tuple[str, list[int]]]:
         """List what several splits share, and the rows that share it."""
-        pictures = [("a picture", rows) for rows in self.duplicates() if self._is_in_several_splits(rows)]
+        pictures = [("a picture", rows) for rows in self.duplicates() if self.count_splits(rows) > 1]
         return pictures + [(f"the group {name}", rows) for name, rows in self.leaking_groups()]
 
     def leaking_groups(self) -> list[tuple[str, list[int]]]:
         """List the names and rows of the user's groups that are in several splits."""
         groups = [image.source.group for image in self.found.data.images]
-        return [(str(groups[rows[0]]), rows) for rows in sharing(groups) if self._is_in_several_splits(rows)]
+        return [(str(groups[rows[0]]), rows) for rows in sharing(groups) if self.count_splits(rows) > 1]
 
     def not_checked(self) -> dict[str, str]:
         """Give the reason for each check that could not run."""
@@ -128,6 +132,3 @@ class Audit(Result):
         from kscm_dask.reports.audit_page import audit_page
 
         return audit_page(self)
-
-    def _is_in_several_splits(self, rows: list[int]) -> bool:
-        return len({self.found.split_of[row] for row in rows}) > 1

@@ -91,7 +91,7 @@ class Listing:
     def _list_copies(self) -> None:
         torn = {rows[0] for rows in self.audit.conflicts()}
         for rows in self.audit.duplicates():
-            splits = len({self.found.split_of[row] for row in rows})
+            splits = self.audit.count_splits(rows)
             kind, *also = ["conflicts"] * (rows[0] in torn) + ["leaks"] * (splits > 1) + ["duplicates"]
             self.elsewhere.update((other, kind) for other in also)
             copies = counted(len(rows), "exact copy" if self.audit.is_exact(rows) else "near copy")

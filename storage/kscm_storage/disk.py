@@ -1,30 +1,40 @@
-"""How much a folder holds, and whether its disk has room for more."""
+"""What a folder holds, and whether its disk has room for more."""
 
 import os
 import shutil
+from collections.abc import Hashable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from kscm_storage import locations
+from kscm_storage import locations, remote
 from kscm_storage.errors import KSCMError
 
 
-def file_sizes(url: str) -> dict[str, int]:
-    """Measure every file below a folder, by its path."""
+class Listed(NamedTuple):
+    """What a listing says of one file."""
 
-    def remote(filesystem: Any, path: str) -> dict[str, int]:
+    size: int
+    version: Hashable  # changes with its content
+
+
+def files_below(url: str) -> dict[str, Listed]:
+    """List every file below a folder, by its path. Links are followed."""
+
+    def ask(filesystem: Any, path: str) -> dict[str, Listed]:
         filesystem.invalidate_cache()
-        return {name: about["size"] for name, about in filesystem.find(path, detail=True).items()}
+        found = filesystem.find(path, detail=True)
+        return {name: Listed(about["size"], remote.version_in(about)) for name, about in found.items()}
 
     if locations.is_url(url):
-        return locations.remotely(url, remote)
-    sizes = {}
-    for folder, _, names in os.walk(url):
+        return locations.remotely(url, ask)
+    files = {}
+    for folder, _, names in os.walk(url, followlinks=True):
         for path in (Path(folder, name) for name in names):
             with suppress(FileNotFoundError):  # a running job has renamed its draft
-                sizes[path.as_posix()] = path.stat().st_size
-    return sizes
+                about = path.stat()
+                files[path.as_posix()] = Listed(about.st_size, locations.version_in_stat(about))
+    return files
 
 
 def check_disk(url: str, needed: float, alternative: str) -> None:
@@ -32,7 +42,7 @@ def check_disk(url: str, needed: float, alternative: str) -> None:
     if not locations.is_url(url):
         folder = next(path for path in (Path(url), *Path(url).parents) if path.exists())
         free = shutil.disk_usage(folder).free
-        if needed > free and needed > free + sum(file_sizes(url).values()):
+        if needed > free and needed > free + sum(file.size for file in files_below(url).values()):
             raise KSCMError(
                 f"this needs about {needed / 1e9:.2f} GB in {folder}, which has {free / 1e9:.2f} GB free; "
                 f"make room, or pass {alternative}"

@@ -9,7 +9,7 @@ import numpy as np
 
 from kscm_storage import locations, outputs
 from kscm_storage.chunked import ChunkedArray
-from kscm_storage.disk import file_sizes
+from kscm_storage.disk import files_below
 from kscm_storage.errors import KSCMError
 from kscm_storage.faults import minding_space, patiently
 
@@ -101,7 +101,7 @@ class KernelStore:
             tiles = np.ceil(np.divide(about["shape"], about["chunk_grid"]["configuration"]["chunk_shape"]))
         except (KeyError, TypeError, ValueError):
             return {}
-        files = file_sizes(locations.join(self.url, "divergence/c"))
+        files = files_below(locations.join(self.url, "divergence/c"))
         return {
             "tiles": int(tiles.prod()),
             "tiles_written": sum(not f.endswith(outputs.SCRAP) for f in files),

@@ -41,6 +41,7 @@ __all__ = [
     "split",
     "storage_options",
     "version",
+    "version_in_stat",
 ]
 
 # Opening a named pipe would otherwise wait for a writer.
@@ -170,9 +171,13 @@ def _in_archive(location: str) -> tuple[archives.Archive, str] | None:
 def _local_version(path: str) -> Hashable:
     """Give a value that changes with a file's content, or None if this is no file."""
     try:
-        about = os.stat(path)  # noqa: PTH116
+        return version_in_stat(os.stat(path))  # noqa: PTH116
     except (OSError, ValueError):
         return None
+
+
+def version_in_stat(about: os.stat_result) -> Hashable:
+    """Pick, from what the system says of a file, all that changes with its content."""
     return (about.st_ino, about.st_size, about.st_mtime_ns) if stat.S_ISREG(about.st_mode) else None
 
 

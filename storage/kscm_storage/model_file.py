@@ -65,7 +65,7 @@ def save(record: object, typed: str, version: int) -> None:
             return _Spelling(array.dtype.str, array.shape, bytes(data))
         name = str(len(members) // 2)
         # Only the vectors' bytes are worth compressing.
-        packed = imagecodecs.zstd_encode(array.tobytes(), ZSTD_LEVEL) if array.dtype == np.int8 else b""
+        packed = imagecodecs.zstd_encode(data, ZSTD_LEVEL) if array.dtype == np.int8 else b""
         is_packed = len(packed) * MOST_COMPRESSION >= len(data)
         members[f"{name}/zarr.json"] = json.dumps(_zarr_metadata(array, is_packed))
         members[_chunk_name(name, 0, array.ndim)] = packed if is_packed else data

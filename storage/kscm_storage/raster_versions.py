@@ -1,13 +1,11 @@
 """Telling whether a raster has changed, without reading it. A VRT or an OME-Zarr image has many files."""
 
-import os
 import uuid
 from collections.abc import Hashable, Iterator
-from pathlib import Path
-from typing import Any
 from xml.etree import ElementTree
 
-from kscm_storage import locations, records, remote, urls
+from kscm_storage import locations, records, urls
+from kscm_storage.disk import files_below
 
 
 def raster_version(url: str) -> str:
@@ -21,25 +19,13 @@ def _versions(url: str, seen: set[str]) -> Iterator[Hashable]:
         return
     seen.add(url)
     if (own := locations.version(url)) is None:
-        yield from _of_a_folder(url) or [None]
+        files = {} if urls.is_web(url) else files_below(url)  # a web server gives no times
+        yield from sorted(files.items()) or [None]
         return
     yield own
     if url.lower().endswith(".vrt"):
         for source in _sources(url):
             yield from [None] if source is None else _versions(source, seen)
-
-
-def _of_a_folder(url: str) -> list[Hashable]:
-    def listed(filesystem: Any, path: str) -> list[Hashable]:
-        filesystem.invalidate_cache()
-        found = filesystem.find(path, detail=True)
-        return [(name, remote.version_in(found[name])) for name in sorted(found)]
-
-    if urls.is_url(url):
-        return [] if urls.is_web(url) else remote.remotely(url, listed)  # a web server gives no times
-    walked = os.walk(url, followlinks=True)
-    paths = sorted(str(Path(folder, name)) for folder, _, names in walked for name in names)
-    return [(path, locations.version(path)) for path in paths]
 
 
 def _sources(url: str) -> Iterator[str | None]:

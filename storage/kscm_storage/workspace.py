@@ -10,7 +10,7 @@ from typing import Generic, TypeVar
 
 from kscm_storage import cache, file_names, locations, outputs, records
 from kscm_storage.chunked import ChunkedArray
-from kscm_storage.disk import file_sizes
+from kscm_storage.disk import files_below
 from kscm_storage.errors import DamagedWorkError, KSCMError
 from kscm_storage.row_store import Column, RowStore
 
@@ -85,7 +85,7 @@ class Workspace:
         """Count, for each stage, the finished tasks and their bytes."""
         tasks: dict[str, set[tuple[str, ...]]] = defaultdict(set)
         sizes: Counter[str] = Counter()
-        for path, size in file_sizes(self.url).items():
+        for path, (size, _) in files_below(self.url).items():
             stage, *below = path.rpartition(f"/{FOLDER}/")[2].split("/")  # KEY.record, or KEY/NAME/c.INDEX
             if not path.endswith(("zarr.json", outputs.SCRAP)) and below:
                 index = below[-1].split(".")[1:] if len(below) > 1 else []
