@@ -19,10 +19,12 @@ ORIENTATIONS = np.array(
 # Distances are root mean squares, in units of the detail: unrelated pictures are about 1.4 apart.
 ALIKE = 0.6
 LEAST_STRENGTH = 0.06  # fainter detail is mostly the rounding of grey levels
-UNSURE, COPY, OTHER_SHOT = range(3)
+UNSURE, COPY, OTHER_GRAIN, FLAWED = range(4)  # the last two are other shots
 # A look-alike in a picture's own orientation, or another shot in any, is a sign of a fixed camera.
 # A picture whose signs, with these weights, add up to CROWD has only exact copies.
 ANY_SIZE, SAME_SIZE, SURELY_OTHER, CROWD = 1, 4, 16, 64
+# So has one that differs from this many by a flaw or a slight shift. One alone may be a second scan.
+OTHER_SHOTS = 2
 
 WORDS, ROTATIONS = 2, 8  # each rotation of each 64-bit word is the key of one sorted table
 REACH = 16  # rows of a table to look at on either side of a key
@@ -67,12 +69,34 @@ def _judge(a: Fingerprint, b: Fingerprint, order: Ints, distance: float) -> int:
         # Copying changes a picture all over, and a defect in one spot. So does a gain that clips highlights.
         gain = max(a.strength, b.strength) / min(a.strength, b.strength)
         if peak > 0.25 * UNIT and peak > 14 * gain**4 * (total / CELLS + 0.01 * UNIT):
-            return OTHER_SHOT
+            return FLAWED
         # A copy keeps the grain or loses it; another exposure has as much, but its own.
         weaker, stronger = min(a.grain, b.grain), max(a.grain, b.grain)
         if weaker > 1.2 and stronger < 1.3 * weaker and agreeing < 0.62 * CELLS:
-            return OTHER_SHOT
+            return OTHER_GRAIN
     return COPY if distance < _tolerance(a, b) else UNSURE
+
+
+@inner
+def _is_shifted(a: Fingerprint, b: Fingerprint) -> bool:
+    """Tell whether a slight shift explains a good part of the difference between pictures of one size."""
+    if not _same_size(a, b):
+        return False
+    explained, total = 0.0, 1e-9
+    for step in (1, SIDE):  # across and down
+        along, slopes = 0.0, 1e-9
+        for row in range(1, SIDE - 1):
+            for cell in range(row * SIDE + 1, (row + 1) * SIDE - 1):
+                slope = np.float64(a.detail[cell + step]) - np.float64(a.detail[cell - step])
+                slope += np.float64(b.detail[cell + step]) - np.float64(b.detail[cell - step])
+                difference = np.float64(a.detail[cell]) - np.float64(b.detail[cell])
+                along, slopes, total = (
+                    along + slope * difference,
+                    slopes + slope**2,
+                    total + difference**2 / 2,
+                )
+        explained += along**2 / slopes
+    return explained > 0.3 * total and explained > CELLS * (0.015 * UNIT) ** 2
 
 
 @inner
@@ -123,7 +147,7 @@ def _match(
     seen, candidates = np.zeros(len(stored), np.bool_), np.empty(MOST_CANDIDATES, np.int64)
     turned, found = np.empty((8, CELLS), np.int8), 0
     for query in range(len(queries)):
-        a, first, crowding = queries[query], found, 0
+        a, first, crowding, other_shots = queries[query], found, 0, 0
         for turn in range(8):
             for cell in range(CELLS):
                 turned[turn, cell] = a.detail[ORIENTATIONS[turn, cell]]
@@ -141,11 +165,12 @@ def _match(
             if verdict == COPY:
                 pairs[found, 0], pairs[found, 1], distances[found] = query, candidates[index], least
                 found += 1
-            if verdict == OTHER_SHOT:
+            other_shots += upright and (verdict == FLAWED or _is_shifted(a, b))
+            if verdict in (OTHER_GRAIN, FLAWED):
                 crowding += SURELY_OTHER if upright else SAME_SIZE
             elif upright and a.digest != b.digest:
                 crowding += SAME_SIZE if _same_size(a, b) else ANY_SIZE
-            if crowding >= CROWD:
+            if crowding >= CROWD or other_shots >= OTHER_SHOTS:
                 crowded[query], found = True, first
                 break
     return found

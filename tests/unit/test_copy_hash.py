@@ -116,6 +116,17 @@ def test_a_few_shots_are_told_apart_by_their_noise_or_their_flaws(name):
     assert find_copies(hashes_of(LOOK_ALIKES[name](3))).tolist() == []
 
 
+@pytest.mark.parametrize("count", [5, 8, 12])
+@pytest.mark.parametrize("name", ["board, JPEG", "board, shaken, JPEG", "washer, shaken, JPEG", "casting"])
+def test_a_handful_of_shots_show_that_the_camera_is_fixed(name, count):
+    assert find_copies(hashes_of(LOOK_ALIKES[name](count))).tolist() == []
+
+
+def test_a_second_scan_is_a_copy_though_it_is_slightly_shifted(pictures):
+    scans = [saved(pictures[0][:, start : start + 158], quality=75) for start in (0, 1)]
+    assert find_copies(hashes_of(scans)).tolist() == [[0, 1]]
+
+
 def test_a_resized_shot_does_not_join_the_shots_of_a_fixed_camera():
     shots = LOOK_ALIKES["board, JPEG"](24)
     hashes = hashes_of([*shots, resized(shots[0], 0.5, 0.5)])
