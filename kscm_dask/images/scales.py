@@ -153,7 +153,22 @@ def _shows_scale(images: list[Extent], smaller: float, white: float) -> bool:
     gap, rest = highs(smaller, 2 * smaller), highs(2 * smaller, math.inf)
     if len(near) >= 2 + 10 * len(just_over) and len(near) > len(highs(smaller, 4 * smaller)):
         return True
+    if not gap and _are_a_few_strays(images, smaller, white):
+        return True
     # Data that never nears its white shows by lying as far below it as the others do below theirs.
     if len(below) < 3 + 10 * len(gap) or not rest:
         return False
     return math.isclose(statistics.median(below) / smaller, statistics.median(rest) / white, rel_tol=0.1)
+
+
+def _are_a_few_strays(images: list[Extent], smaller: float, white: float) -> bool:
+    """Tell whether a few images are far dimmer than the rest, yet would be like them on the smaller scale."""
+    dim = [seen for seen in images if seen.high <= smaller]
+    rest = [seen for seen in images if seen.high > smaller]
+    if 4 * len(dim) > len(rest):  # that many may be a dark class
+        return False
+    highs, spans = sorted(seen.high for seen in rest), sorted(seen.high - seen.low for seen in rest)
+    spared = len(rest) // 20
+    dimmest, brightest = highs[spared], highs[-1 - spared]
+    stand_apart = dimmest > max(seen.high for seen in dim) * max(4, brightest / dimmest)
+    return stand_apart and max(seen.high - seen.low for seen in dim) / smaller > 0.5 * spans[spared] / white

@@ -250,6 +250,14 @@ def test_a_mix_of_unstated_depths_names_the_smaller_group(few, many, gains):
         assert pickle.loads(pickle.dumps(caught.value)).indices == tuple(odd)
 
 
+@pytest.mark.parametrize("gains", [[0.95], [0.4], [0.3, 0.7], [0.35, 0.4, 0.45, 0.5]])
+@pytest.mark.parametrize("white", [255, 1023, 4095])
+def test_a_few_files_of_a_smaller_unstated_depth_are_named(white, gains):
+    with pytest.raises(MixedDepthsError) as caught:
+        fitted(exposures(white, gains) + exposures(65535, np.linspace(0.4, 0.9, 20)))
+    assert caught.value.indices == tuple(range(len(gains)))
+
+
 @pytest.mark.parametrize("white", [1023, 4095, 16383])
 def test_saturation_shows_the_depth(white):
     shallow, deep = exposures(white, [1.1, 1.3]), exposures(65535, [1.1, 1.3, 0.5, 0.9])
@@ -264,7 +272,8 @@ def test_saturation_shows_the_depth(white):
 @pytest.mark.parametrize(
     "dark",
     [
-        [0.06],
+        [0.0002],
+        [0.06, 0.1, 0.2],
         [0.05] * 20,
         [0.03] * 20,
         [0.25] * 20,
