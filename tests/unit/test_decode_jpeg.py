@@ -1,4 +1,5 @@
 import io
+from pathlib import Path
 
 import cv2
 import imagecodecs
@@ -38,6 +39,7 @@ KINDS = {
     "12-bit": bytes(imagecodecs.jpeg8_encode(PICTURE * np.uint16(16), 90, bitspersample=12)),
     "lossless": bytes(imagecodecs.jpeg8_encode(PICTURE, lossless=True)),
     "odd sampling": jpeg("CMYK", subsampling=2),
+    "odd with restarts": jpeg("CMYK", subsampling=2, restart_marker_rows=1),
     "odd and progressive": jpeg("CMYK", subsampling=2, progressive=True),
 }
 each_kind = pytest.mark.parametrize("data", KINDS.values(), ids=KINDS)
@@ -62,13 +64,31 @@ def test_a_whole_picture_is_read_whatever_follows(data, least_area):
         np.testing.assert_array_equal(decode(data[:-2] + rest, Reading(), least_area), whole)
 
 
-@pytest.mark.parametrize("kind", ["baseline", "progressive", "restarts", "CMYK", "12-bit"])
+@pytest.mark.parametrize(
+    "kind", ["baseline", "progressive", "restarts", "CMYK", "12-bit", "odd sampling", "odd with restarts"]
+)
 def test_damage_in_the_middle_is_refused(kind):
     data = KINDS[kind]
     middle = len(data) // 2
     for damaged in (data[:middle] + data[middle + 900 :], data[:middle] + data[middle - 900 :]):
-        with pytest.raises(ImageError, match="damaged"):
+        with pytest.raises(ImageError, match=r"truncated|damaged"):
             decode(damaged, Reading())
+
+
+def test_lost_or_added_bytes_are_found_between_the_restart_markers_of_odd_sampling():
+    data = KINDS["odd with restarts"]
+    marker = data.index(b"\xff\xd3")
+    for damaged in (data[: marker - 100] + data[marker:], data[:marker] + b"stray" * 8 + data[marker:]):
+        with pytest.raises(ImageError, match="a part of"):
+            decode(damaged, Reading())
+
+
+@pytest.mark.parametrize("options", [{}, {"restart_marker_blocks": 3}])
+@pytest.mark.parametrize("pixels", [PICTURE[:1, :1], PICTURE[:33, :17], PICTURE * 0], ids=range(3))
+def test_tiny_and_flat_pictures_of_odd_sampling_are_whole(pixels, options):
+    data = jpeg("CMYK", pixels, subsampling=2, optimize=True, **options)
+    expected = np.asarray(Image.open(io.BytesIO(data)).convert("RGB"))
+    assert (np.atleast_3d(decode(data, Reading())) == expected).all()
 
 
 def test_a_progressive_picture_that_lacks_scans_is_refused():
@@ -108,6 +128,13 @@ def test_arithmetic_coding_reads_at_every_scale_beyond_the_first_64_kb():
     assert abs(small.mean() - whole.mean()) < 3
     with pytest.raises(ImageError, match=r"truncated|damaged"):
         decode(header, Reading())
+
+
+def test_an_arithmetic_picture_that_was_cut_and_closed_is_refused():
+    data = (Path(__file__).parent / "jpeg/arithmetic.jpg").read_bytes()  # by `cjpeg -arithmetic`
+    assert np.abs(decode(data, Reading()) - PICTURE[:, :48, 0].astype(int)).mean() < 6
+    with pytest.raises(ImageError, match="truncated"):
+        decode(data[: len(data) // 3] + END, Reading())
 
 
 def test_damage_inside_a_tiff_is_refused():

@@ -27,11 +27,11 @@ def open_jpeg(data: bytes) -> WholeRaster:
             pieces.append(data[start + 16 : end])  # its number, their count, and a part of the profile
     profile = b"".join(piece[2:] for piece in sorted(pieces)) if pieces else b""
     components, deep = len(frame.sampling), frame.lossless and frame.bits > 8
-    scalable, checked = frame.bits == 8 and not frame.lossless, reports_warnings(data, frame)
-    usual = scalable and checked
+    scalable = frame.bits == 8 and not frame.lossless
+    usual = scalable and reports_warnings(data, frame)
 
     def load(shrink: int) -> Samples:
-        samples = decode_checked(data, frame, shrink) if usual else _load_rare(data, frame, shrink, checked)
+        samples = decode_checked(data, frame, shrink) if usual else _load_rare(data, frame, shrink)
         if components == 4:
             shape = *samples.shape[:2], 3
             return join_strips(lambda rows: _inks_to_rgb(~samples[rows], profile), shape, samples)
@@ -47,7 +47,7 @@ def open_jpeg(data: bytes) -> WholeRaster:
     )
     overhead = 3 * len(data) + (0 if frame.one_scan else _coefficient_bytes(frame))  # mending copies the file
     if not usual:
-        overhead += (4 + 2 * components) * frame.height * frame.width
+        overhead += (4 + 3 * components) * frame.height * frame.width
     copies = 2 if components == 4 else 1
     shape = frame.height, frame.width, min(components, 3)
     return WholeRaster(shape, load, header, 1 + deep, overhead, copies)
@@ -59,13 +59,18 @@ def _coefficient_bytes(frame: FrameHeader) -> int:
     return 2 * frame.height * frame.width * sum(blocks) // max(blocks)
 
 
-def _load_rare(data: bytes, frame: FrameHeader, shrink: int, checked: bool) -> Samples:
-    """Decode what simplejpeg does not: 12-bit and lossless pictures, and unusual subsampling."""
-    if checked:
+def check_jpeg(data: bytes, frame: FrameHeader) -> None:
+    """Refuse a damaged JPEG that is to be decoded by a codec which hides warnings."""
+    if reports_warnings(data, frame):
         decode_checked(data, frame, shrink=8)
     else:
         # At full size, because a smaller picture does not depend on all of the data.
         check_by_probing(data, frame, lambda stream: _decode_unchecked(stream, frame, 1))
+
+
+def _load_rare(data: bytes, frame: FrameHeader, shrink: int) -> Samples:
+    """Decode what simplejpeg does not: 12-bit and lossless pictures, and unusual subsampling."""
+    check_jpeg(data, frame)
     samples = _decode_unchecked(mend(data, frame)[0] + END, frame, shrink)
     if frame.bits == 8 or (frame.lossless and frame.bits > 8):
         return samples

@@ -64,21 +64,25 @@ def frame_header(data: bytes, header: list[Segment]) -> FrameHeader:
     raise ImageError("the JPEG holds no picture")
 
 
+def restart_interval(data: bytes, found: list[Segment], before: int = 0) -> int:
+    """Read how many units of blocks lie between restart markers, or 0 for none. It stays until it is set."""
+    stated = [data[start + 4 : end] for marker, start, end in found if marker == _RESTART_INTERVAL]
+    return int.from_bytes(stated[-1]) if stated else before
+
+
 def mend(data: bytes, frame: FrameHeader) -> tuple[bytes, bool]:
     """Rebuild the file up to the end of its last scan, and tell whether an end marker followed.
 
     libjpeg reports only its first warning, so a quirk in the header would hide damage behind it.
     """
     parts = [data[:2]]
-    restarts, at = False, 2
+    interval, at = 0, 2
     missing = 64 * len(frame.sampling)  # coefficients that no scan has yet given in full
     while missing > 0:
         following = segments(data, at)
         for marker, start, end in following:
             if marker == _END:
                 return b"".join(parts), True
-            if marker == _RESTART_INTERVAL:
-                restarts = any(data[start + 4 : end])
             if marker not in _METADATA:
                 parts.append(_without_quirks(marker, data[start:end], frame))
         components, (first, last, precision) = parts[-1][4], parts[-1][-3:]
@@ -87,7 +91,8 @@ def mend(data: bytes, frame: FrameHeader) -> tuple[bytes, bool]:
         elif precision & 15 == 0:
             missing -= (last - first + 1) * components
         start = following[-1][2]
-        at = _end_of_scan(data, start, restarts)
+        interval = restart_interval(data, following, interval)
+        at = _end_of_scan(data, start, restarts=interval > 0)
         parts.append(data[start:at].rstrip(b"\xff"))
     return b"".join(parts), data.startswith(END, at)
 

@@ -12,7 +12,8 @@ from tifffile import COMPRESSION, PHOTOMETRIC, TIFF, TiffPage
 from kscm_dask.errors import ImageError
 from kscm_dask.images.memory import strips
 from kscm_dask.images.raster import TRUNCATED, Samples, Window
-from kscm_dask.images.readers import geotiff, jpeg_damage, jpeg_stream, tiff_colour, unsupported
+from kscm_dask.images.readers import geotiff, jpeg_stream, tiff_colour, unsupported
+from kscm_dask.images.readers.jpeg import check_jpeg
 
 _RAW_BYTES = 2**22  # read at a time from an uncompressed page
 _SKIPPED_BYTES = 2**14  # of a row, above which seeking past them beats reading them
@@ -194,8 +195,8 @@ def _check_jpeg(page: TiffPage, data: bytes) -> None:
     )
     if frame.height * frame.width > 2 * (rows + 16) * (columns + 16):
         raise ImageError(f"a JPEG of {frame.width} x {frame.height} stands for a tile of {columns} x {rows}")
-    if jpeg_damage.reports_warnings(stream, frame):
-        jpeg_damage.decode_checked(stream, frame, shrink=8)
+    if len(frame.sampling) != 2:  # grey with alpha, which only tifffile's decoder takes
+        check_jpeg(stream, frame)
 
 
 def _decode_subsampled(
