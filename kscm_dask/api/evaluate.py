@@ -172,7 +172,7 @@ def _of_a_model(model: Any, X: Any, data: Dataset, label_type: LabelType, reques
     trained = loaded.model
     if request.extra.masks is not None and trained.keywords is None:
         raise SettingsError(f"{name} was trained without masks, so it has no keywords to test")
-    (data,) = inputs.with_masks([data], request, trained.keywords.names if trained.keywords else ())
+    (data,) = inputs.with_masks([data], request, trained.keywords)
     with request.session(X, stores=request.is_watched and len(data) > FEW) as runtime:
         tested = test_model(runtime, trained, loaded.external, data, request.run.skip_unreadable)
     measure_drift(trained, tested.outcomes).warn()

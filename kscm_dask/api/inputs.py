@@ -15,7 +15,7 @@ from kscm_dask.api.request import Request
 from kscm_dask.config import Settings
 from kscm_dask.config.declaring import checked
 from kscm_dask.errors import KSCMError, LabelError, SettingsError
-from kscm_dask.model.model import LabelType
+from kscm_dask.model.model import Keywords, LabelType
 from kscm_dask.pipeline.dataset import Dataset
 from kscm_dask.pipeline.images import ImageRef
 from kscm_dask.pipeline.masks import masks_among, match_masks, read_masks
@@ -193,7 +193,7 @@ def as_triple(given: Any, request: Request) -> tuple[Any, Any, Any, Request]:
 
 
 def with_masks(
-    sets: Sequence[Dataset], request: Request, known: tuple[str, ...] = (), for_folds: bool = False
+    sets: Sequence[Dataset], request: Request, known: Keywords | None = None, for_folds: bool = False
 ) -> list[Dataset]:
     """Find the masks that the request names, for all sets at once. `known` are a model's keywords.
 
@@ -214,12 +214,16 @@ def with_masks(
     if for_folds and len(sources) == 1:
         limits = [0]
     sets, matched = cutting.cut_rasters(sets, matched, limits, settings.seed)
-    found = read_masks(matched, sum(map(len, sets)), extra.keywords, extra.unlabelled, known)
-    if known and found.keywords != known:
+    names, codes = (known.names, known.mask_codes) if known else ((), ())
+    found = read_masks(matched, sum(map(len, sets)), extra.keywords, extra.unlabelled, names, codes)
+    if known and found.keywords != names:
         log.warning("the keywords differ from the model's, and are matched with them by name")
     masks = iter(found.of_image)
     masked = (
-        replace(data, masks=[next(masks) for _ in data.images], keywords=found.keywords) for data in sets
+        replace(
+            data, masks=[next(masks) for _ in data.images], keywords=found.keywords, mask_codes=found.codes
+        )
+        for data in sets
     )
     return [_without_masks(data, found.mask_urls) for data in masked]
 

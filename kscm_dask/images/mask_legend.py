@@ -4,6 +4,7 @@ One mask cannot settle it: 0 and 255 are two keywords in a black and white set, 
 unlabelled rest in a set of scribbles. docs/masks.md gives the rules.
 """
 
+import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -27,6 +28,10 @@ UNKNOWN = -1
 _WHITE = 255
 _VOC_OUTLINE = colour_code((224, 224, 192))
 _NEAR = 12  # in each channel: how far compression or a colour profile moves a colour
+_OFTEN_UNDRAWN = re.compile(r"background|^(bg|void|none|other|unknown)$", re.IGNORECASE)
+
+# Pairs of a value or colour and its keyword's index. Every colour lies above COLOUR here, greys included.
+Codes = tuple[tuple[int, int], ...]
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,25 @@ class Vocabulary:
     colours: Mapping[int, int]  # a colour's code -> index
     unlabelled: frozenset[int] = frozenset()  # codes
     numbered: bool = False  # the values were given, and are not just the names' places
+    from_zero: bool = False  # the names' places are known to be the values
+
+    def codes(self, legend: "Legend") -> Codes:
+        """List what the values and colours stood for in a set, so that later masks can be read alike."""
+        is_binary = len(legend.ranked) == 2 and 0 in legend.ranked  # such masks explain themselves
+        values = legend.ranked if legend.ranked and not is_binary else self.values
+        colours = {
+            code if code >= COLOUR else COLOUR + code * 0x010101: i for code, i in self.colours.items()
+        }
+        return tuple(sorted({**values, **colours}.items()))
+
+    def as_in_training(self, codes: Codes) -> "Vocabulary":
+        """Fill in the values and colours that a model's training masks had."""
+        values = {code: index for code, index in codes if code < COLOUR} or self.values
+        colours = {colour_code((code - COLOUR).to_bytes(3)): index for code, index in codes if code >= COLOUR}
+        numbered = any(index not in (value, UNLABELLED) for value, index in values.items())
+        return replace(
+            self, values=values, colours=self.colours or colours, numbered=numbered, from_zero=True
+        )
 
 
 @dataclass(frozen=True)
@@ -51,7 +75,7 @@ class Legend:
     among_colours: Mapping[int, int] = field(default_factory=dict)  # for a mask of indices in a coloured set
     pair: tuple[int, ...] = ()  # the indices of False and True, if there are two keywords
     settled: bool = False  # more masks would not change this legend
-    remark: str = ""  # for messages: how the set was read, if not by index or colour
+    ranked: Mapping[int, int] = field(default_factory=dict)  # if the lowest value is the first keyword
 
     def indices(self, contents: Contents) -> Ints:
         """The index of each entry of `contents`: a keyword's, UNLABELLED or UNKNOWN."""
@@ -76,9 +100,10 @@ class Legend:
                 code = int(
                     mask.contents.codes(self.through_palette)[(unknown * mask.contents.counts).argmax()]
                 )
+                remark = f" (the set's other masks hold {_some(self.ranked)})" if self.ranked else ""
                 raise ImageError(
                     f"the mask holds the {'colour' if code >= COLOUR else 'index'} {spell(code)}, which has "
-                    f"no keyword{self.remark}; list it in `keywords`, or name it with `unlabelled`"
+                    f"no keyword{remark}; list it in `keywords`, or name it with `unlabelled`"
                 )
         return mask.paint(np.where(indices == UNKNOWN, UNLABELLED, indices).astype(np.uint8))
 
@@ -137,6 +162,8 @@ def _by_value(held: Mapping[str, set[int]], words: Vocabulary, base: Legend) -> 
         if indices and base.pair and _WHITE not in named and _is_mixed(held, indices):
             raise KSCMError(_mixed_message(held, indices))
         # Until the lowest value shows, the masks may count from 1.
+        if indices and 0 not in seen and 0 in named:
+            _refuse_unclear_start(held, indices, words)
         return replace(as_indices, settled=bool(indices) and (0 in seen or 0 not in named))
     levels = sorted(seen - {-1})
     if _WHITE in seen and 0 not in seen and len(levels) == len(named) + 1:
@@ -146,8 +173,7 @@ def _by_value(held: Mapping[str, set[int]], words: Vocabulary, base: Legend) -> 
     is_plain = list(named) == list(range(len(named))) or not words.numbered
     if len(levels) == len(named) and is_plain and (counts_from_one or not indices):
         ranked = dict(zip(levels, named.values(), strict=True))
-        remark = f" (the set's other masks hold {_some(levels)})"
-        return replace(base, index_of={_WHITE: UNLABELLED, -1: UNLABELLED, **ranked}, remark=remark)
+        return replace(base, index_of={_WHITE: UNLABELLED, -1: UNLABELLED, **ranked}, ranked=ranked)
     astray = [name for name, codes in held.items() if codes & strays]
     if strays and (len(astray) > len(held) / 2 or (_WHITE in seen and not indices)):
         raise KSCMError(
@@ -156,6 +182,18 @@ def _by_value(held: Mapping[str, set[int]], words: Vocabulary, base: Legend) -> 
             "keyword its value in `keywords`, as in '128 road', and name any other with `unlabelled`"
         )
     return as_indices  # reading names each mask with a stray value
+
+
+def _refuse_unclear_start(held: Mapping[str, set[int]], indices: set[int], words: Vocabulary) -> None:
+    """Stop if masks without a 0 could as well lack the last keyword as the first."""
+    if words.numbered or words.from_zero or _OFTEN_UNDRAWN.search(first := words.names[words.values[0]]):
+        return
+    name = next(name for name, codes in held.items() if codes & indices)
+    raise KSCMError(
+        f"the masks, such as {name}, hold the values {_some(indices)} but no 0, so it is unclear whether "
+        f"they count from 0 or from 1. Give each keyword its value in `keywords`, starting with '0 {first}' "
+        f"or '1 {first}'"
+    )
 
 
 def _is_mixed(held: Mapping[str, set[int]], indices: set[int]) -> bool:

@@ -203,6 +203,8 @@ def _check_keywords(keywords: schema.Keywords, settings: Settings, classes: int,
     (states,) = shaped(annotator.keywords, None)
     bounded(annotator.keywords, 0, min(len(keywords.names), MOST_KEYWORDS) - 1)
     require(len(np.unique(annotator.keywords)) == states, annotator.keywords, "lists a keyword twice")
+    named = all(index in (*range(len(keywords.names)), MOST_KEYWORDS) for _, index in keywords.mask_codes)
+    require(named, keywords.mask_codes, "names a keyword that is not there")
     distributions(annotator.shares, states)
     require(classes, keywords, "belongs to no class")
     distributions(annotator.class_shares, classes, states)

@@ -27,6 +27,7 @@ class Keywords:
     names: tuple[str, ...]  # by index; "" for an index that has none
     cues: tuple[str, ...]
     annotator: Annotator
+    mask_codes: tuple[tuple[int, int], ...] = ()  # each value or colour of the masks, and its index
 
 
 @dataclass(frozen=True)

@@ -268,6 +268,7 @@ class Keywords(Part, frozen=True):
     names: tuple[str, ...]
     cues: Annotated[tuple[str, ...], Meta(min_length=1)]
     annotator: Annotator
+    mask_codes: tuple[tuple[Annotated[int, Meta(ge=-(2**40), lt=2**40 + 2**24)], int], ...] = ()
 
 
 class Validation(Part, frozen=True):

@@ -16,6 +16,7 @@ from kscm_dask.features.backbones import fit_side
 from kscm_dask.features.external import ExternalCues
 from kscm_dask.images.decode import ImageInfo
 from kscm_dask.images.framing import Framing, fit_framing
+from kscm_dask.images.mask_legend import Codes
 from kscm_dask.images.scales import MixedDepthsError
 from kscm_dask.model.catalogue import Catalogue
 from kscm_dask.model.model import Footprint
@@ -36,6 +37,7 @@ class Dataset:
     keywords: tuple[str, ...] = ()  # by the masks' values
     infos: list[ImageInfo] = field(default_factory=list)
     copy_hashes: NDArray[np.uint8] = field(default_factory=lambda: as_hashes([]))
+    mask_codes: Codes = ()
 
     def __len__(self) -> int:
         return len(self.images)

@@ -247,4 +247,4 @@ def fit_keywords(
         name for index, name in enumerate(data.keywords) if name and index not in annotator.keywords
     ]:
         log.warning("no mask that was used shows %s", ", ".join(unseen))
-    return Keywords(data.keywords, cues if best.scale is None else (windows.CUE,), annotator)
+    return Keywords(data.keywords, cues if best.scale is None else (windows.CUE,), annotator, data.mask_codes)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from kscm_dask.compute.arrays import Pixels
 from kscm_dask.errors import KSCMError
-from kscm_dask.images.mask_legend import UNKNOWN, Legend, Vocabulary, decide_legend
+from kscm_dask.images.mask_legend import UNKNOWN, Codes, Legend, Vocabulary, decide_legend
 from kscm_dask.images.masks import (
     HIDDEN,
     UNLABELLED,
@@ -41,10 +41,13 @@ class Picture(NamedTuple):
     parts: tuple[Part, ...]
 
 
-def picture_masks(pictures: Sequence[Picture], words: Vocabulary, must_teach: bool) -> list[MaskRef]:
+def picture_masks(
+    pictures: Sequence[Picture], words: Vocabulary, must_teach: bool
+) -> tuple[list[MaskRef], Codes]:
     """Decide how the pictures are read, from as few of them as settle it.
 
-    With `must_teach`, it is an error if they show fewer than two keywords.
+    With `must_teach`, it is an error if they show fewer than two keywords. Returns the masks, and what
+    their values and colours stand for.
     """
     legend, seen, faults = _sample(pictures, words, must_teach)
     if not seen:
@@ -58,7 +61,9 @@ def picture_masks(pictures: Sequence[Picture], words: Vocabulary, must_teach: bo
     if legend.by_colour and dropped:
         colours = [f"#{bytes(colour).hex()}" for colour in colour_of(np.array(sorted(dropped))).tolist()]
         log.info("these colours in the masks have no keyword, and count as unlabelled: %s", few(colours))
-    return [MaskRef(picture.name, partial(_read, picture.parts, legend)) for picture in pictures]
+    return [
+        MaskRef(picture.name, partial(_read, picture.parts, legend)) for picture in pictures
+    ], words.codes(legend)
 
 
 def open_part(part: Part, size: Size | None = None) -> MaskImage:

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from kscm_dask.compute.arrays import Pixels
 from kscm_dask.errors import KSCMError
+from kscm_dask.images.mask_legend import Codes
 from kscm_storage.summaries import FileFaults
 
 T = TypeVar("T")
@@ -39,6 +40,7 @@ class Masks:
     keywords: tuple[str, ...]  # by index; "" where an index has none
     of_image: tuple[MaskRef | None, ...]  # in the images' order
     mask_urls: frozenset[str] = frozenset()  # of masks and their previews, which are not training images
+    codes: Codes = ()  # what the values and colours stand for
 
 
 def read_each(read: Callable[[T], R], files: Sequence[T]) -> list[R | KSCMError]:

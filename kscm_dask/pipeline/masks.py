@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kscm_dask.errors import KSCMError, SettingsError
-from kscm_dask.images.mask_legend import Vocabulary
+from kscm_dask.images.mask_legend import Codes, Vocabulary
 from kscm_dask.images.masks import UNLABELLED, colour_code
 from kscm_dask.pipeline.mask_drawings import Drawn, drawing_masks, find_drawings, own_drawings
 from kscm_dask.pipeline.mask_pictures import Picture, open_part, picture_masks
@@ -72,6 +72,7 @@ def read_masks(
     keywords: str | Sequence[str] | None = None,
     unlabelled: str | int | None = None,
     known: tuple[str, ...] = (),
+    known_codes: Codes = (),
 ) -> Masks:
     """Decide what the values, colours or labels in the masks of `count` images mean.
 
@@ -83,6 +84,8 @@ def read_masks(
         The values, colours or keywords to ignore, with `;` between them.
     known : tuple of str
         A model's keywords, which serve when none are given. The masks then need not show two keywords.
+    known_codes : tuple of (int, int)
+        What the values and colours stood for in that model's training masks.
 
     Returns
     -------
@@ -93,15 +96,18 @@ def read_masks(
     pictures, drawn, urls = matched
     ignored = [] if unlabelled is None else [as_label(each) for each in str(unlabelled).split(";")]
     given = None if keywords is None else _entries(keywords)
+    codes: Codes = ()
     if drawn:
         names, refs = drawing_masks(drawn, _vocabulary(given, []) if given else None, ignored, known)
     elif given or known:
         words = _vocabulary(given or [Keyword(name) for name in known], ignored)
-        names = words.names
-        refs = dict(zip(pictures, picture_masks(list(pictures.values()), words, not known), strict=True))
+        if known and not words.numbered and (given is None or words.names == known):
+            words = words.as_in_training(known_codes)
+        found, codes = picture_masks(list(pictures.values()), words, not known)
+        names, refs = words.names, dict(zip(pictures, found, strict=True))
     else:
         raise SettingsError("`masks` needs `keywords`, to name the masks' values or colours")
-    return Masks(names, tuple(refs.get(place) for place in range(count)), urls)
+    return Masks(names, tuple(refs.get(place) for place in range(count)), urls, codes)
 
 
 def masks_among(images: Sequence[Source]) -> frozenset[str]:

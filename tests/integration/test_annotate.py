@@ -89,6 +89,22 @@ def test_one_class_with_masks_is_enough(demo, tmp_path):
     )
 
 
+def test_a_model_reads_test_masks_by_the_values_of_its_training_masks(demo, tmp_path):
+    (tmp_path / "k.txt").write_text("sky\nwater\nsand\ntree")
+    value_of = np.array([1, 0, 2, 3, 0, 4], np.uint8)  # counted from 1
+    for folder, last in [("all", 4), ("fewer", 3)]:
+        (tmp_path / folder).mkdir()
+        for path in (demo / "masks").glob("coast-test-*"):
+            mask = value_of[cv2.imread(str(path), cv2.IMREAD_GRAYSCALE)]
+            mask[0, 0] = 4
+            cv2.imwrite(str(tmp_path / folder / path.name), np.where(mask > last, np.uint8(255), mask))
+    images, model = demo / "test/coast", tmp_path / "m.kscm"
+    masks = "--masks", tmp_path / "all", "--keywords", tmp_path / "k.txt"
+    call("train", images, "-o", model, *masks, "--scale", 1, "--side", 64)
+    result = call("evaluate", images, "--model", model, "--masks", tmp_path / "fewer", "--json")
+    assert result["pixel_accuracy"] > 0.85
+
+
 def test_every_bad_mask_is_named(demo, tmp_path):
     cv2.imwrite(str(tmp_path / "city-test-00.png"), np.zeros((5, 5), np.uint8))
     cv2.imwrite(str(tmp_path / "lake-test-00.png"), np.full((96, 128), 9, np.uint8))

@@ -105,6 +105,9 @@ def test_masks_read_as_their_indices(tmp_path, mask):
         ([(1, 2), (3, 255)], THREE, None, ["sky sea", "sand -"]),
         ([(0, 255), (255, 1)], TWO, None, ["forest -", "- houses"]),
         ([(0, 255), (0, 1, 255)], TWO, None, ["forest -", "forest houses -"]),
+        ([(1, 2)], ("background", "sea", "sand"), None, ["sea sand"]),
+        ([(1, 2)], "0 sky\n1 sea\n2 sand", None, ["sea sand"]),
+        ([(1, 2)], "1 sky\n2 sea\n3 sand", None, ["sky sea"]),
         ([(0, 1, 255)], THREE, None, ["sky sea -"]),
         ([(0, 128, 255)], TWO, 128, ["forest - houses"]),
         ([(0, 128, 255)], TWO, "255", ["forest houses -"]),
@@ -162,6 +165,7 @@ def test_black_and_white_is_read_however_it_was_saved(tmp_path):
         ([(0, 128, 255)], TWO, "unclear what 128 means.*`unlabelled`"),
         ([(0, 1, 2, 3)] * 50, THREE, "unclear what 3 means in 50 of the 50 masks"),
         ([(0, 1), (0, 255)], TWO, r"0\.png marks the second keyword with 1.*only 0 and 255 in .*1\.png"),
+        ([(1, 2), (2, 255)], THREE, r"0\.png, hold the values 1, 2 but no 0.*'0 sky' or '1 sky'"),
         ([COLOURS], THREE, "#3c1098.*gives no colours"),
         ([[colour[::-1] for colour in COLOURS]], COLOUR_MAP, "#98103c.*gives the colours #3c1098"),
     ],
@@ -177,6 +181,25 @@ def test_test_masks_take_the_models_keywords_and_may_show_one(tmp_path):
     assert named(find(tmp_path, [stripes(0, 255)], None, known=TWO)) == ["forest houses"]
     with pytest.raises(SettingsError, match="`keywords`"):
         find(tmp_path, [stripes(0, 255)], None)
+
+
+@pytest.mark.parametrize(
+    "values, keywords",
+    [
+        ((0, 1, 2), THREE),
+        ((1, 2, 3), THREE),
+        ((0, 128, 255), THREE),
+        ((0, 7, 255), "0 sky\n7 sea\n255 sand"),
+        (COLOURS, COLOUR_MAP),
+        ([(255, 255, 255), (0, 0, 0), (255, 0, 0)], "#ffffff sky\n#000000 sea\n#ff0000 sand"),
+    ],
+)
+@pytest.mark.parametrize("shown", [(0, 1), (1, 2), (0, 2)])
+def test_test_masks_that_lack_a_keyword_are_read_as_in_training(tmp_path, values, keywords, shown):
+    trained, mask = find(tmp_path, [stripes(*values)], keywords), stripes(*(values[at] for at in shown))
+    for given in (None, THREE):
+        found = find(tmp_path, [mask], given, known=trained.keywords, known_codes=trained.codes)
+        assert named(found) == [" ".join(THREE[at] for at in shown)]
 
 
 def test_colours_are_read_in_rgb_and_in_any_palette(tmp_path):
