@@ -23,12 +23,22 @@ TOLERANCE = 3.0  # mean difference in grey levels; decoders differ in rounding a
 TILE, COLUMNS = 96, 20
 
 
+def with_gamma(samples: np.ndarray, data: bytes) -> np.ndarray:
+    """Apply a PNG's gamma, which Pillow and OpenCV leave to their callers."""
+    gamma = Image.open(io.BytesIO(data)).info.get("gamma") if data.startswith(b"\x89PNG") else None
+    if not gamma or data[24:26] in (b"\x10\0", b"\x10\4"):  # 16-bit grey holds measurements
+        return samples
+    light = (samples / (white := np.iinfo(samples.dtype).max)) ** (1 / gamma)
+    shown = np.where(light < 0.0031308, 12.92 * light, 1.055 * light ** (1 / 2.4) - 0.055)
+    return np.rint(white * shown).astype(samples.dtype)
+
+
 def second_opinion(data: bytes, deep: bool) -> np.ndarray | None:
     """Decode to sRGB on white by another route, or return None if that route cannot read the file."""
     if deep:  # Pillow clips these
         samples = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
         if samples is None or np.atleast_3d(samples).shape[2] in (1, 3):
-            return None if samples is None else np.atleast_3d(samples)[..., ::-1]
+            return None if samples is None else with_gamma(np.atleast_3d(samples)[..., ::-1], data)
     try:
         with warnings.catch_warnings(action="ignore"):
             image = ImageOps.exif_transpose(Image.open(io.BytesIO(data)))
@@ -40,6 +50,8 @@ def second_opinion(data: bytes, deep: bool) -> np.ndarray | None:
             image = image.convert("RGB" if image.mode == "LAB" else "RGBA").convert("RGBA")
     except (OSError, ValueError):
         return None
+    rgba = np.asarray(image)
+    image = Image.fromarray(np.dstack([with_gamma(rgba[..., :3], data), rgba[..., 3]]))
     return np.asarray(Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB"))
 
 

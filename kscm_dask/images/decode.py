@@ -11,7 +11,7 @@ import numpy as np
 from kscm_dask.compute.arrays import Pixels
 from kscm_dask.errors import ImageError, SettingsError
 from kscm_dask.images import depth, memory, profiles, scales, stacks, transparency
-from kscm_dask.images.raster import Alpha, Raster, Samples, turn_upright
+from kscm_dask.images.raster import Alpha, Header, Raster, Samples, turn_upright
 from kscm_dask.images.readers import open_raster
 from kscm_dask.images.readers.whole import array_raster
 from kscm_dask.images.resize import resize, working_shape
@@ -34,12 +34,17 @@ class Reading:
     ranges: tuple[tuple[str, float, float], ...] = ()  # (sample kind, black, white), from `fit_ranges`
     # Each band's black and white, or none for grey and RGB images. None takes any image, on its own scale.
     spans: stacks.Spans | None = ()
+    colour_managed: bool = True  # models of format 2 were trained on unconverted colours
 
     def __post_init__(self) -> None:
         if min(self.bands, default=1) < 1:
             raise SettingsError("`bands` takes band numbers, counted from 1, such as 4,3,2")
         if not self.max_megapixels > 0:
             raise SettingsError("`max_megapixels` must be above 0")
+
+    def profile_of(self, header: Header) -> bytes:
+        """Return the profile to apply. Chosen bands are measurements, which a profile does not describe."""
+        return header.profile if self.colour_managed and not self.bands else b""
 
 
 @dataclass(frozen=True)
@@ -131,20 +136,15 @@ def _decode(data: ImageData, reading: Reading, least_area: int | None, side: int
         shrink, stacked = _shrink_factor(raster, least_area), is_stack(raster, reading)
         need = _stack_need(raster, reading) if stacked else _need(raster, reading, shrink, borrowed)
         with memory.reserve(need, reading.max_megapixels):
-            pixels = (
-                _stack_pixels(raster, reading)
+            pixels, profile = (
+                (_stack_pixels(raster, reading), b"")
                 if stacked
                 else _upright_pixels(raster, reading, shrink, borrowed)
             )
             height, width = pixels.shape[:2]
             if side is not None and height * width > side**2:
                 pixels = resize(pixels, *working_shape(height, width, side))
-            # Chosen bands are measurements, which a profile does not describe.
-            return (
-                profiles.to_srgb(pixels, b"" if reading.bands or stacked else raster.header.profile),
-                height,
-                width,
-            )
+            return profiles.to_srgb(pixels, profile), height, width
 
     return _with_raster(data, reading, convert)
 
@@ -286,17 +286,23 @@ def _read(
     return colour, opacity, samples if in_place else None
 
 
-def _upright_pixels(raster: Raster, reading: Reading, shrink: int, borrowed: bool) -> Pixels:
+def _upright_pixels(raster: Raster, reading: Reading, shrink: int, borrowed: bool) -> tuple[Pixels, bytes]:
+    """Decode to 8 bits, and also return the profile that is left to apply."""
     colour, opacity, overwrite = _read(raster, reading, shrink, borrowed)
+    profile = reading.profile_of(raster.header)
     if colour.dtype != np.uint8:
-        colour = depth.to_pixels(colour, raster.header, reading.ranges, overwrite)
+        rule = depth.choose_rule(colour, raster.header, reading.ranges)
+        colour, profile = depth.to_pixels(colour, raster.header, rule, overwrite, profile)
+    elif opacity is not None and profiles.is_steep(profile):  # so that it is blended as its sRGB twin is
+        colour, profile = depth.to_pixels(colour, raster.header, (0.0, 255.0), overwrite, profile)
     if opacity is not None:
         colour = transparency.flatten(colour, opacity, raster.header.alpha, overwrite)
     kept = colour[..., 0] if _is_grey(colour) else colour
     packed = overwrite is None or kept.flags.c_contiguous
     pixels = kept if packed else memory.join_strips(kept.__getitem__, kept.shape, overwrite)
     pixels = turn_upright(pixels, raster.header.orientation)
-    return pixels if pixels.flags.carray else pixels.copy()  # numba compiles again for read-only arrays
+    # numba compiles again for read-only arrays.
+    return pixels if pixels.flags.carray else pixels.copy(), profile
 
 
 def _is_grey(colour: Pixels) -> bool:

@@ -4,7 +4,7 @@ import numpy as np
 
 from kscm_dask.compute.arrays import Bools, Pixels
 from kscm_dask.errors import ImageError
-from kscm_dask.images import scales
+from kscm_dask.images import profiles, scales
 from kscm_dask.images.memory import join_strips, strips
 from kscm_dask.images.raster import Header, Samples
 from kscm_dask.images.scales import Extent, Ranges, Span
@@ -33,9 +33,13 @@ def span(samples: Samples, header: Header) -> Span:
     return _trimmed_span(_measured_values(samples, header.nodata))
 
 
-def to_pixels(samples: Samples, header: Header, ranges: Ranges, overwrite: Samples | None) -> Pixels:
-    """Scale the samples to 8 bits. Missing values become black."""
-    return apply_rule(samples, header, choose_rule(samples, header, ranges), overwrite)
+def to_pixels(
+    samples: Samples, header: Header, rule: Span, overwrite: Samples | None, profile: bytes
+) -> tuple[Pixels, bytes]:
+    """Scale the samples to 8 bits, and return the profile too unless it had to be applied on the way."""
+    if profiles.is_steep(profile):
+        return apply_rule(samples, header, rule, overwrite, profile), b""
+    return apply_rule(samples, header, rule, overwrite), profile
 
 
 def choose_rule(samples: Samples, header: Header, ranges: Ranges) -> Span:
@@ -46,14 +50,19 @@ def choose_rule(samples: Samples, header: Header, ranges: Ranges) -> Span:
     return _rule_for(_extent(_kind(samples), values, header.bits), values, ranges)
 
 
-def apply_rule(samples: Samples, header: Header, rule: Span, overwrite: Samples | None) -> Pixels:
-    """Scale samples to 8 bits between a black and a white. Missing values become black."""
+def apply_rule(
+    samples: Samples, header: Header, rule: Span, overwrite: Samples | None, steep_profile: bytes = b""
+) -> Pixels:
+    """Scale samples to 8 bits between a black and a white, through any profile. Missing ones become black."""
     black, white = rule
 
     def convert(rows: slice) -> Pixels:
         part = samples[rows]
         levels: Samples
-        if rule == _WIDENED and part.dtype == np.uint16:
+        if steep_profile:
+            shares = np.fmin(np.fmax(np.subtract(part, black, dtype=np.float64) / (white - black), 0), 1)
+            levels = profiles.deep_to_srgb(shares, steep_profile)
+        elif rule == _WIDENED and part.dtype == np.uint16:
             levels = part >> 8
         else:
             levels = np.subtract(part, black, dtype=np.float32 if part.itemsize <= 2 else np.float64)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from kscm_dask.compute.arrays import Pixels
+from kscm_dask.compute.arrays import Floats, Pixels
 from kscm_dask.images.memory import join_strips
 
 if TYPE_CHECKING:
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 _MODES = {b"GRAY": "L", b"RGB ": "RGB", b"CMYK": "CMYK"}
 _COLOUR_SPACE = slice(16, 20)  # in a profile's header
 _LIKE_SRGB = 2.5  # mean change in grey levels; a plain gamma of 2.2 stays below it, and Display P3 makes 11
+_STEEP = 3  # levels of sRGB between two neighbouring levels of a file
 
 
 def to_srgb(pixels: Pixels, profile: bytes) -> Pixels:
@@ -31,6 +32,33 @@ def to_srgb(pixels: Pixels, profile: bytes) -> Pixels:
     if transform.input_mode == "RGB":
         return join_strips(lambda rows: _apply(transform, pixels[rows]), pixels.shape, pixels)
     return pixels
+
+
+def is_steep(profile: bytes) -> bool:
+    """Tell whether 8 bits are too few for a profile's samples, as they are for linear light and HDR."""
+    transform = _transform(profile) if profile else None
+    if transform is None or transform.input_mode == "CMYK":
+        return False
+    return bool(np.diff(_grey_curve(profile).astype(int)).max() > _STEEP)
+
+
+def deep_to_srgb(shares: Floats, profile: bytes) -> Pixels:
+    """Convert (height, width, 1 or 3) samples from 0 to 1 by a steep profile, without rounding them first."""
+    import imagecodecs
+
+    bands, is_rgb = shares.shape[2], profile[_COLOUR_SPACE] == b"RGB "
+    if bands == 3 and not is_rgb:
+        return np.rint(255 * shares).astype(np.uint8)
+    samples = np.broadcast_to(shares, (*shares.shape[:2], 3)) if is_rgb else shares[..., 0]
+    pixels = imagecodecs.cms_transform(
+        samples.astype(np.float32),
+        profile,
+        imagecodecs.cms_profile("srgb"),
+        colorspace="rgb" if is_rgb else "gray",
+        outcolorspace="rgb",
+        outdtype=np.uint8,
+    )
+    return pixels if bands == 3 else pixels[..., 1:2]
 
 
 def inks_to_srgb(inks: Pixels, profile: bytes) -> Pixels | None:

@@ -43,7 +43,7 @@ class WindowReader:
             raster = WholeRaster((height, width, bands), lambda _: upright, raster.header)
         self.raster, self.size = raster, raster.shape[:2]
         self._bands = reading.bands if raster.shape[2] > 1 else ()
-        self._spans = reading.spans
+        self._spans, self._profile = reading.spans, reading.profile_of(raster.header)
         self._has_alpha = not self._bands and not self._spans and raster.header.alpha is not Alpha.NONE
         self.rule = rule or (0.0, 255.0)
         if rule is None and self._spans:
@@ -118,10 +118,11 @@ class WindowReader:
         valid &= ~depth.is_missing(samples, header.nodata)
         if self._spans:
             return stacks.to_pixels(samples, header, self._spans), valid
+        profile = self._profile
         if samples.dtype != np.uint8:
-            samples = depth.apply_rule(samples, header, self.rule, None)
+            samples, profile = depth.to_pixels(samples, header, self.rule, None, profile)
         pixels = np.ascontiguousarray(samples[..., 0] if samples.shape[2] == 1 else samples)
-        return profiles.to_srgb(pixels, b"" if self._bands else header.profile), valid
+        return profiles.to_srgb(pixels, profile), valid
 
     def typical_samples(self) -> Samples:
         """Gather samples from all over the raster, without reading much of it."""

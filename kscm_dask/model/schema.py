@@ -38,6 +38,7 @@ class Reading(Part, frozen=True):
     max_megapixels: Positive
     ranges: tuple[tuple[str, Sample, Sample], ...]  # (sample kind, black, white)
     spans: tuple[tuple[Sample, Sample], ...] = ()  # of each band, unless the images are grey or RGB
+    colour_managed: bool = True
 
 
 class Noise(Part, frozen=True):

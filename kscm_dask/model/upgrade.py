@@ -23,6 +23,7 @@ def _from_format_2(model: dict[str, Any]) -> None:
         raise ValueError("it says format 2, but holds the fields of a later one")
     unknown = base64.b64encode(bytes((images := len(catalogue["names"])) * HASH_BYTES)).decode()
     catalogue["copy_hashes"] = {"dtype": "|u1", "shape": [images, HASH_BYTES], "base64": unknown}
+    model["framing"]["reading"]["colour_managed"] = False
     if backbone := model.get("backbone"):
         backbone["at_working_size"] = True
     if gallery := model.get("gallery"):  # format 2 names the divergence three times

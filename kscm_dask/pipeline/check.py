@@ -83,7 +83,10 @@ def check_images(
     """
     check_workers(runtime, partial(witnesses, data.images))
     first = first_framing(settings)
-    found = _check_all(runtime, data.images, replace(first, cap=framing.cap) if framing else first)
+    if framing:
+        reading = replace(first.reading, colour_managed=framing.reading.colour_managed)
+        first = replace(first, reading=reading, cap=framing.cap)
+    found = _check_all(runtime, data.images, first)
     if deep := [row for row, each in enumerate(found) if each.info and (each.info.kind or each.info.spans)]:
         framing = framing or _readable_part(data, found).framing(settings)
         if framing.reading.spans:  # a grey or RGB image among them is an error too

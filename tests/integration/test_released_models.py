@@ -4,7 +4,9 @@ import json
 from pathlib import Path
 
 import pytest
+from PIL import Image, PngImagePlugin
 
+from kscm_dask import load_model
 from tests.models.freeze import answers
 
 FROZEN = [
@@ -31,3 +33,13 @@ def assert_holds(found, expected, where=""):
 @pytest.mark.parametrize("model, expected", FROZEN)
 def test_a_model_gives_the_answers_that_it_gave_when_written(model, expected):
     assert_holds(answers(model), expected)
+
+
+def test_a_model_of_format_2_still_ignores_what_a_file_says_of_its_colours(tmp_path):
+    folder, linear = Path(__file__).parents[1] / "models", PngImagePlugin.PngInfo()
+    linear.add(b"gAMA", (100_000).to_bytes(4))
+    Image.open(plain := folder / "pictures/city.png").save(tmp_path / "linear.png", pnginfo=linear)
+    first, second = load_model(folder / "format-2/default.kscm").predict_proba(
+        [plain, tmp_path / "linear.png"]
+    )
+    assert second == pytest.approx(first, abs=1e-5)

@@ -5,7 +5,8 @@ The plugins are called directly, as `Image.open` has a size limit of its own and
 
 import io
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from kscm_dask.errors import ImageError
 from kscm_dask.images.memory import join_strips
 from kscm_dask.images.raster import TRUNCATED, Alpha, Header, Samples, exif_orientation
 from kscm_dask.images.readers.whole import WholeRaster
+from kscm_dask.images.stated_colour import profile_of_codes
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -54,10 +56,15 @@ def open_webp(data: bytes) -> WholeRaster:
 
 def open_avif(data: bytes) -> WholeRaster:
     """Open an AVIF. Pillow reports the container's rotation and mirroring as an EXIF orientation."""
+    import pi_heif
     from PIL import AvifImagePlugin
 
     AvifImagePlugin.DEFAULT_MAX_THREADS = 1  # Dask supplies the threads
-    return _raster(AvifImagePlugin.AvifImageFile(io.BytesIO(data)), _CODEC_BYTES["AVIF"])
+    image = AvifImagePlugin.AvifImageFile(io.BytesIO(data))
+    # Pillow hides the colour codes. libheif reads the same container, though not every animation.
+    with suppress(ValueError, RuntimeError, EOFError, SyntaxError):
+        image.info.setdefault("icc_profile", _heif_profile(pi_heif.open_heif(io.BytesIO(data)).info))
+    return _raster(image, _CODEC_BYTES["AVIF"])
 
 
 def open_heic(data: bytes) -> WholeRaster:
@@ -75,9 +82,15 @@ def open_heic(data: bytes) -> WholeRaster:
         samples = np.asarray(image)[:, : image.size[0]]  # rows may be padded
         return join_strips(lambda rows: samples[rows] >> 8 * (samples.itemsize - 1), samples.shape)
 
-    header = Header(alpha=alpha, profile=image.info.get("icc_profile") or b"")
+    header = Header(alpha=alpha, profile=_heif_profile(image.info))
     overhead = _CODEC_BYTES["HEIC"] * height * width * (2 if image.info["bit_depth"] > 8 else 1)
     return WholeRaster((height, width, len(layout)), load, header, overhead=overhead)
+
+
+def _heif_profile(info: dict[str, Any]) -> bytes:
+    if (profile := info.get("icc_profile")) or not (codes := info.get("nclx_profile")):
+        return profile or b""
+    return profile_of_codes(codes["color_primaries"], codes["transfer_characteristics"])
 
 
 def to_array(image: "Image", mode: str) -> Pixels:

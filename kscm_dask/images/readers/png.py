@@ -8,6 +8,7 @@ import imagecodecs
 from kscm_dask.errors import ImageError
 from kscm_dask.images.raster import TRUNCATED, Alpha, Header, exif_orientation
 from kscm_dask.images.readers.whole import WholeRaster
+from kscm_dask.images.stated_colour import profile_of_codes, profile_of_gamma
 
 _HAS_COLOUR, _HAS_ALPHA = 2, 4  # bits of the colour type
 _LARGEST_CHUNK = 8_000_000  # bytes to which libpng inflates a profile or a text
@@ -24,7 +25,7 @@ def open_png(data: bytes) -> WholeRaster:
         deep=bits == 16,
         alpha=Alpha.STRAIGHT if has_alpha else Alpha.NONE,
         orientation=exif_orientation(data[chunks[b"eXIf"]]) if b"eXIf" in chunks else 1,
-        profile=_profile(data[chunks[b"iCCP"]]) if b"iCCP" in chunks else b"",
+        profile=_profile(data, chunks, is_measured=bits == 16 and colours == 1),
         bits=max(data[chunks[b"sBIT"]][:colours], default=0) % 16 if b"sBIT" in chunks else 0,
     )
     shape = height, width, colours + has_alpha
@@ -46,7 +47,26 @@ def _chunks(data: bytes) -> tuple[dict[bytes, slice], int]:
     raise ImageError(TRUNCATED)
 
 
-def _profile(chunk: bytes) -> bytes:
+def _profile(data: bytes, chunks: dict[bytes, slice], is_measured: bool) -> bytes:
+    """Find the profile in the chunk that the standard ranks highest.
+
+    Programs label depth maps, radiographs and micrographs as linear, so measurements ignore a gamma.
+    """
+    if b"cICP" in chunks and len(codes := data[chunks[b"cICP"]]) == 4:
+        return profile_of_codes(codes[0], codes[1], full_range=bool(codes[3]))
+    if b"iCCP" in chunks:
+        return _inflated(data[chunks[b"iCCP"]])
+    if b"sRGB" in chunks or is_measured or not (b"gAMA" in chunks or b"cHRM" in chunks):
+        return b""
+
+    def numbers(name: bytes, count: int) -> tuple[float, ...]:
+        chunk = data[chunks.get(name, slice(0))]
+        return tuple(n / 1e5 for n in struct.unpack(f">{count}I", chunk)) if len(chunk) == 4 * count else ()
+
+    return profile_of_gamma(max(numbers(b"gAMA", 1), default=0), numbers(b"cHRM", 8))
+
+
+def _inflated(chunk: bytes) -> bytes:
     try:
         return zlib.decompressobj().decompress(chunk.partition(b"\0")[2][1:], _LARGEST_CHUNK)
     except zlib.error:  # viewers show a picture with a damaged profile as it is stored
