@@ -12,7 +12,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from io import BufferedReader
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, cast
 
 import imagecodecs
 import msgspec
@@ -64,8 +64,8 @@ def save(record: object, typed: str, version: int) -> None:
         if array.size <= INLINE:
             return _Spelling(array.dtype.str, array.shape, bytes(data))
         name = str(len(members) // 2)
-        # Only the vectors' bytes are worth compressing.
-        packed = imagecodecs.zstd_encode(data, ZSTD_LEVEL) if array.dtype == np.int8 else b""
+        # Only the vectors' bytes are worth compressing. The codec takes a view, whatever its stub says.
+        packed = imagecodecs.zstd_encode(cast(bytes, data), ZSTD_LEVEL) if array.dtype == np.int8 else b""
         is_packed = len(packed) * MOST_COMPRESSION >= len(data)
         members[f"{name}/zarr.json"] = json.dumps(_zarr_metadata(array, is_packed))
         members[_chunk_name(name, 0, array.ndim)] = packed if is_packed else data

@@ -20,7 +20,7 @@ def _versions(url: str, seen: set[str]) -> Iterator[Hashable]:
     seen.add(url)
     if (own := locations.version(url)) is None:
         files = {} if urls.is_web(url) else files_below(url)  # a web server gives no times
-        yield from sorted(files.items()) or [None]
+        yield tuple(sorted(files.items())) or None
         return
     yield own
     if url.lower().endswith(".vrt"):
