@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from kscm_dask.compute.arrays import Ints, Pixels
+from kscm_dask.compute.arrays import Bools, Ints, Pixels
 from kscm_dask.diagnostics.fingerprint import FINGERPRINT, Fingerprints, fingerprint
 from kscm_dask.diagnostics.fingerprint_search import Index
 from kscm_dask.images.resize import shown
@@ -89,6 +89,15 @@ def find_copies(hashes: Hashes) -> Ints:
 
     forest = minimum_spanning_tree(coo_array((weights, pairs.T.astype(np.int32)), shape=(len(hashes),) * 2))
     return np.sort(np.column_stack(forest.nonzero()).astype(np.intp), axis=1)
+
+
+def among_look_alikes(hashes: Hashes) -> Bools:
+    """Tell for each picture whether it is one of a fixed camera's shots, or of many that look as alike."""
+    prints, _ = _distinct(hashes)
+    if not len(prints):
+        return np.zeros(len(hashes), bool)
+    crowded = prints["digest"][Index(prints).match(prints)[2]]
+    return np.isin(np.ascontiguousarray(hashes).view(FINGERPRINT)["digest"].ravel(), crowded)
 
 
 def find_originals(queries: Hashes, stored: Hashes) -> Ints:

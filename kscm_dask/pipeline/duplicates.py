@@ -5,6 +5,7 @@ import numpy as np
 from kscm_dask.compute.arrays import Ints
 from kscm_dask.compute.batching import batches
 from kscm_dask.diagnostics import copies
+from kscm_dask.diagnostics.copy_hash import among_look_alikes
 from kscm_dask.divergence import top_k
 from kscm_dask.images.framing import Framing
 from kscm_dask.images.resize import shown
@@ -38,7 +39,7 @@ def _candidates(own: int, stored: RowStore) -> Ints:
     originals, rows = np.nonzero(np.isfinite(apart))[0], rows[np.isfinite(apart)]
     resemblance = np.vecdot(windows[:, originals], stored.take("sketch", rows))
     found = np.column_stack([own * size + originals, rows, resemblance.argmax(axis=0)])
-    return found[resemblance.max(axis=0) >= copies.LEAST_RESEMBLANCE]
+    return np.asarray(found[resemblance.max(axis=0) >= copies.LEAST_RESEMBLANCE])
 
 
 def _matches(candidates: Ints, stored: RowStore) -> list[bool]:
@@ -57,6 +58,10 @@ def find_copy_sets(runtime: Runtime, data: Dataset, framing: Framing) -> Ints:
     jobs = batches([data.images[row] for row in distinct], BATCH, least=BATCH // 4)
     stored = runtime.rows("shrink-images", columns, _shrink, jobs, framing)
     candidates = np.concatenate(runtime.map("find-copies", _candidates, range(len(jobs)), stored))
+    # A fixed camera's shots would all match, and a crop of one would join them.
+    candidates = candidates[
+        ~among_look_alikes(catalogue.copy_hashes)[distinct[candidates[:, :2]]].any(axis=1)
+    ]
     # Aligning is what takes time, so each pair is tried one way, and not at all if the hashes have joined it.
     sets = np.sort(catalogue.copy_sets[distinct[candidates[:, :2]]], axis=1)
     untried = np.unique(sets, axis=0, return_index=True)[1]

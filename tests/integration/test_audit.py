@@ -15,6 +15,7 @@ from kscm_dask.pipeline.duplicates import find_copy_sets
 from kscm_dask.pipeline.images import ImageRef
 from kscm_dask.runtime.session import session
 from kscm_storage.sources import Source
+from tests.copy_sets import LOOK_ALIKES
 
 SMALL = {
     "side": 80,
@@ -136,3 +137,8 @@ def test_pictures_that_share_only_a_frame_or_a_flat_colour_are_no_copies():
     flat = [np.full((64, 64), level, np.uint8) for level in (0, 60, 255)]
     assert pairs_among([np.rot90(each) for each in framed] + flat) == set()
     assert pairs_among([*calm, calm[2][3:, 3:], calm[5]]) == {(2, 20, False), (5, 21, True)}
+
+
+def test_the_shots_of_a_fixed_camera_are_no_copies_unless_they_are_equal():
+    shots = LOOK_ALIKES["board, shaken, JPEG"](8)
+    assert pairs_among([*shots, shots[0]]) == {(0, 8, True)}
