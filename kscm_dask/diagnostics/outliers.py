@@ -6,12 +6,11 @@ import numpy as np
 
 from kscm_dask.compute.arrays import Floats, Ints
 from kscm_dask.features.typicality import Typicality
-from kscm_dask.learn.novelty import FORMLESS, NEARLY_FORMLESS
+from kscm_dask.learn.novelty import FORMLESS, FORMLESS_CLASS, NEARLY_FORMLESS
 
 NEIGHBOURS = 5
 FAR = 3.5  # deviations
 BLANK = math.log(0.1)  # contrast, in grey levels
-FORMLESS_CLASS = 0.2  # where this share of a class is as formless, that is what the class looks like
 SMALL_CLASS = 5  # images; a smaller class is measured against the whole set
 
 

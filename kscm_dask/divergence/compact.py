@@ -71,6 +71,6 @@ def fold(
         if directions is not None:
             summed -= summed @ directions.term(0).T @ directions.term(0)
         terms.append(summed * np.float32(np.sqrt(weight)))
-    novelty = fit_novelty(-held_out[tested].max(axis=1), typicality, in_reference=True)
+    novelty = fit_novelty(-held_out[tested].max(axis=1), typicality, labels, in_reference=True)
     folded = Folded(vectors.pack(terms), mixing(intercepts), mixing.calibration, novelty)
     return folded, mixing.calibration.probabilities(held_out)

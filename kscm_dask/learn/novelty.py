@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kscm_dask.compute.arrays import Floats
+from kscm_dask.compute.arrays import Bools, Floats, Ints
 from kscm_dask.features.typicality import Typicality
 
 FENCE = 0.5  # of the range of the training images' log-likelihood, on either side of it
@@ -16,6 +16,9 @@ FORMLESS = 0.25  # a coherence below this is that of noise
 LIKE_COHERENCE = 0.1
 NEARLY_FORMLESS = FORMLESS + LIKE_COHERENCE
 LIKE_CONTRAST = math.log(1.6)
+FORMLESS_CLASS = 0.2  # where this share of a class is as formless, that is what the class looks like
+AKIN_COHERENCE, AKIN_CONTRAST = 0.55, math.log(3)  # loose, so that a class of a few images has such a share
+CLASSMATES = 200  # that are enough to measure it
 PESSIMISM = 2.0  # deviations × √images, as measured on sets of 24 to 160 scenes, photos and tiles
 
 
@@ -51,15 +54,31 @@ class Novelty:
         )
 
 
-def fit_novelty(doubts: Floats, typicality: Floats, in_reference: bool = False) -> Novelty:
+def _strays(typicality: Floats, labels: Ints) -> Bools:
+    """Find the formless images that are not what their class looks like, such as a blank among photos."""
+    _, coherence, contrast = Typicality.of(typicality)
+    strays = coherence < NEARLY_FORMLESS
+    for label in np.unique(labels[strays]):
+        asked = np.flatnonzero(strays & (labels == label))[:, None]
+        mates = np.flatnonzero(labels == label)[:CLASSMATES]
+        akin = np.abs(contrast[mates] - contrast[asked]) < AKIN_CONTRAST
+        akin &= coherence[mates] < coherence[asked] + AKIN_COHERENCE
+        others = mates != asked
+        strays[asked[:, 0]] = np.sum(akin & others, axis=1) < FORMLESS_CLASS * others.sum(axis=1)
+    return strays
+
+
+def fit_novelty(doubts: Floats, typicality: Floats, labels: Ints, in_reference: bool = False) -> Novelty:
     """Fit the measure of novelty.
 
-    `doubts` are those of held-out images; `typicality` has a row for every training image.
+    `doubts` are those of held-out images; `typicality` and `labels` have a row for every training image.
 
     Images that were held out of the classifier but are `in_reference` earn more doubt than new ones: the
     reference model has absorbed part of what they share with their like. That fades as the set grows.
     """
     doubts = doubts - in_reference * PESSIMISM * doubts.std() / math.sqrt(len(typicality))
+    if not (strays := _strays(typicality, labels)).all():  # they must not make their like familiar
+        typicality = typicality[~strays]
     likelihood, coherence, contrast = Typicality.of(typicality)
     low, high = np.quantile(likelihood, [0.005, 0.995])
     margin = (FENCE + 10 / len(likelihood)) * (high - low) + 1e-3

@@ -142,7 +142,7 @@ def _finish(problem: SVMProblem, fit: _Fit) -> tuple[FittedSVM, Floats]:
     # The hinge loss gives the papers' SVM, in which each class has support images of its own.
     mixing, scores[scored] = fit_offsets(*known) if problem.hinge else fit_mixing(*known, fold_of[scored])
     sample = scored[np.argsort(fold_of[scored], kind="stable")[:ENOUGH_DOUBTS]]
-    novelty = fit_novelty(-scores[sample].max(axis=1), problem.typicality, in_reference=True)
+    novelty = fit_novelty(-scores[sample].max(axis=1), problem.typicality, problem.labels, in_reference=True)
     svm = FittedSVM(
         problem.gamma, problem.C, fit.width, fit.shift,
         mixing.matrix.T @ fit.coefficients, mixing(fit.intercepts), mixing.calibration, novelty,

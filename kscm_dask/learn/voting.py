@@ -31,4 +31,4 @@ def _doubts(probabilities: Floats) -> Floats:
 def fit_voting(voters: tuple[str, ...], scores: Floats, labels: Ints, typicality: Floats) -> Voting:
     """Fit the combiner and the novelty to images that the class models were not fitted to."""
     combiner = fit_combiner(scores, labels)
-    return Voting(voters, combiner, fit_novelty(_doubts(combine(combiner, scores)), typicality))
+    return Voting(voters, combiner, fit_novelty(_doubts(combine(combiner, scores)), typicality, labels))

@@ -17,6 +17,10 @@ def with_likelihoods(likelihoods):
     return np.array([[each, 1.0, 0.0] for each in likelihoods])
 
 
+def fitted(doubts, typicality, labels=None):
+    return fit_novelty(doubts, typicality, np.zeros(len(typicality), int) if labels is None else labels)
+
+
 def noise(rng, deviation, shape=(64, 64)):
     return np.clip(rng.normal(128, deviation, shape), 0, 255).astype(np.uint8)
 
@@ -26,20 +30,20 @@ def landscapes(rng):
 
 
 def test_novelty_is_the_share_of_held_out_images_with_less_doubt():
-    novelty = fit_novelty(np.arange(9.0), with_likelihoods(np.zeros(9)))
+    novelty = fitted(np.arange(9.0), with_likelihoods(np.zeros(9)))
     found = novelty(np.array([-1, 0, 4.5, 8, 9, 50]), with_likelihoods(np.zeros(6)))
     assert found[:4] == pytest.approx([0, 0.1, 0.55, 0.9])
     assert 0.9 < found[4] < 0.99 < found[5] < 1
 
 
 def test_a_likelihood_far_outside_the_training_range_is_novel():
-    novelty = fit_novelty(np.arange(100.0), with_likelihoods(np.linspace(10, 20, 100)))
+    novelty = fitted(np.arange(100.0), with_likelihoods(np.linspace(10, 20, 100)))
     assert novelty(np.full(4, -1.0), with_likelihoods([0, 8, 22, 30])).tolist() == [1, 0, 0, 1]
 
 
 def test_noise_and_blanks_are_novel_whatever_their_score():
     rng = np.random.default_rng(0)
-    novelty = fit_novelty(np.arange(20.0), typicalities(landscapes(rng)))
+    novelty = fitted(np.arange(20.0), typicalities(landscapes(rng)))
     shapes = [(64, 64), (64, 64, 3), (300, 400), (300, 400, 3)]
     aliens = [noise(rng, deviation, shape) for shape in shapes for deviation in (5, 50)]
     aliens += [rng.integers(0, 256, shape, np.uint8) for shape in shapes]
@@ -49,11 +53,28 @@ def test_noise_and_blanks_are_novel_whatever_their_score():
     assert (novelty(np.full(len(poor), -1), typicalities(poor)) == 0).all()
 
 
-def test_a_grain_that_training_holds_is_familiar():
+@pytest.mark.parametrize(
+    ("deviations", "labels", "expected"),
+    [
+        ([2], [1], [0, 1, 1]),
+        ([0, 0], [1, 1], [1, 1, 0]),
+        ([2] * 6, [0] * 6, [0, 1, 1]),
+        ([0], [0], [1, 1, 1]),
+        ([0, 0, 2, 30], [0] * 4, [1, 1, 1]),
+        ([2, 2, 2, 0], [1] * 4, [0, 1, 1]),
+    ],
+)
+def test_grain_and_blanks_are_familiar_only_if_a_class_looks_like_that(deviations, labels, expected):
     rng = np.random.default_rng(1)
-    novelty = fit_novelty(np.arange(20.0), typicalities([*landscapes(rng), noise(rng, 2)]))
+    trained = typicalities([*landscapes(rng), *(noise(rng, each) for each in deviations)])
+    novelty = fitted(np.arange(20.0), trained, np.array([0] * 20 + labels))
     asked = typicalities([noise(rng, 2.3), noise(rng, 30), noise(rng, 0)])
-    assert novelty(np.full(3, -1), asked).tolist() == [0, 1, 1]
+    assert novelty(np.full(3, -1), asked).tolist() == expected
+
+
+def test_a_blank_in_training_does_not_widen_the_range_of_likelihoods():
+    novelty = fitted(np.arange(21.0), np.vstack([with_likelihoods(np.linspace(10, 20, 20)), [90, 0, -4]]))
+    assert novelty(np.full(2, -1.0), with_likelihoods([20, 60])).tolist() == [0, 1]
 
 
 def test_copies_do_not_hide_an_isolated_image():
