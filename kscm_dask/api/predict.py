@@ -25,12 +25,14 @@ WAITING = 1024  # paths that are read ahead of their answers
 
 
 def _predictions(loaded: LoadedModel, X: Any, request: Request) -> Iterator[Applied[Prediction]]:
-    drift = Drift(loaded.with_classes().model.class_counts())
+    drift = Drift(loaded.with_classes().model.class_counts(), loaded.model.flaw_limits)
     with applying(X, request) as (runtime, images):
         found = apply(runtime, loaded.model, loaded.external, images, predicting(loaded.model))
         for each in pointing_to_map(found, loaded.model):
             if isinstance(each.result, Prediction):
-                drift.add(int(each.result.probabilities.argmax()), each.result.novelty, each.denoised)
+                drift.add(
+                    int(each.result.probabilities.argmax()), each.result.novelty, each.denoised, each.flaws
+                )
             yield each
     drift.warn()
 

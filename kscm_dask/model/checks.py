@@ -10,6 +10,7 @@ import numpy as np
 from kscm_dask.config import Settings
 from kscm_dask.diagnostics.copy_hash import HASH_BYTES
 from kscm_dask.features.cues import BUILT_IN
+from kscm_dask.features.quality import Flaws
 from kscm_dask.keywords import windows
 from kscm_dask.keywords.context import in_context
 from kscm_dask.keywords.draft import MEASURES
@@ -53,6 +54,8 @@ def _check_model(model: schema.Model, settings: Settings) -> None:
     _check_catalogue(model.catalogue, classes)
     if model.validation:
         _check_validation(model.validation, classes, len(model.catalogue.names))
+    if model.flaw_limits:
+        shaped(model.flaw_limits.levels, classes, len(Flaws._fields))
     if model.gallery:
         check_gallery(model.gallery, settings, len(model.catalogue.names))
         if model.machine:

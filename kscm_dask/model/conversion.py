@@ -20,6 +20,7 @@ from kscm_dask.divergence.vectors import Vectors
 from kscm_dask.dthmm.parameters import HMM, Layout, Mixture
 from kscm_dask.features.backbones import Backbone
 from kscm_dask.features.pca import Reduction
+from kscm_dask.features.quality import FlawLimits
 from kscm_dask.images.decode import Reading
 from kscm_dask.images.framing import Framing
 from kscm_dask.images.noise import Noise
@@ -59,6 +60,7 @@ STORED_AS: dict[type, type[schema.Part]] = {
     CueGroup: schema.CueGroup,
     Encoder: schema.Encoder,
     FittedSVM: schema.SVM,
+    FlawLimits: schema.FlawLimits,
     Folded: schema.Folded,
     Footprint: schema.Footprint,
     Framing: schema.Framing,

@@ -10,6 +10,7 @@ from kscm_dask.compute.arrays import Floats, Ints, normalise
 from kscm_dask.config import Settings, refuse_unknown
 from kscm_dask.errors import KSCMError, SettingsError
 from kscm_dask.features.backbones import Backbone
+from kscm_dask.features.quality import FlawLimits
 from kscm_dask.images.framing import Framing
 from kscm_dask.keywords.predict import Annotator
 from kscm_dask.model.catalogue import Catalogue
@@ -52,6 +53,7 @@ class Model:
     label_type: LabelType = "str"  # what Python callers gave, and get back
     validation: Validation | None = None  # a file of format 2 has none
     footprint: Footprint | None = None  # format 2 lacks it
+    flaw_limits: FlawLimits | None = None  # only for the methods whose novelty hardly shows blur
 
     def gallery(self, doing: str) -> Gallery:
         """Return the stored images, or refuse what the caller is `doing`."""

@@ -282,6 +282,11 @@ class Footprint(Part, frozen=True):
     pixel_metres: NotNegative
 
 
+class FlawLimits(Part, frozen=True):
+    enlargement: Annotated[float, Meta(ge=1, le=8)]
+    levels: Float64
+
+
 class Model(Part, frozen=True):
     """The root. The kind of classifier decides which of the parts from `gallery` to `voting` are there."""
 
@@ -300,6 +305,7 @@ class Model(Part, frozen=True):
     label_type: Literal["str", "int", "float", "bool"] = "str"
     validation: Validation | None = None
     footprint: Footprint | None = None
+    flaw_limits: FlawLimits | None = None
 
 
 CLASSIFIER_PARTS = ("gallery", "machine", "compact", "spatial", "trees", "voting")

@@ -15,6 +15,7 @@ from kscm_dask.divergence.space import WorkingImage
 from kscm_dask.divergence.tile import Signatures
 from kscm_dask.errors import ImageError, for_the_caller
 from kscm_dask.features.external import ExternalCues
+from kscm_dask.features.quality import Flaws, measure_flaws
 from kscm_dask.images.framing import Frame
 from kscm_dask.images.memory import OutOfMemoryError
 from kscm_dask.model.gallery import Neighbours
@@ -42,6 +43,7 @@ class Applied(Generic[T]):
     result: T | Unreadable
     copy_hash: bytes = b""  # with `image.pixel_hash`, only if the work asks for hashes
     denoised: bool = False  # whether it was noisier than the training images
+    flaws: Flaws | None = None  # only if the model has limits for them
 
 
 @dataclass(frozen=True)
@@ -121,11 +123,12 @@ class _Batch(Generic[T]):
     hashes: list[tuple[str, bytes]]
     errors: dict[int, str]  # by row
     denoised: list[int]  # rows
+    flaws: dict[int, Flaws]  # by row
     is_final: bool = True  # unless an error may pass
 
 
 def _run(batch: list[ImageRef], work: Work[T], shipped: Shipped) -> _Batch[T]:
-    model, done = shipped.model(), _Batch[T]([], [], {}, [])
+    model, done = shipped.model(), _Batch[T]([], [], {}, [], {})
 
     arrived: list[ImageRef] = []
 
@@ -143,6 +146,8 @@ def _run(batch: list[ImageRef], work: Work[T], shipped: Shipped) -> _Batch[T]:
                 arrived.append(image)
                 if (cleaned := frame.denoised(model.framing.noise_limit)) is not frame:
                     done.denoised.append(row)
+                if limits := model.flaw_limits:
+                    done.flaws[row] = measure_flaws(cleaned, model.framing.side, limits.enlargement)
                 yield image, cleaned
 
     images = with_external(decoded(), model.framing.side, shipped.external)
@@ -196,9 +201,11 @@ def _unpacked(images: list[ImageRef], batch: _Batch[T]) -> Iterator[Applied[T]]:
         if row in batch.errors:
             yield Applied(image, Unreadable(image.source.name, for_the_caller(batch.errors[row])))
         elif found := next(hashes, None):
-            yield Applied(image.but(pixel_hash=found[0]), next(results), found[1], row in denoised)
+            yield Applied(
+                image.but(pixel_hash=found[0]), next(results), found[1], row in denoised, batch.flaws.get(row)
+            )
         else:
-            yield Applied(image, next(results), denoised=row in denoised)
+            yield Applied(image, next(results), denoised=row in denoised, flaws=batch.flaws.get(row))
 
 
 def classify(images: Iterable[WorkingImage], model: Model, priors: Floats | None) -> list[Prediction]:

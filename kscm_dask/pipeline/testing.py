@@ -11,6 +11,7 @@ from kscm_dask.compute.batching import batched
 from kscm_dask.diagnostics.drift import Drift
 from kscm_dask.errors import KSCMError
 from kscm_dask.features.external import ExternalCues
+from kscm_dask.features.quality import Flaws
 from kscm_dask.images.masks import UNLABELLED
 from kscm_dask.images.resize import resize_mask
 from kscm_dask.model.model import Model
@@ -38,6 +39,7 @@ class Outcome:
     votes: tuple[str, ...] = ()
     leak: str | None = None  # what it shares with the training images
     denoised: bool = False
+    flaws: Flaws | None = None
 
     @property
     def probability(self) -> float:
@@ -105,6 +107,7 @@ def test_model(
             tuple(model.classes[vote] for vote in each.result.votes),
             leak,
             each.denoised,
+            each.flaws,
         )
         for each, leak in zip(readable, model.catalogue.shared_with(tested.catalogue()), strict=True)
     ]
@@ -113,9 +116,9 @@ def test_model(
 
 def measure_drift(model: Model, outcomes: Iterable[Outcome]) -> Drift:
     """Sum up how unlike the model's training images some test images are."""
-    drift = Drift(model.class_counts())
+    drift = Drift(model.class_counts(), model.flaw_limits)
     for each in outcomes:
-        drift.add(int(each.probabilities.argmax()), each.novelty, each.denoised)
+        drift.add(int(each.probabilities.argmax()), each.novelty, each.denoised, each.flaws)
     return drift
 
 

@@ -13,7 +13,7 @@ from kscm_dask.pipeline.classifiers.trees import fit_trees
 from kscm_dask.pipeline.dataset import Dataset, Recipe
 from kscm_dask.pipeline.keywords import check_masks, fit_keywords
 from kscm_dask.pipeline.labels import training_groups, validated, warn_of_conflicts
-from kscm_dask.pipeline.noise import with_noise_limit
+from kscm_dask.pipeline.noise import learn_flaw_limits, with_noise_limit
 from kscm_dask.runtime.runtime import Runtime
 
 
@@ -31,12 +31,14 @@ def train(runtime: Runtime, data: Dataset, recipe: Recipe) -> Model:
     groups = None if data.masks and len(classes) == 1 else training_groups(catalogue, classes)
     masks = check_masks(runtime, data) if data.masks else {}
     classifier: Classifier = SingleClass()
-    validation = None
+    validation = flaw_limits = None
     if groups is not None:
         classifier, held_out = runtime.repair_and_retry(
             partial(_fit_classifier, runtime, data, recipe, catalogue.labels, groups)
         )
         validation = validated(classes, catalogue.labels, held_out)
+        if settings.method != "kernel":  # whose novelty rises on poor images by itself
+            flaw_limits = learn_flaw_limits(runtime, data, recipe.framing)
     model = Model(
         settings,
         classes,
@@ -46,6 +48,7 @@ def train(runtime: Runtime, data: Dataset, recipe: Recipe) -> Model:
         recipe.external.backbone,
         validation=validation,
         footprint=data.footprint(),
+        flaw_limits=flaw_limits,
     )
     model.priors()  # a mistyped class should fail now, not at the first prediction
     if masks:

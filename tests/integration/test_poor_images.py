@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from kscm_dask import KSCMClassifier, MultiScaleSHMM, evaluate, load_model
-from kscm_dask.features.degrade import add_noise, blur
+from kscm_dask.features.degrade import add_noise, blur, compress, shrink
+from kscm_dask.images import scenes
 
 ESTIMATORS = [partial(KSCMClassifier, side=64), partial(MultiScaleSHMM, block_sizes=(64,))]
 
@@ -39,3 +40,16 @@ def test_noise_and_blur_are_learned_where_they_are_the_label(estimator, change):
         return [change(image, rng) if row % 2 else image for row, image in enumerate(images)], [0, 1] * 6
 
     assert estimator().fit(*labelled(0)).score(*labelled(1)) > 0.9
+
+
+def test_spatial_models_report_blurred_and_compressed_batches(tmp_path, caplog):
+    rng, labels = np.random.default_rng(0), ["city", "coast"] * 5
+    train, clean = ([shrink(scenes.draw(scene, rng)[0], 0.5) for scene in labels] for _ in range(2))
+    ESTIMATORS[1](projection="off").fit(train, labels).save(tmp_path / "model")
+    model = load_model(tmp_path / "model")
+    assert not evaluate(clean, labels, model=model).to_dict()["drift"]["detected"]
+    model.predict([blur(image, 1.5) for image in clean])
+    assert "10 of them are more blurred" in caplog.text
+    found = evaluate([compress(image, 25) for image in clean], labels, model=model).to_dict()["drift"]
+    assert found["compressed_share"] >= 0.8
+    assert found["detected"]
