@@ -36,6 +36,7 @@ class Choice:
     readable: int
     copies: int  # left out, as another image shows the same picture
     known: int = 0  # left out, as the model holds the picture
+    expected_accuracy: float | None = None  # of the model, on the pictures that it does not hold
 
 
 def most_representative(runtime: Runtime, data: Dataset, recipe: Recipe, count: int, skip: bool) -> Choice:
@@ -51,7 +52,7 @@ def most_informative(
     runtime: Runtime, data: Dataset, model: Model, recipe: Recipe, count: int, skip: bool
 ) -> Choice:
     """Choose images that stand for those of which a model is least sure."""
-    data, doubts = _predicted(runtime, data, model, recipe, skip)
+    data, doubts, confidences = _predicted(runtime, data, model, recipe, skip)
     catalogue, order = data.catalogue(), data.content_order(recipe.settings.seed)
     ungrouped = replace(catalogue, groups=(None,) * len(data))  # a known patient's other images are new
     held = np.array([each is not None for each in model.catalogue.shared_with(ungrouped)])
@@ -60,18 +61,19 @@ def most_informative(
         raise KSCMError(f"the model already holds all {len(data):,} pictures, so there is none to suggest")
     rows = _one_of_each(catalogue, order[~known[order]])
     copies = int(np.sum(~known)) - len(rows)
+    expected = float(confidences[rows].mean()) if len(model.classes) > 1 else None
     rows = rows[np.argsort(-doubts[rows], kind="stable")[: CANDIDATES * count]]
     shortlist = readable(runtime, data.take(rows), recipe.settings, False, model.framing)
     gallery = model.classifier.stored()
     chosen = _choose(runtime, shortlist, recipe, gallery.space if gallery else None, doubts[rows] ** 2, count)
-    return Choice(chosen, model.framing, len(data), copies, int(known.sum()))
+    return Choice(chosen, model.framing, len(data), copies, int(known.sum()), expected)
 
 
 def _predicted(
     runtime: Runtime, data: Dataset, model: Model, recipe: Recipe, skip: bool
-) -> tuple[Dataset, Floats]:
-    """Give the readable images with their hashes, and the model's uncertainty about each."""
-    images, hashes, doubts, unreadable = [], [], [], []
+) -> tuple[Dataset, Floats, Floats]:
+    """Give the readable images with their hashes, the model's uncertainty about each, and its top probability."""
+    images, hashes, doubts, tops, unreadable = [], [], [], [], []
     for each in apply(runtime, model, recipe.external, data.images, predicting(model, hashes=True)):
         if isinstance(each.result, Unreadable):
             unreadable.append(each.result)
@@ -79,10 +81,11 @@ def _predicted(
             images.append(each.image)
             hashes.append(each.copy_hash)
             doubts.append(selection.uncertainty(each.result.probabilities))
+            tops.append(each.result.probabilities.max())
     report_unreadable(unreadable, skip)
     if not images:
         raise KSCMError("there are no images to read")
-    return Dataset(images, copy_hashes=as_hashes(hashes)), np.array(doubts)
+    return Dataset(images, copy_hashes=as_hashes(hashes)), np.array(doubts), np.array(tops)
 
 
 def _one_of_each(catalogue: Catalogue, rows: Ints | None = None) -> Ints:

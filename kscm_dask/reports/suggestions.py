@@ -65,6 +65,7 @@ class Suggestions(Result):
             "images": self.choice.readable,
             "copies": self.choice.copies,
             "already_in_model": self.choice.known,
+            "expected_accuracy": self.choice.expected_accuracy,
             "suggestions": self.paths,
         }
 

@@ -51,7 +51,9 @@ def test_two_rounds_of_labelling(here):
     fill_in("lists/1.csv", skipped=1)
     with pytest.raises(KSCMError, match="has been filled in"):
         run("suggest", "train", "-o", "lists/1.csv")
-    assert "Cross-validated accuracy" in run("train", "lists/1.csv", "-o", "m.kscm", *OPTIONS).stdout
+    said = run("train", "lists/1.csv", "-o", "m.kscm", *OPTIONS).stdout
+    assert "Cross-validated accuracy" in said
+    assert "others will do better" in said
 
     found = json.loads(run("suggest", "train", "-n", 4, "--model", "m.kscm", "-o", "2.csv", "--json").stdout)
     assert found["already_in_model"] == 6
@@ -84,6 +86,9 @@ def test_no_copy_and_no_known_picture_is_suggested(here, settings):
             == min(count, 12)
         )
     assert (chosen.to_dict()["copies"], chosen.to_dict()["already_in_model"]) == (12, 18)
+    expected = chosen.to_dict()["expected_accuracy"]
+    assert expected == pytest.approx(model.predict_proba(new).max(axis=1).mean(), abs=0.01)
+    assert f"right on about {expected:.0%}" in chosen.to_html()
     with pytest.raises(KSCMError, match="already holds all 18"):
         suggest("train", model=model)
 

@@ -38,4 +38,6 @@ def suggest(
         say_json({"output": output, "report": page} | summary)
         return
     say(f"Wrote {output}: {len(chosen.paths)} of {counted(summary['images'], 'image')}. {page} shows them.")
+    if expected := summary["expected_accuracy"]:
+        say(f"The model expects to be right on about {expected:.0%} of the images that it does not hold.")
     say("Fill in the labels, then pass the list to train or add. Rows that stay empty are left out.")
