@@ -94,14 +94,14 @@ def _estimate(prior: HMM, seen: Statistics, strength: float, floor: float) -> HM
     return HMM(layout, tuple([Mixture(*arrays) for arrays in new]))
 
 
-def maximise(previous: HMM, seen: Statistics) -> HMM:
-    """Re-estimate the reference model by maximum likelihood, with a floor under its variances."""
+def maximise(previous: HMM, seen: Statistics, least: float = REFERENCE_VARIANCE_FLOOR) -> HMM:
+    """Re-estimate a model by maximum likelihood. Each variance is at `least` that share of the overall one."""
     estimate, mixtures = _estimate(previous, seen, UNSEEN, 0.0), []
     for new, moments in zip(estimate.mixtures, seen.moments, strict=True):
         sums, squares, count = split_moments(moments.sum(axis=(0, 1), dtype=np.float64))
         overall = squares / count - (sums / count) ** 2
         # The constant serves a dimension that never varies, such as the row of a one-row grid.
-        floor = np.maximum(REFERENCE_VARIANCE_FLOOR * overall, 1e-5).astype(np.float32)
+        floor = np.maximum(least * overall, 1e-5).astype(np.float32)
         mixtures.append(Mixture(new.weights, new.means, np.maximum(new.variances, floor)))
     return HMM(estimate.layout, tuple(mixtures))
 

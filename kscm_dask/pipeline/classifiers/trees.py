@@ -22,6 +22,8 @@ from kscm_dask.runtime.runtime import Columns, Runtime
 
 MOST_A_CLASS = 200  # images of the default size, whose features one task holds
 EM_STEPS = 4
+# Of each dimension's variance in the class. A narrower Gaussian lets an image's flat blocks outvote the rest.
+VARIANCE_FLOOR = 0.2
 
 
 def _fit(
@@ -34,9 +36,8 @@ def _fit(
     for fit in fits:
         model = reference.model
         for _ in range(EM_STEPS):
-            model = maximise(
-                model, reduce(operator.add, map(EStep(model, temper), (features[row] for row in fit)))
-            )
+            seen = reduce(operator.add, map(EStep(model, temper), (features[row] for row in fit)))
+            model = maximise(model, seen, VARIANCE_FLOOR)
         models.append(model)
     return tuple(models)
 
