@@ -3,6 +3,7 @@
 numba compiles one kernel at a time in a process. The two share their results through its cache.
 """
 
+import gc
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -63,4 +64,5 @@ def rehearsing() -> Iterator[None]:
 
 
 if __name__ == "__main__":
+    gc.disable()  # it would take a tenth of this short life
     rehearse()
