@@ -95,7 +95,7 @@ def _estimate(prior: HMM, seen: Statistics, strength: float, floor: float) -> HM
 
 
 def maximise(previous: HMM, seen: Statistics, least: float = REFERENCE_VARIANCE_FLOOR) -> HMM:
-    """Re-estimate a model by maximum likelihood. Each variance is at `least` that share of the overall one."""
+    """Re-estimate a model by maximum likelihood. A variance is at `least` that share of the overall."""
     estimate, mixtures = _estimate(previous, seen, UNSEEN, 0.0), []
     for new, moments in zip(estimate.mixtures, seen.moments, strict=True):
         sums, squares, count = split_moments(moments.sum(axis=(0, 1), dtype=np.float64))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from kscm_dask.compute.arrays import Floats, Ints
-from kscm_dask.learn.least_squares import Mapper
+from kscm_dask.compute.batching import Mapper
 
 
 def fit_svm(kernel: Floats, labels: Ints, classes: int, C: float, mapper: Mapper) -> tuple[Floats, Floats]:

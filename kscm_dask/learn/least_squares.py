@@ -5,18 +5,16 @@ left out. That makes cross-validation cost no more than a fit.
 """
 
 from collections import deque
-from collections.abc import Callable, Iterable
 from itertools import combinations_with_replacement
-from typing import Any
 
 import numpy as np
 import scipy.linalg
 
-from kscm_dask.compute import lapack
 from kscm_dask.compute.arrays import Bools, Floats, Ints
+from kscm_dask.compute.batching import Mapper
+from kscm_dask.compute.cholesky import factorise, inverse_factor
 from kscm_dask.learn.radial import make_definite
 
-Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 STRIP = 2048  # rows made float64 at a time
 BLOCK = 384  # landmarks; 4096 of them make 66 pairs of blocks
 
@@ -29,22 +27,24 @@ def _ridge(C: float) -> float:
     return max(0.5 / C, 1e-4)  # less would let the rounding of float32 divergences show
 
 
-def _inverse_root(kernel: Floats, ridge: float, definite: bool = False) -> Floats:
+def _inverse_root(kernel: Floats, ridge: float, mapper: Mapper, definite: bool = False) -> Floats:
     """Find the lower triangular L with LᵀL = (K + 1 + ridge·I)⁻¹. The constant stands for the intercept."""
     system = np.add(kernel, 1, dtype=np.float64, order="C")
     if definite:
         make_definite(system)
     system[np.diag_indices_from(system)] += ridge
-    if not lapack.factorise(system):  # rounding among many near copies can outweigh the ridge
-        return _inverse_root(kernel, 2 * ridge, definite=True)
-    lapack.invert_lower(system)
-    return system
+    try:
+        return inverse_factor(system, mapper)
+    except np.linalg.LinAlgError:  # rounding among many near copies can outweigh the ridge
+        return _inverse_root(kernel, 2 * ridge, mapper, definite=True)
 
 
-def fit_least_squares(kernel: Floats, labels: Ints, groups: Ints, C: float) -> tuple[Floats, Floats, Floats]:
+def fit_least_squares(
+    kernel: Floats, labels: Ints, groups: Ints, C: float, mapper: Mapper = map
+) -> tuple[Floats, Floats, Floats]:
     """Fit coefficients (classes, images) and intercepts. Also returns scores with each group left out."""
     targets = _targets(labels, int(labels.max()) + 1)
-    root = _inverse_root(kernel, _ridge(C))
+    root = _inverse_root(kernel, _ridge(C), mapper)
     alphas = root.T @ (root @ targets)
     residuals = alphas / np.einsum("ij,ij->j", root, root)[:, None]
     for group in np.flatnonzero(np.bincount(groups) > 1):
@@ -73,14 +73,18 @@ class LandmarkSVM:
 
     def fit(self, without: Bools | None = None) -> tuple[Floats, Floats]:
         """Fit coefficients (classes, landmarks) and intercepts, `without` some images."""
-        normal, moments, kept = self.normal, self.moments, np.ones(len(self.normal), bool)
-        if without is not None:
+        kept = np.ones(len(self.normal), bool)
+        if without is None:
+            normal, moments = self.normal.copy(), self.moments
+        else:
             less_normal, less_moments = self._sums(np.flatnonzero(without))
             # Their landmarks go too. No new image is a landmark, and all of a small class's images are.
             kept[1:] = ~without[self.landmarks]
-            normal, moments = (normal - less_normal)[np.ix_(kept, kept)], (moments - less_moments)[kept]
+            normal = np.subtract(self.normal, less_normal, out=less_normal)[kept].compress(kept, axis=1)
+            moments = (self.moments - less_moments)[kept]
+        factorise(normal, self.mapper)
         beta = np.zeros_like(self.moments)
-        beta[kept] = scipy.linalg.cho_solve(scipy.linalg.cho_factor(normal, check_finite=False), moments)
+        beta[kept] = scipy.linalg.cho_solve((normal.T, False), moments, check_finite=False)
         return beta[1:].T.copy(), beta[0] - self.centre @ beta[1:]
 
     def held_out(self, out: Bools) -> Floats:

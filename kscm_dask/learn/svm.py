@@ -8,11 +8,11 @@ from functools import partial
 import numpy as np
 
 from kscm_dask.compute.arrays import Bools, Floats, Ints
-from kscm_dask.compute.batching import CORES
+from kscm_dask.compute.batching import CORES, Mapper
 from kscm_dask.learn import splits
 from kscm_dask.learn.calibration import Calibration
 from kscm_dask.learn.hinge import fit_svm
-from kscm_dask.learn.least_squares import LandmarkSVM, Mapper, fit_least_squares
+from kscm_dask.learn.least_squares import LandmarkSVM, fit_least_squares
 from kscm_dask.learn.mixing import fit_mixing, fit_offsets
 from kscm_dask.learn.novelty import Novelty, fit_novelty
 from kscm_dask.learn.radial import kernel_width, make_definite, radial
@@ -85,7 +85,7 @@ def fit_exact(divergences: Floats, problem: SVMProblem, mapper: Mapper) -> tuple
         held_out: Callable[[Bools], Floats] = partial(_refit_without, kernel, problem, mapper)
     else:
         coefficients, intercepts, scores = fit_least_squares(
-            kernel, problem.labels, problem.groups, problem.C
+            kernel, problem.labels, problem.groups, problem.C, mapper
         )
         fitted, held_out, problem = (
             (coefficients, intercepts),

@@ -10,8 +10,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kscm_dask.compute.arrays import Floats, Ints
+from kscm_dask.compute.batching import Mapper
 from kscm_dask.learn.calibration import balancing_weights, calibrate, log_softmax
-from kscm_dask.learn.least_squares import Mapper, fit_least_squares
+from kscm_dask.learn.least_squares import fit_least_squares
 from kscm_dask.learn.radial import kernel_width, make_definite, radial
 from kscm_dask.learn.splits import can_be_held_out
 

@@ -2,7 +2,6 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kscm_dask.compute import lapack
 from kscm_dask.compute.batching import batches
 from kscm_storage import records
 
@@ -19,17 +18,6 @@ def test_batches_keep_the_order_and_have_one_size_but_for_the_last(count, least,
 
 def test_there_are_batches_for_many_cores():
     assert [len(batches(range(count), least=8)) for count in (12, 120, 1500, 16_000)] == [4, 12, 63, 128]
-
-
-@given(st.integers(0, 999), st.integers(1, 70))
-def test_the_inverse_factor_is_numpys(seed, size):
-    rows = np.random.default_rng(seed).normal(size=(size, size + 3))
-    matrix = rows @ rows.T + np.eye(size)
-    expected = np.linalg.inv(np.linalg.cholesky(matrix))
-    assert not lapack.factorise(-matrix)
-    assert lapack.factorise(matrix)
-    lapack.invert_lower(matrix)
-    np.testing.assert_allclose(matrix, expected, atol=1e-10)
 
 
 def test_a_record_comes_back_with_each_array_in_its_place():
