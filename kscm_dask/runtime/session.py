@@ -7,6 +7,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -105,8 +106,20 @@ def _checked_workspace(work: str) -> Workspace:
     return workspace
 
 
-def _temporary_folder() -> tempfile.TemporaryDirectory[str]:
-    return tempfile.TemporaryDirectory(prefix="kscm-", ignore_cleanup_errors=True)
+@contextmanager
+def _temporary_folder() -> Iterator[str]:
+    with tempfile.TemporaryDirectory(prefix="kscm-", ignore_cleanup_errors=True) as folder:
+        yield folder
+        _delete(Path(folder))
+
+
+def _delete(folder: Path) -> None:
+    """Remove a workspace, as far as we may. A gigabyte of files takes a core a second, so all cores help."""
+    files = [Path(parent, name) for parent, _, names in os.walk(folder) for name in names]
+    with ThreadPoolExecutor(cores := usable_cores()) as pool:
+        for share in range(cores):
+            pool.submit(list, map(Path.unlink, files[share::cores]))
+    shutil.rmtree(folder, ignore_errors=True)
 
 
 @contextmanager
@@ -127,6 +140,6 @@ def resumable_folder(job: str) -> Iterator[str]:
         return
     try:
         yield str(root / job)
-        shutil.rmtree(root / job, ignore_errors=True)
+        _delete(root / job)
     finally:
         lock.release()
