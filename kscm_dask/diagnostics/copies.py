@@ -8,11 +8,12 @@ of sketches and tries no mirror images or turns.
 
 from functools import cache
 from itertools import product
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from kscm_dask.compute.arrays import Floats, Pixels
+from kscm_dask.compute.arrays import Bools, Floats, Ints, Pixels
 from kscm_dask.features.grid import to_grey
 
 SIDE = 64  # of a miniature
@@ -30,7 +31,15 @@ FAINT = 3.5  # grey levels of detail
 # With any shear or contrast allowed, one curve or horizon on a plain ground would match another.
 MOST_SHEAR, MOST_GAIN = 0.04, 1.5
 GRAIN = 0.5  # grey levels of detail that compression may take away
+LEAST_CROP = 0.01  # of a side
 INSIDE = np.s_[7:-7, 7:-7]  # pictures of one source often share a frame, or a caption at the edge
+
+
+class Match(NamedTuple):
+    """How a copy lies on its original."""
+
+    correlation: float  # of their detail
+    size: float  # the share of the original's sides that the copy shows
 
 
 def miniature(pixels: Pixels) -> Floats:
@@ -100,10 +109,10 @@ def _levelled(band: Floats) -> Floats:
     return np.asarray(level / (np.linalg.norm(level) + 1e-6))
 
 
-def match(original: Floats, copy: Floats, window: int) -> float | None:
+def match(original: Floats, copy: Floats, window: int) -> Match | None:
     """Align two miniatures, starting from a window of the original, and correlate their detail.
 
-    Returns the correlation, or None if it is too low for a copy.
+    Returns None if they are too unlike for copies.
     """
     first, second = original.astype(np.float32), copy.astype(np.float32)
     enough = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 12, 1e-3
@@ -119,4 +128,20 @@ def match(original: Floats, copy: Floats, window: int) -> float | None:
         return None
     faintness = 1 / (1 + (stronger / FAINT) ** 4)
     correlation = min(1.0, float(_levelled(bands[0]) @ _levelled(bands[1])))
-    return correlation if correlation >= LEAST_MATCH - faintness * (LEAST_MATCH - LEAST_FAINT_MATCH) else None
+    if correlation < LEAST_MATCH - faintness * (LEAST_MATCH - LEAST_FAINT_MATCH):
+        return None
+    return Match(correlation, float(warp[0, 0] + warp[1, 1]) / 2)
+
+
+def without_shots(pairs: Ints, matches: Floats, is_crowded: Bools) -> Ints:
+    """Drop the pairs of rows that may be different shots of a fixed camera. `matches` has a `Match` each.
+
+    Such shots all match each other, but at one scale, whereas a crop is enlarged. So among look-alikes only
+    crops count, each for its best original alone.
+    """
+    correlations, sizes = matches.T
+    doubtful = is_crowded[pairs].any(axis=1)
+    cropped = np.flatnonzero(doubtful & (np.abs(sizes - 1) > LEAST_CROP))
+    cropped = cropped[np.argsort(-correlations[cropped], kind="stable")]
+    crops = pairs[cropped, (sizes[cropped] < 1).astype(int)]
+    return np.vstack([pairs[~doubtful], pairs[cropped[np.unique(crops, return_index=True)[1]]]])

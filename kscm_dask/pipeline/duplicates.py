@@ -42,9 +42,9 @@ def _candidates(own: int, stored: RowStore) -> Ints:
     return np.asarray(found[resemblance.max(axis=0) >= copies.LEAST_RESEMBLANCE])
 
 
-def _matches(candidates: Ints, stored: RowStore) -> list[bool]:
+def _matches(candidates: Ints, stored: RowStore) -> list[copies.Match | None]:
     originals, others = (stored.take("miniature", candidates[:, side]) for side in (0, 1))
-    return [bool(copies.match(*each)) for each in zip(originals, others, candidates[:, 2], strict=True)]
+    return [copies.match(*each) for each in zip(originals, others, candidates[:, 2], strict=True)]
 
 
 def find_copy_sets(runtime: Runtime, data: Dataset, framing: Framing) -> Ints:
@@ -58,16 +58,15 @@ def find_copy_sets(runtime: Runtime, data: Dataset, framing: Framing) -> Ints:
     jobs = batches([data.images[row] for row in distinct], BATCH, least=BATCH // 4)
     stored = runtime.rows("shrink-images", columns, _shrink, jobs, framing)
     candidates = np.concatenate(runtime.map("find-copies", _candidates, range(len(jobs)), stored))
-    # A fixed camera's shots would all match, and a crop of one would join them.
-    candidates = candidates[
-        ~among_look_alikes(catalogue.copy_hashes)[distinct[candidates[:, :2]]].any(axis=1)
-    ]
     # Aligning is what takes time, so each pair is tried one way, and not at all if the hashes have joined it.
     sets = np.sort(catalogue.copy_sets[distinct[candidates[:, :2]]], axis=1)
     untried = np.unique(sets, axis=0, return_index=True)[1]
     candidates = candidates[np.sort(untried[sets[untried, 0] != sets[untried, 1]])]
     pieces = [np.array(piece) for piece in batches(list(candidates), BATCH, least=BATCH // 4)]
-    matched = [each for piece in runtime.map("match-copies", _matches, pieces, stored) for each in piece]
-    return splits.join_groups(
-        catalogue.copy_sets.tolist(), pairs=distinct[candidates[np.array(matched, bool), :2]]
+    matches = [each for piece in runtime.map("match-copies", _matches, pieces, stored) for each in piece]
+    pairs = copies.without_shots(
+        distinct[candidates[np.array([bool(each) for each in matches], bool), :2]],
+        np.reshape([each for each in matches if each], (-1, 2)),
+        among_look_alikes(catalogue.copy_hashes),
     )
+    return splits.join_groups(catalogue.copy_sets.tolist(), pairs=pairs)

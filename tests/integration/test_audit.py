@@ -6,6 +6,7 @@ import pytest
 
 from kscm_dask import audit
 from kscm_dask.config import RunOptions, make_settings
+from kscm_dask.diagnostics.copy_hash import among_look_alikes, copy_hash
 from kscm_dask.features.degrade import compress, shrink
 from kscm_dask.images import scenes
 from kscm_dask.learn.splits import sharing
@@ -15,7 +16,7 @@ from kscm_dask.pipeline.duplicates import find_copy_sets
 from kscm_dask.pipeline.images import ImageRef
 from kscm_dask.runtime.session import session
 from kscm_storage.sources import Source
-from tests.copy_sets import LOOK_ALIKES
+from tests.copy_sets import LOOK_ALIKES, texture
 
 SMALL = {
     "side": 80,
@@ -142,3 +143,11 @@ def test_pictures_that_share_only_a_frame_or_a_flat_colour_are_no_copies():
 def test_the_shots_of_a_fixed_camera_are_no_copies_unless_they_are_equal():
     shots = LOOK_ALIKES["board, shaken, JPEG"](8)
     assert pairs_among([*shots, shots[0]]) == {(0, 8, True)}
+
+
+def test_several_slight_crops_of_one_size_are_copies_though_they_look_like_shots():
+    picture = texture(np.random.default_rng(0))
+    corners = (0, 0), (3, 0), (0, 4), (2, 2)
+    crops = [cv2.resize(picture[y : y + 125, x : x + 156], (160, 128)) for y, x in corners]
+    assert among_look_alikes(np.array([copy_hash(each) for each in (picture, *crops)])).any()
+    assert pairs_among([picture, *crops]) == {(0, 1, 2, 3, 4, False)}

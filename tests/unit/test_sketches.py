@@ -23,7 +23,8 @@ def _curve(slope=0.0, contrast=120, start=0):
 
 
 def test_a_plain_shape_matches_its_crop_but_not_a_like_shape():
-    assert copies.match(_curve(), _curve(start=6), copies.WINDOWS.index((0.95, 0.05, 0.05))) > 0.99
+    found = copies.match(_curve(), _curve(start=6), copies.WINDOWS.index((0.95, 0.05, 0.05)))
+    assert found.correlation > 0.99
     assert copies.match(_curve(), _curve(slope=0.12), 0) is None
     assert copies.match(_curve(), _curve(contrast=40), 0) is None
 
