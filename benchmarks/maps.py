@@ -18,8 +18,10 @@ from kscm_dask.diagnostics.metrics import intersection_over_union
 from kscm_dask.images.masks import UNLABELLED
 from kscm_dask.keywords.draft import blurred
 from kscm_dask.keywords.edges import follow_edges
+from kscm_dask.keywords.fit import fit_to_samples, plan_images
 from kscm_dask.keywords.mlp import logits
-from kscm_dask.keywords.predict import smooth_scores
+from kscm_dask.keywords.predict import Annotator, smooth_scores
+from kscm_dask.keywords.samples import sample_windows
 from kscm_dask.keywords.windows import network_inputs
 from kscm_dask.pipeline.masks import match_masks, read_masks
 from kscm_storage.sources import iter_inputs
@@ -89,10 +91,36 @@ def _scribbled(mask: np.ndarray, share: float, random: np.random.Generator) -> n
     return np.where(kept, mask, np.uint8(UNLABELLED))
 
 
+def _unspread(taught: list[tuple[np.ndarray, np.ndarray]], seed: int) -> Annotator:
+    """Train on the scribbled blocks alone."""
+    random, samples = np.random.default_rng(seed), []
+    areas = np.array([mask.size for _, mask in taught])
+    for at, plan in plan_images(np.zeros_like(areas), len(areas), random, areas).items():
+        samples += sample_windows(*taught[at], np.ones((1, 1), bool), 1.0, plan, 99, random, None, None)
+    return fit_to_samples(samples, 1, random, scale=1.0)
+
+
+def _smoothed_iou(annotator: Annotator, tests: list[tuple[str, np.ndarray, np.ndarray]]) -> dict:
+    """Measure the mean IoU with the chain, with no smoothing, and with each blur."""
+    confusions = defaultdict(lambda: np.zeros((256, 256)))
+    for _, pixels, mask in tests:
+        padded = np.pad(pixels, [*((0, -side % 16) for side in mask.shape), (0, 0)], "symmetric")
+        scores = logits(annotator.network, network_inputs(padded, annotator.draft))
+        plain = softmax(scores, axis=2)
+        ways = {"chain": smooth_scores(annotator, scores, np.ones(1)), "none": plain}
+        for way, posteriors in (ways | {sigma: blurred(plain, sigma, 13) for sigma in BLURS}).items():
+            states = follow_edges(posteriors, padded, fine=True)[: len(mask), : mask.shape[1]]
+            pair = [mask, annotator.keywords.astype(np.uint8)[states]]
+            confusions[way] += cv2.calcHist(pair, [0, 1], None, [256, 256], [0, 256, 0, 256])
+    return {way: np.nanmean(intersection_over_union(each[:-1, :-1])) for way, each in confusions.items()}
+
+
 def scribbles(bench: Bench) -> None:
     folder, model, random = bench.data / "dubai", bench.scratch / "a.kscm", np.random.default_rng(bench.seed)
-    for name, _, mask in _pictures(folder, "train"):
-        cv2.imwrite(str(bench.scratch / f"{name}.png"), _scribbled(mask, bench.size(SCRIBBLED, 0.4), random))
+    taught = []
+    for name, pixels, mask in _pictures(folder, "train"):
+        taught.append((pixels, strokes := _scribbled(mask, bench.size(SCRIBBLED, 0.4), random)))
+        cv2.imwrite(str(bench.scratch / f"{name}.png"), strokes)
     options = (
         "--masks",
         bench.scratch,
@@ -104,22 +132,18 @@ def scribbles(bench: Bench) -> None:
         bench.seed,
     )
     kscm("train", folder / "train", "-o", model, *options)
-    annotator = open_model(model, Request({})).model.keywords.annotator
-    confusions = defaultdict(lambda: np.zeros((256, 256)))
-    for _, pixels, mask in _pictures(folder, "test"):
-        padded = np.pad(pixels, [*((0, -side % 16) for side in mask.shape), (0, 0)], "symmetric")
-        scores = logits(annotator.network, network_inputs(padded, annotator.draft))
-        plain = softmax(scores, axis=2)
-        ways = {"chain": smooth_scores(annotator, scores, np.ones(1)), "none": plain}
-        for way, posteriors in (ways | {sigma: blurred(plain, sigma, 13) for sigma in BLURS}).items():
-            states = follow_edges(posteriors, padded, fine=True)[: len(mask), : mask.shape[1]]
-            pair = [mask, annotator.keywords.astype(np.uint8)[states]]
-            confusions[way] += cv2.calcHist(pair, [0, 1], None, [256, 256], [0, 256, 0, 256])
-    iou = {way: np.nanmean(intersection_over_union(each[:-1, :-1])) for way, each in confusions.items()}
-    sigma = max(BLURS, key=iou.get)  # on the test pictures, which favours the blur
-    report("dubai with scribbles, mean IoU with the chain", f"{iou['chain']:.1%}", "2 points over both below")
-    report("  without it", f"{iou['none']:.1%}")
-    report(f"  with the best blur in its place (σ {sigma})", f"{iou[sigma]:.1%}")
+    tests = _pictures(folder, "test")
+    models = {
+        "dubai with scribbles": open_model(model, Request({})).model.keywords.annotator,
+        "trained without spreading them": _unspread(taught, bench.seed),
+    }
+    for name, annotator in models.items():
+        iou = _smoothed_iou(annotator, tests)
+        sigma = max(BLURS, key=iou.get)  # on the test pictures, which favours the blur
+        target = "2 points over both below" if name.startswith("dubai") else ""
+        report(f"{name}, mean IoU with the chain", f"{iou['chain']:.1%}", target)
+        report("  without it", f"{iou['none']:.1%}")
+        report(f"  with the best blur in its place (σ {sigma})", f"{iou[sigma]:.1%}")
 
 
 def msrc(bench: Bench) -> None:

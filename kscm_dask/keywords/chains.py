@@ -10,13 +10,13 @@ from kscm_dask.keywords.edges import sharpened
 from kscm_dask.keywords.mlp import logits
 from kscm_dask.keywords.predict import Annotator, smooth_scores
 from kscm_dask.keywords.samples import Patch, Sample, share_labelled
+from kscm_dask.keywords.spreading import CERTAIN
 from kscm_dask.shmm.recursions import smooth
 from kscm_dask.shmm.transitions import Transitions, count_transitions, fit_transitions
 
 BORROWED_IMAGES = 0.3  # each class starts from this many average images, so it needs no mask of its own
 _EM_STEPS = 3
-_FEW_LABELS = 0.5  # the share of labelled blocks below which the others count too
-_CERTAIN = 30.0  # nats by which a labelled block's keyword leads
+FEW_LABELS = 0.5  # the share of labelled blocks below which the others count too
 _AREA_STEPS = 20
 _MOST_WEIGHT = 4.0
 _TOLERANCE = 1.03  # an area that is off by less is left alone
@@ -32,14 +32,14 @@ def fit_chains(annotator: Annotator, samples: Sequence[Sample]) -> tuple[Transit
     state_of = np.full(UNLABELLED + 1, states)
     state_of[annotator.keywords] = np.arange(states)
     patches = [(sample, sample.patch) for sample in samples if sample.patch]
-    if not patches or share_labelled(samples) >= _FEW_LABELS:
+    if not patches or share_labelled(samples) >= FEW_LABELS:
         counts = np.zeros((classes, states + 1, states + 1, states))
         for sample in samples:
             counts[sample.label] += count_transitions(state_of[sample.block_keywords], states)
         return _by_class(counts, len(samples))
     emissions = [
         (_scores(annotator, patch) - np.log(annotator.shares)) * patch.has_data[..., None]
-        + _CERTAIN * _known(annotator, sample, patch)
+        + CERTAIN * _known(annotator, sample, patch)
         for sample, patch in patches
     ]
     even = np.full((states, states), 1 / states)

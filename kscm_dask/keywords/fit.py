@@ -11,11 +11,12 @@ from kscm_dask.errors import KSCMError
 from kscm_dask.features.pca import Reduction, Scatter, fit_reduction
 from kscm_dask.images.masks import UNLABELLED
 from kscm_dask.images.raster import Window
-from kscm_dask.keywords.chains import BORROWED_IMAGES, area_weights, fit_chains
+from kscm_dask.keywords.chains import BORROWED_IMAGES, FEW_LABELS, area_weights, fit_chains
 from kscm_dask.keywords.context import block_shape, in_context
 from kscm_dask.keywords.draft import MOST_STATES
 from kscm_dask.keywords.mlp import (
     OF_A_DRAFT,
+    OF_A_TEACHER,
     ON_FEW_PIXELS,
     ON_OWN_PIXELS,
     ON_WHOLE_PICTURES,
@@ -26,7 +27,7 @@ from kscm_dask.keywords.mlp import (
     logits,
 )
 from kscm_dask.keywords.predict import Annotator, Mask
-from kscm_dask.keywords.samples import FOLDS, Plan, Sample, sample_blocks
+from kscm_dask.keywords.samples import FOLDS, Plan, Sample, sample_blocks, share_labelled
 from kscm_dask.keywords.windows import draft_inputs, own_colour
 from kscm_dask.learn.splits import balanced_prefix
 
@@ -163,6 +164,19 @@ def held_out_iou(samples: Sequence[Sample], classes: int, scale: float | None, s
     return float(intersection_over_union(confusion)[confusion.any(axis=1)].mean())
 
 
+def fit_teacher(
+    samples: Sequence[Sample], classes: int, random: np.random.Generator, scale: float
+) -> Annotator | None:
+    """Fit the model that spreads the labels over their pictures.
+
+    There is none if most blocks are labelled, or so many that the rest would add nothing.
+    """
+    blocks = sum(len(sample.inputs) for sample in samples)
+    if not 0 < blocks < _FEW_BLOCKS or share_labelled(samples) >= FEW_LABELS:
+        return None
+    return fit_to_samples(samples, classes, random, scale=scale, training=OF_A_TEACHER)
+
+
 def fit_draft(samples: Sequence[Sample], classes: int, random: np.random.Generator) -> Network | None:
     """Fit the network that drafts the keywords.
 
@@ -182,12 +196,12 @@ def fit_to_samples(
     reductions: tuple[Reduction, ...] = (),
     scale: float | None = None,
     draft: Network | None = None,
+    training: Training | None = None,
 ) -> Annotator:
     """Fit the network, then each class's chain, then the weights that keep the keywords' areas true."""
     table = _Table(samples, classes)
-    network = fit_network(
-        table.inputs, table.targets, table.labels, table.hints, random, _training(scale, len(table.inputs))
-    )
+    training = training or _training(scale, len(table.inputs))
+    network = fit_network(table.inputs, table.targets, table.labels, table.hints, random, training)
     if scale is not None and len(table.inputs) < _VERY_FEW_BLOCKS:
         places = own_colour(table.inputs.shape[1])
         plain = fit_network(

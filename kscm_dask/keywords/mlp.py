@@ -32,6 +32,7 @@ ON_OWN_PIXELS = Training(
     units=128, epochs=4, dropout=0.1, noise=0.35, whitening=1.0, rate=5e-3, decay=0.4, most_weight=4.0
 )
 OF_A_DRAFT = replace(ON_OWN_PIXELS, units=64, epochs=2)
+OF_A_TEACHER = replace(ON_OWN_PIXELS, epochs=30, dropout=0.2, noise=0.45, most_steps=3000)
 ON_FEW_PIXELS = Training(units=128, epochs=12, dropout=0.2, noise=0.45, whitening=1.0)
 
 

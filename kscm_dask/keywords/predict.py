@@ -6,6 +6,7 @@ from dataclasses import astuple, dataclass, replace
 import cv2
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import softmax
 
 from kscm_dask.compute.arrays import Floats, Ints, normalise
 from kscm_dask.features.pca import Reduction
@@ -18,7 +19,7 @@ Mask = NDArray[np.uint8]  # (height, width): a keyword's index, or UNLABELLED
 
 _MOST_CLASSES = 3
 _LEAST_CLASS_PROBABILITY = 0.02
-# The recursions cost states³ a block, so they run on the keywords that some block might be.
+# The recursions cost states³ a block, so they run on only some of the keywords.
 _MOST_STATES = 12
 _LEAST_ODDS = 0.05
 # The network has seen the neighbours already, and a chain at full strength would count them twice.
@@ -71,7 +72,6 @@ def block_posteriors(
 def smooth_scores(annotator: Annotator, scores: Floats, class_probabilities: Floats) -> Floats:
     """Smooth the network's logits under the likeliest classes' SHMMs, and mix their posteriors."""
     on_pixels = annotator.scale is not None
-    keeps_all = on_pixels and scores.shape[2] <= _MOST_STATES  # so that an image's windows agree on them
     fine_weight = _FINE_CHAIN_WEIGHT if annotator.draft is None else _DRAFTED_CHAIN_WEIGHT
     chain_weight, shares_weight = (fine_weight, 1) if on_pixels else (_CHAIN_WEIGHT, 1 - _CHAIN_WEIGHT)
     scaled_likelihoods = scores - np.log(annotator.shares)  # P(x | q) ∝ P(q | x) / P(q)
@@ -80,10 +80,17 @@ def smooth_scores(annotator: Annotator, scores: Floats, class_probabilities: Flo
         if rank > 0 and class_probabilities[label] < _LEAST_CLASS_PROBABILITY:
             break
         log_shares = np.log(annotator.class_shares[label])
-        states = np.arange(scores.shape[2]) if keeps_all else _plausible(scaled_likelihoods + log_shares)
+        log_odds = scaled_likelihoods + log_shares
+        # The windows of an image must agree on the states, so there the choice cannot depend on the blocks.
+        states = _commonest(log_shares) if on_pixels else _plausible(log_odds)
         log_emissions = scaled_likelihoods[..., states] + shares_weight * log_shares[states]
-        smoothed = smooth(annotator.chains[label].softened(chain_weight, states), log_emissions)
-        mixed[..., states] += class_probabilities[label] * smoothed.posteriors
+        smoothed = smooth(annotator.chains[label].softened(chain_weight, states), log_emissions).posteriors
+        if on_pixels and len(states) < len(log_shares):  # the other keywords keep their probabilities
+            unsmoothed = softmax(log_odds, axis=2)
+            smoothed *= unsmoothed[..., states].sum(axis=2, keepdims=True)
+            unsmoothed[..., states] = 0
+            mixed += class_probabilities[label] * unsmoothed
+        mixed[..., states] += class_probabilities[label] * smoothed
     return normalise(mixed if annotator.area_weights is None else mixed * annotator.area_weights)
 
 
@@ -97,6 +104,10 @@ def paint(posteriors: Floats, keywords: Ints, size: tuple[int, int]) -> Mask:
         mask[plane > best] = keywords[state]
         np.maximum(best, plane, out=best)
     return mask
+
+
+def _commonest(log_shares: Floats) -> Ints:
+    return np.sort(np.argsort(-log_shares, kind="stable")[:_MOST_STATES])
 
 
 def _plausible(log_odds: Floats) -> Ints:

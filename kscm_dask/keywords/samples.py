@@ -12,10 +12,12 @@ from kscm_dask.images.raster import Window
 from kscm_dask.images.resize import BLOCK, resize_mask
 from kscm_dask.images.windows import WindowReader, inside, magnified, tile_windows
 from kscm_dask.keywords.mlp import Network
-from kscm_dask.keywords.predict import Mask
+from kscm_dask.keywords.predict import Annotator, Mask
+from kscm_dask.keywords.spreading import spread_labels
 from kscm_dask.keywords.windows import SIDE, block_grid, network_inputs, with_margin
 
 FOLDS = 4
+_MOST_GIVEN = 0.25  # the share of the drawn blocks that is kept for given labels, where those are spread
 _CELLS = 6  # along an image's side, where parts of images are held out
 _PATCH, _WIDE_PATCH = 64, 96  # blocks along the side of a part that is kept whole; wide if images are few
 
@@ -85,12 +87,23 @@ def sample_blocks(
     plan: Plan,
     random: np.random.Generator,
     has_data: Bools | None = None,
+    teacher: Annotator | None = None,
 ) -> Sample:
-    """Draw labelled blocks from a window of an image's grid, given their inputs (rows, columns, inputs)."""
+    """Draw labelled blocks from a window of an image's grid, given their inputs (rows, columns, inputs).
+
+    A `teacher` first spreads the labels over all blocks that have data.
+    """
     keywords, shares = block_shares(mask, window[2:])
     labelled = shares.any(axis=2)
+    has_data = np.ones_like(labelled) if has_data is None else has_data | labelled
+    order = random.permutation(np.flatnonzero(labelled))
+    if teacher is not None:
+        known = shares @ (keywords[:, None] == teacher.keywords)
+        keywords, shares = teacher.keywords, spread_labels(teacher, plan.label, inputs, known, has_data)
+        first, labelled = order[: int(_MOST_GIVEN * plan.blocks)], has_data
+        order = np.concatenate([first, random.permutation(np.setdiff1d(np.flatnonzero(labelled), first))])
     block_keywords = np.where(labelled, keywords[shares.argmax(axis=2)], UNLABELLED).astype(np.uint8)
-    kept = np.unravel_index(random.permutation(np.flatnonzero(labelled))[: plan.blocks], labelled.shape)
+    kept = np.unravel_index(order[: plan.blocks], labelled.shape)
     down, across = ((at + start) * _CELLS // n for at, start, n in zip(kept, window[:2], grid, strict=True))
     folds = (2 * down + across) % FOLDS if plan.fold is None else np.full(len(down), plan.fold)
     weight = labelled.sum() / len(down) / (grid[0] * grid[1])
@@ -99,7 +112,6 @@ def sample_blocks(
         side = _WIDE_PATCH if plan.fold is None else _PATCH
         top, left = (max(0, min(at[0] - side // 2, n - side)) for at, n in zip(kept, window[2:], strict=True))
         part = np.s_[top : top + side, left : left + side]
-        has_data = np.ones_like(labelled) if has_data is None else has_data | labelled
         patch = Patch(inputs[part].astype(np.float16), shares[part].astype(np.float32), has_data[part])
     return Sample(
         plan.label, block_keywords, inputs[kept], keywords, shares[kept], folds, float(weight), patch
@@ -115,10 +127,12 @@ def sample_windows(
     most: int,
     random: np.random.Generator,
     draft: Network | None,
+    teacher: Annotator | None,
 ) -> list[Sample]:
     """Draw blocks on an image's own pixels times `scale`, from the `most` windows that teach most.
 
-    `valid` tells which pixels hold data, and broadcasts to the mask.
+    `valid` tells which pixels hold data, and broadcasts to the mask. With a `teacher`, unlabelled blocks
+    are drawn too.
     """
     mask = np.where(valid, mask, np.uint8(UNLABELLED))
     reader = WindowReader.of_pixels(pixels)
@@ -126,7 +140,10 @@ def sample_windows(
     windows, has_data = tile_windows(grid, SIDE), resize_mask(valid.view(np.uint8), grid).view(np.bool_)
     masks = [_under(mask, window, BLOCK / scale) for window in windows]
     chosen = most_varied([keywords_in(each).tolist() for each in masks], most, random)
+    with_data = [has_data[inside(window, Window(0, 0, *grid))] for window in windows]
     areas = {at: np.count_nonzero(masks[at] != UNLABELLED) for at in chosen}
+    if teacher is not None:
+        areas = {at: max(1, np.count_nonzero(with_data[at])) for at in chosen}
     samples: list[Sample] = []
     for at, area in areas.items():
         outer = with_margin(reader, scale, windows[at])
@@ -138,15 +155,7 @@ def sample_windows(
             plan.label, int(blocks), plan.whole and len(samples) < 8 * (plan.fold is None) + 1, plan.fold
         )
         samples.append(
-            sample_blocks(
-                inputs,
-                masks[at],
-                windows[at],
-                grid,
-                own,
-                random,
-                has_data[inside(windows[at], Window(0, 0, *grid))],
-            )
+            sample_blocks(inputs, masks[at], windows[at], grid, own, random, with_data[at], teacher)
         )
     return samples
 

@@ -64,6 +64,11 @@ def draft_inputs(inputs: int) -> int:
     return inputs // (1 + len(_RINGS)) * len(_RINGS)
 
 
+def own_statistics(inputs: Floats) -> Floats:
+    """Pick the blocks' own statistics from `network_inputs` that hold no draft."""
+    return inputs[..., : inputs.shape[-1] // (1 + len(_RINGS))]
+
+
 def own_colour(inputs: int) -> list[int]:
     """List the places, among so many `network_inputs`, of a block's own colour."""
     return colour_places(inputs // (1 + len(_RINGS)))

@@ -23,6 +23,7 @@ from kscm_dask.keywords.fit import (
     COMPONENTS,
     MOST_IMAGES,
     fit_draft,
+    fit_teacher,
     fit_to_samples,
     held_out_iou,
     plan_images,
@@ -118,8 +119,11 @@ class _Drawn:
 
 
 @dataclass(frozen=True)
-class _Draft:
-    network: Network | None
+class _Aids:
+    """The models that are fitted before the final one, and that help to draw its blocks."""
+
+    teacher: Annotator | None = None
+    draft: Network | None = None
 
 
 @dataclass(frozen=True)
@@ -156,20 +160,21 @@ def _draw_from_windows(
     scale: float,
     most: int,
     seed: int,
-    draft: Network | None,
+    aids: _Aids,
 ) -> _Drawn:
     samples = []
     for image, mask, plan in batch:
         pixels = decode(image.data(), framing.reading)
         valid = holds_data(image.data(), framing.reading)
+        random = image.rng(seed, _DRAWING)
         samples += sample_windows(
-            pixels, mask.read(), valid, scale, plan, most, image.rng(seed, _DRAWING), draft
+            pixels, mask.read(), valid, scale, plan, most, random, aids.draft, aids.teacher
         )
     return _Drawn((), samples)
 
 
 def _draw(
-    runtime: Runtime, problem: _Problem, recipe: Recipe, scale: float | None, draft: Network | None = None
+    runtime: Runtime, problem: _Problem, recipe: Recipe, scale: float | None, aids: _Aids
 ) -> _Candidate:
     if scale is None:
         shared = recipe.framing, recipe.external
@@ -178,10 +183,10 @@ def _draw(
         )
     areas, random = [math.prod(mask.size) for _, mask in problem.pairs], np.random.default_rng(problem.seed)
     images, most = images_and_windows(scale, areas)
-    blocks = _FIRST_BLOCKS if draft is None else _FINAL_BLOCKS
+    blocks = _FIRST_BLOCKS if aids.draft is None else _FINAL_BLOCKS
     plans = plan_images(problem.labels, min(images, MOST_IMAGES), random, np.array(areas), blocks)
     jobs = batches([(*problem.pairs[index], plan) for index, plan in plans.items()])
-    arguments = recipe.framing, scale, most, problem.seed, draft
+    arguments = recipe.framing, scale, most, problem.seed, aids
     return _Candidate(scale, runtime.records("sample-windows", _Drawn, _draw_from_windows, jobs, *arguments))
 
 
@@ -199,8 +204,13 @@ def _try(candidate: _Candidate, classes: int, seed: int) -> float:
     return held_out_iou(candidate.samples(), classes, candidate.scale, seed)
 
 
-def _fit_draft(candidate: _Candidate, classes: int, seed: int) -> _Draft:
-    return _Draft(fit_draft(candidate.samples(), classes, np.random.default_rng(seed)))
+def _fit_teacher(candidate: _Candidate, classes: int, seed: int) -> _Aids:
+    assert candidate.scale is not None
+    return _Aids(fit_teacher(candidate.samples(), classes, np.random.default_rng(seed), candidate.scale))
+
+
+def _fit_draft(candidate: _Candidate, classes: int, seed: int) -> _Aids:
+    return _Aids(draft=fit_draft(candidate.samples(), classes, np.random.default_rng(seed)))
 
 
 def _fit(candidate: _Candidate, classes: int, seed: int, draft: Network | None) -> Annotator:
@@ -225,7 +235,7 @@ def fit_keywords(
     if recipe.settings.scale == "auto" and recipe.settings.symmetry == "none" and None in scales:
         scales = [None]  # only those blocks can tell left from right
     best, *others = candidates = _with_enough_blocks(
-        [_draw(runtime, problem, recipe, each) for each in scales]
+        [_draw(runtime, problem, recipe, each, _Aids()) for each in scales]
     )
     if others:
         scores = [
@@ -238,9 +248,12 @@ def fit_keywords(
         log.info("keywords take the `scale` %s; the held-out mean IoU is, for %s", best.scale or "fit", tried)
     draft = None
     if best.scale is not None:
-        draft = runtime.records("fit-draft", _Draft, _fit_draft, [best], classes, seed)[0].read().network
-    if draft is not None:
-        best = _draw(runtime, problem, recipe, best.scale, draft)
+        teacher = runtime.records("fit-teacher", _Aids, _fit_teacher, [best], classes, seed)[0].read().teacher
+        if teacher is not None:
+            best = _draw(runtime, problem, recipe, best.scale, _Aids(teacher))
+        draft = runtime.records("fit-draft", _Aids, _fit_draft, [best], classes, seed)[0].read().draft
+        if draft is not None:
+            best = _draw(runtime, problem, recipe, best.scale, _Aids(teacher, draft))
     (stored,) = runtime.records("fit-keywords", Annotator, _fit, [best], classes, seed, draft)
     annotator = stored.read()
     if unseen := [
