@@ -11,6 +11,7 @@ import numpy as np
 from kscm_dask.compute.arrays import Floats, Pixels
 from kscm_dask.images.masks import UNLABELLED
 from kscm_dask.images.raster import Window
+from kscm_dask.images.readers.geotiff import ground_metres
 from kscm_dask.images.resize import as_rgb
 from kscm_dask.pipeline.map_grid import MapGrid, Piece
 from kscm_dask.pipeline.rasters import RasterRef
@@ -35,8 +36,8 @@ class RasterMap(Result):
     step : float
         The side of a cell of `labels`, in the raster's pixels.
     areas : dict
-        For each name, its `pixels` of the raster, its `share` of those with data, and its `square_metres`
-        if the raster states its resolution.
+        For each name, its `pixels` of the raster, its `share` of the area with data, and its
+        `square_metres` if the raster states its resolution.
 
     Examples
     --------
@@ -61,25 +62,26 @@ class RasterMap(Result):
     def of(grid: MapGrid, raster: RasterRef, outputs: tuple[str, ...]) -> "RasterMap":
         """Read through a stored map once."""
         thinning = 2 ** max(0, math.ceil(math.log(math.prod(grid.size) / MOST_CELLS, 4)))
-        labels, pixels = np.empty([-(-n // thinning) for n in grid.size], np.uint8), np.zeros(256)
+        labels = np.empty([-(-n // thinning) for n in grid.size], np.uint8)
+        with raster.opened() as reader:
+            metres = reader.raster.header.pixel_metres
+        totals = np.zeros((2, 256))
         for piece in grid.pieces():
             top, left = piece.cells[:2]
             kept = piece.labels[-top % thinning :: thinning, -left % thinning :: thinning]
             labels[-(-top // thinning) :, -(-left // thinning) :][: len(kept), : kept.shape[1]] = kept
-            pixels += _pixels(piece, grid)
-        with raster.opened() as reader:
-            metres = reader.raster.header.pixel_metres
-        by_name = dict.fromkeys((grid.names[index] for index in grid.indices), 0.0)
+            totals += _pixels_and_ground(piece, grid, metres or 1.0)
+        by_name = {grid.names[index]: np.zeros(2) for index in grid.indices}
         for index in grid.indices:
-            by_name[grid.names[index]] += float(pixels[index])
-        total = sum(by_name.values()) or 1
+            by_name[grid.names[index]] += totals[:, index]
+        total = sum(ground for _, ground in by_name.values()) or 1
         areas: dict[str, dict[str, float | None]] = {
             name: {
-                "pixels": round(area),
-                "share": area / total,
-                "square_metres": area * metres**2 if metres else None,
+                "pixels": round(float(pixels)),
+                "share": float(ground / total),
+                "square_metres": float(ground) if metres else None,
             }
-            for name, area in by_name.items()
+            for name, (pixels, ground) in by_name.items()
         }
         return RasterMap(grid.names, labels, grid.cell * thinning, areas, raster, grid, outputs)
 
@@ -130,12 +132,22 @@ class RasterMap(Result):
         return {index: f"{self.names[index]}  {share:.0%}" for index, share in shares.items() if share}
 
 
-def _pixels(piece: Piece, grid: MapGrid) -> Floats:
+def _pixels_and_ground(piece: Piece, grid: MapGrid, metres: float) -> Floats:
+    """Measure the pixels and the square metres under each label. `metres` is the middle pixel's side."""
+    top, left, height, width = piece.cells
+    rows, middle = (top + np.arange(height) + 0.5) * grid.cell, (left + width / 2) * grid.cell
+    sides, pixels = ground_metres(grid.raster_georeference, middle, rows), _pixels(piece, grid)
+    varies = sides.any() and (sides != metres).any()
+    return np.array([pixels, _pixels(piece, grid, sides**2) if varies else pixels * metres**2])
+
+
+def _pixels(piece: Piece, grid: MapGrid, row_weights: Floats | None = None) -> Floats:
     """Count the raster's pixels under each label. Cells at its border count only as far as it reaches."""
-    if grid.cell == 1:  # far quicker, and a piece has too few pixels for float32 to round them
+    if grid.cell == 1 and row_weights is None:  # far quicker, and float32 holds so few pixels exactly
         return np.asarray(cv2.calcHist([piece.labels], [0], None, [256], [0, 256]).ravel())
     down, across = (
         np.minimum(grid.cell, side - np.arange(start, start + length) * grid.cell)
         for start, length, side in zip(piece.cells[:2], piece.cells[2:], grid.raster_size, strict=True)
     )
+    down = down if row_weights is None else down * row_weights
     return np.asarray(np.bincount(piece.labels.ravel(), np.outer(down, across).ravel(), 256))

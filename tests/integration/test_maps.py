@@ -76,6 +76,18 @@ def test_a_map_is_right_and_its_areas_are_true(folder, whole):
     )
 
 
+def test_areas_in_longitude_and_latitude_shrink_towards_the_pole(tmp_path):
+    truth = np.repeat(np.uint8([0, 1]), 32 * 64).reshape(64, 64)  # from 64° north to the equator
+    keys = (1, 1, 0, 2, 1024, 0, 1, 2, 2048, 0, 1, 4326)
+    tags = [(33550, "d", 3, (1, 1, 0)), (33922, "d", 6, (0, 0, 0, 0, 64, 0)), (34735, "H", 12, keys)]
+    tifffile.imwrite(raster := tmp_path / "a.tif", picture(truth), extratags=tags)
+    areas = map_raster(train([picture(truth)], masks=[truth], keywords=NAMES[:2], scale=1), raster).areas
+    zones = -np.diff(np.sin(np.radians([64, 32, 0]))) * np.radians(64) * 6_371_000**2
+    for name, zone in zip(NAMES, zones, strict=False):
+        assert areas[name]["square_metres"] == pytest.approx(zone, rel=0.02)
+        assert areas[name]["share"] == pytest.approx(zone / zones.sum(), rel=0.02)
+
+
 @pytest.mark.parametrize(("side", "workers"), [(24, 1), (34, 3)])
 def test_windows_and_workers_leave_no_trace(folder, whole, monkeypatch, side, workers):
     monkeypatch.setattr(windows, "SIDE", side)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from tifffile import TiffPage
 
+from kscm_dask.compute.arrays import Floats
 from kscm_dask.images.raster import Georeference
 
 _PIXEL_SCALE, _TIE_POINTS, _TRANSFORMATION, _KEYS, _NODATA = 33550, 33922, 34264, 34735, 42113
@@ -61,18 +62,28 @@ def georeference(page: TiffPage) -> Georeference | None:
 
 def pixel_metres(page: TiffPage) -> float:
     """Return the side of the middle pixel on the ground, or 0 if it is not known."""
-    if (place := georeference(page)) is None:
-        return 0.0
+    place = georeference(page)
+    return float(ground_metres(place, page.imagewidth / 2, np.array([page.imagelength / 2]))[0])
+
+
+def ground_metres(place: Georeference | None, column: float, rows: Floats) -> Floats:
+    """Return the side of a square that covers as much ground as the pixel in each row, or 0 if unknown.
+
+    It shrinks towards the poles in longitude and latitude, and in Web Mercator.
+    """
+    if place is None:
+        return np.zeros(len(rows))
     a, b, _, d, e, f = place.transform
-    keys = _short_keys(np.ravel(page.tags.valueof(_KEYS, ())).tolist())
-    side, y = math.sqrt(abs(a * e - b * d)), f + (d * page.imagewidth + e * page.imagelength) / 2
-    if not math.isfinite(side + y):
-        return 0.0
+    keys = _short_keys(np.ravel(dict(place.keys).get(_KEYS, ())).tolist())
+    side, y = math.sqrt(abs(a * e - b * d)), f + d * column + e * rows
+    if not np.isfinite(side + y).all():
+        return np.zeros(len(rows))
     if keys.get(_MODEL_KEY) == _GEOGRAPHIC:
-        return side * _METRES_A_DEGREE * math.sqrt(abs(math.cos(math.radians(y))))
+        return np.asarray(side * _METRES_A_DEGREE * np.sqrt(np.abs(np.cos(np.radians(y)))))
     if place.epsg == _WEB_MERCATOR:
-        return side / math.cosh(min(abs(y) / _EARTH_RADIUS, math.pi))
-    return side * _METRES.get(keys.get(_UNIT_KEY, 9001), 0.0) if keys.get(_MODEL_KEY) == _PROJECTED else 0.0
+        return np.asarray(side / np.cosh(np.minimum(np.abs(y) / _EARTH_RADIUS, math.pi)))
+    unit = _METRES.get(keys.get(_UNIT_KEY, 9001), 0.0) if keys.get(_MODEL_KEY) == _PROJECTED else 0.0
+    return np.full(len(rows), side * unit)
 
 
 def tags_for(place: Georeference) -> list[tuple[int, str, int, Any, bool]]:
