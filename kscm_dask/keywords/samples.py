@@ -143,7 +143,7 @@ def sample_windows(
     with_data = [has_data[inside(window, Window(0, 0, *grid))] for window in windows]
     areas = {at: np.count_nonzero(masks[at] != UNLABELLED) for at in chosen}
     if teacher is not None:
-        areas = {at: max(1, np.count_nonzero(with_data[at])) for at in chosen}
+        areas = {at: np.count_nonzero(with_data[at]) + 1 for at in chosen}
     samples: list[Sample] = []
     for at, area in areas.items():
         outer = with_margin(reader, scale, windows[at])
