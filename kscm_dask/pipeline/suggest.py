@@ -72,7 +72,7 @@ def most_informative(
 def _predicted(
     runtime: Runtime, data: Dataset, model: Model, recipe: Recipe, skip: bool
 ) -> tuple[Dataset, Floats, Floats]:
-    """Give the readable images with their hashes, the model's uncertainty about each, and its top probability."""
+    """Give the readable images with their hashes, and each one's uncertainty and top probability."""
     images, hashes, doubts, tops, unreadable = [], [], [], [], []
     for each in apply(runtime, model, recipe.external, data.images, predicting(model, hashes=True)):
         if isinstance(each.result, Unreadable):
