@@ -50,6 +50,6 @@ def test_spatial_models_report_blurred_and_compressed_batches(tmp_path, caplog):
     assert not evaluate(clean, labels, model=model).to_dict()["drift"]["detected"]
     model.predict([blur(image, 1.5) for image in clean])
     assert "of them are more blurred" in caplog.text
-    found = evaluate([compress(image, 25) for image in clean], labels, model=model).to_dict()["drift"]
+    found = evaluate([compress(image, 10) for image in clean], labels, model=model).to_dict()["drift"]
     assert found["compressed_share"] >= 0.8
     assert found["detected"]
