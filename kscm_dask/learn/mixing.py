@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kscm_dask.compute.arrays import Floats, Ints
+from kscm_dask.compute.batching import Mapper
 from kscm_dask.learn.calibration import (
     LEAST_SLOPE,
     PRIOR_DEVIATION,
@@ -68,28 +69,35 @@ def _affinity(scores: Floats, members: Floats) -> tuple[Floats, Floats]:
     return affinity / norm, (scores @ affinity - own) / norm
 
 
-def fit_mixing(scores: Floats, labels: Ints, fold_of: Ints) -> tuple[Mixing, Floats]:
-    """From held-out scores (images, classes). Those come back mixed and still held out: each fold by a
-    matrix that was fitted to the other folds."""
+def fit_mixing(scores: Floats, labels: Ints, fold_of: Ints, mapper: Mapper = map) -> tuple[Mixing, Floats]:
+    """Fit the mixing to held-out scores (images, classes).
+
+    The scores come back mixed and still held out: each fold by a matrix that was fitted to the other folds.
+    """
     classes = scores.shape[1]
     if 1 < len(np.unique(labels)) < classes:
-        return _fit_with_unseen(scores, labels, fold_of)
+        return _fit_with_unseen(scores, labels, fold_of, mapper)
     typical = 1 / np.mean(1 / np.maximum(np.bincount(labels, minlength=classes), 1e-9))
     trust = min(1.0, float(typical) / ENOUGH_A_CLASS)
-    mixing = _fit(scores, labels, trust) if classes > 2 and typical >= LEAST_A_CLASS else None
+    if classes <= 2 or typical < LEAST_A_CLASS:
+        return fit_offsets(scores, labels)
+    folds = [out for out in np.equal.outer(np.unique(fold_of), fold_of) if not out.all()]
+    mixing, *others = mapper(
+        lambda kept: _fit(scores[kept], labels[kept], trust), [slice(None), *(~out for out in folds)]
+    )
     if mixing is None:
         return fit_offsets(scores, labels)
     mixed = mixing(scores)
-    for out in np.equal.outer(np.unique(fold_of), fold_of):
-        if not out.all() and (without := _fit(scores[~out], labels[~out], trust)) is not None:
+    for out, without in zip(folds, others, strict=True):
+        if without is not None:
             mixed[out] = without(scores[out]) * (without.slope / mixing.slope)
     return mixing, mixed
 
 
-def _fit_with_unseen(scores: Floats, labels: Ints, fold_of: Ints) -> tuple[Mixing, Floats]:
+def _fit_with_unseen(scores: Floats, labels: Ints, fold_of: Ints, mapper: Mapper) -> tuple[Mixing, Floats]:
     """Mix the classes that were held out. The others neither lend nor borrow."""
     seen, among_seen = classes_seen(labels, scores.shape[1])
-    inner, inner_scores = fit_mixing(scores[:, seen], among_seen, fold_of)
+    inner, inner_scores = fit_mixing(scores[:, seen], among_seen, fold_of, mapper)
     matrix, offsets = np.eye(len(seen)), np.zeros(len(seen))
     matrix[np.ix_(seen, seen)], offsets[seen] = inner.matrix, inner.offsets
     # The mixed scores may have lost their mean, so the others' must lose as much.

@@ -92,7 +92,7 @@ def fit_exact(divergences: Floats, problem: SVMProblem, mapper: Mapper) -> tuple
             scores.__getitem__,
             replace(problem, hold_out_all=True),
         )
-    return _finish(problem, _Fit(width, shift, *fitted, held_out))
+    return _finish(problem, _Fit(width, shift, *fitted, held_out), mapper)
 
 
 def _refit_without(kernel: Floats, problem: SVMProblem, mapper: Mapper, out: Bools) -> Floats:
@@ -115,7 +115,7 @@ def fit_on_landmarks(
 
     deque(mapper(to_kernel, np.array_split(divergences, CORES)), maxlen=0)
     linear = LandmarkSVM(divergences, landmarks, among, problem.labels, problem.C, mapper)
-    return _finish(replace(problem, hinge=False), _Fit(width, shift, *linear.fit(), linear.held_out))
+    return _finish(replace(problem, hinge=False), _Fit(width, shift, *linear.fit(), linear.held_out), mapper)
 
 
 def _held_out_scores(problem: SVMProblem, fit: _Fit, fold_of: Ints) -> Floats:
@@ -133,14 +133,16 @@ def _held_out_scores(problem: SVMProblem, fit: _Fit, fold_of: Ints) -> Floats:
     return scores
 
 
-def _finish(problem: SVMProblem, fit: _Fit) -> tuple[FittedSVM, Floats]:
+def _finish(problem: SVMProblem, fit: _Fit, mapper: Mapper) -> tuple[FittedSVM, Floats]:
     fold_of = splits.assign_folds(problem.labels, problem.groups, FOLDS)
     scores = _held_out_scores(problem, fit, fold_of)
     scores[~splits.can_be_held_out(problem.labels, problem.groups)] = np.nan
     scored = np.flatnonzero(~np.isnan(scores[:, 0]))
     known = scores[scored], problem.labels[scored]
     # The hinge loss gives the papers' SVM, in which each class has support images of its own.
-    mixing, scores[scored] = fit_offsets(*known) if problem.hinge else fit_mixing(*known, fold_of[scored])
+    mixing, scores[scored] = (
+        fit_offsets(*known) if problem.hinge else fit_mixing(*known, fold_of[scored], mapper)
+    )
     sample = scored[np.argsort(fold_of[scored], kind="stable")[:ENOUGH_DOUBTS]]
     novelty = fit_novelty(-scores[sample].max(axis=1), problem.typicality, problem.labels, in_reference=True)
     svm = FittedSVM(
