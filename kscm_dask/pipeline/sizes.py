@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+from kscm_dask.compute import cholesky
 from kscm_dask.config import GROUP_TERMS, LARGEST_SIDE, Settings
 from kscm_dask.config.model_size import open_sizes
 from kscm_dask.divergence.space import DIVERGENCES
@@ -53,7 +54,8 @@ def training_bytes(settings: Settings, images: int, classes: int) -> Bytes:
     stored += vector * count_copies(images, settings)
     stored += _sample_bytes(settings, images, classes) + RECORDS
     if images <= settings.exact_limit:  # the divergences, their triangle, and two matrices in float64
-        return Bytes(BASE_MEMORY + 2 * images * vector + 22 * images**2, stored + 4 * images**2)
+        matrices = 22 * images**2 + 16 * cholesky.BLOCK * images  # with the factor's blocks under way
+        return Bytes(BASE_MEMORY + 2 * images * vector + matrices, stored + 4 * images**2)
     landmarks = min(images, settings.landmarks)
     matrix = 4 * images * landmarks
     return Bytes(
