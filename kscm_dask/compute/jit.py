@@ -66,7 +66,7 @@ def _files_of(function: Callable[..., Any]) -> frozenset[str]:
 @cache
 def _folder_for(files: frozenset[str]) -> Path | None:
     """Name a cache folder after the files' paths and contents: numba watches only a kernel's own file."""
-    digest = hashlib.sha256()
+    digest = hashlib.sha256(numba.__version__.encode())  # two versions would overwrite each other's code
     for file in sorted(files):
         digest.update(os.fsencode(file) + Path(file).read_bytes())
     return code_folder(digest.hexdigest()[:16], _config.CACHE_DIR)

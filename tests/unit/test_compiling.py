@@ -5,8 +5,10 @@ import os
 import subprocess
 import sys
 
+import numba
 import pytest
 
+from kscm_dask.compute import jit
 from kscm_dask.compute.cache import KEPT_SECONDS, cache_folder, code_folder
 
 CALLEE = "from kscm_dask.compute.jit import inner\n@inner\ndef value():\n    return {}\n"
@@ -76,3 +78,11 @@ def test_a_new_version_deletes_only_those_long_unused(home):
     new = code_folder("new")
     assert set(new.parent.iterdir()) == {used, recent, new}
     assert (used / "code").exists()
+
+
+def test_each_version_of_numba_has_its_own_cache(monkeypatch, tmp_path):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    folder_for, files = jit._folder_for.__wrapped__, frozenset({__file__})
+    before = folder_for(files)
+    monkeypatch.setattr(numba, "__version__", "0.1")
+    assert folder_for(files) != before
