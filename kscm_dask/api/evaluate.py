@@ -24,7 +24,7 @@ from kscm_dask.pipeline.check import readable
 from kscm_dask.pipeline.dataset import Dataset, Recipe
 from kscm_dask.pipeline.external import describe_ahead
 from kscm_dask.pipeline.labels import LEAST_A_CLASS, check_classes
-from kscm_dask.pipeline.testing import measure_drift, test_model
+from kscm_dask.pipeline.testing import test_model
 from kscm_dask.pipeline.train import train
 from kscm_dask.reports.evaluation import Evaluation, check_rows_target
 from kscm_dask.runtime.runtime import Runtime
@@ -144,7 +144,7 @@ def _evaluate(
             tested = test_model(
                 runtime, trained, recipe.external.with_backbone(trained.backbone), tests[0], skip
             )
-            measure_drift(trained, tested.outcomes).warn()
+            tested.drift.warn()
             return Evaluation("the given split", trained, [tested], trained.catalogue, request.run.n_jobs)
         data = data.in_content_order(recipe.settings.seed)
         return _cross_validate(runtime, data, recipe, *splitting)
@@ -175,7 +175,7 @@ def _of_a_model(model: Any, X: Any, data: Dataset, label_type: LabelType, reques
     (data,) = inputs.with_masks([data], request, trained.keywords)
     with request.session(X, stores=request.is_watched and len(data) > FEW) as runtime:
         tested = test_model(runtime, trained, loaded.external, data, request.run.skip_unreadable)
-    measure_drift(trained, tested.outcomes).warn()
+    tested.drift.warn()
     return Evaluation(f"the model {name}", trained, [tested], trained.catalogue, request.run.n_jobs)
 
 

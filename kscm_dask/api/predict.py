@@ -16,7 +16,7 @@ from kscm_dask.compute.arrays import Bools, Floats
 from kscm_dask.compute.batching import as_they_come
 from kscm_dask.diagnostics.drift import Drift
 from kscm_dask.errors import KSCMError, SettingsError
-from kscm_dask.pipeline.apply import LOCATING, Applied, Prediction, apply, predicting
+from kscm_dask.pipeline.apply import LOCATING, Applied, Prediction, adding_to, apply, predicting
 from kscm_dask.pipeline.images import ImageRef, Unreadable
 from kscm_storage.sources import Source
 from kscm_storage.summaries import FileFaults
@@ -28,12 +28,7 @@ def _predictions(loaded: LoadedModel, X: Any, request: Request) -> Iterator[Appl
     drift = Drift(loaded.with_classes().model.class_counts(), loaded.model.flaw_limits)
     with applying(X, request) as (runtime, images):
         found = apply(runtime, loaded.model, loaded.external, images, predicting(loaded.model))
-        for each in pointing_to_map(found, loaded.model):
-            if isinstance(each.result, Prediction):
-                drift.add(
-                    int(each.result.probabilities.argmax()), each.result.novelty, each.denoised, each.flaws
-                )
-            yield each
+        yield from adding_to(drift, pointing_to_map(found, loaded.model))
     drift.warn()
 
 

@@ -8,6 +8,7 @@ a model for each class say much about blur and compression, so for them such ima
 
 import logging
 import math
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -31,6 +32,14 @@ POOR = {  # each way in which an image can be poor, as the warning words it
 }
 
 
+@dataclass(frozen=True)
+class Quality:
+    """What was measured of one image's noise, blur and compression."""
+
+    is_noisy: bool = False  # noisier than the training images, and so denoised
+    flaws: Flaws | None = None  # only if the model has limits for them
+
+
 class Drift:
     """Sums up the novelty of a batch of predictions.
 
@@ -48,13 +57,13 @@ class Drift:
         self._total = 0.0
         self._poor = dict.fromkeys(POOR if flaw_limits else ["noisy"], 0)
 
-    def add(self, label: int, novelty: float | None, noisy: bool = False, flaws: Flaws | None = None) -> None:
+    def add(self, label: int, novelty: float | None, quality: Quality) -> None:
         """Count an image that was put in the class `label`. A model of one class has no novelty to count."""
         if novelty is not None:
             self._predicted[label] += 1
             self._total += novelty
-            self._poor["noisy"] += noisy
-            if flaws and self._flaw_limits:
+            self._poor["noisy"] += quality.is_noisy
+            if (flaws := quality.flaws) and self._flaw_limits:
                 most = Flaws(*self._flaw_limits.levels[label].tolist())
                 self._poor["blurred"] += flaws.blur > most.blur
                 self._poor["compressed"] += flaws.blockiness > most.blockiness

@@ -1,7 +1,7 @@
 """Applying a model to any number of images, a window at a time, in constant memory."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
 from typing import Any, Generic, TypeVar, overload
@@ -11,11 +11,12 @@ import numpy as np
 from kscm_dask.compute.arrays import Floats, normalise
 from kscm_dask.compute.batching import CORES, batched, batches
 from kscm_dask.diagnostics.copy_hash import copy_hash
+from kscm_dask.diagnostics.drift import Drift, Quality
 from kscm_dask.divergence.space import WorkingImage
 from kscm_dask.divergence.tile import Signatures
 from kscm_dask.errors import ImageError, for_the_caller
 from kscm_dask.features.external import ExternalCues
-from kscm_dask.features.quality import Flaws, measure_flaws
+from kscm_dask.features.quality import measure_flaws
 from kscm_dask.images.framing import Frame
 from kscm_dask.images.memory import OutOfMemoryError
 from kscm_dask.model.gallery import Neighbours
@@ -41,9 +42,8 @@ class Applied(Generic[T]):
 
     image: ImageRef
     result: T | Unreadable
+    quality: Quality = field(default_factory=Quality)
     copy_hash: bytes = b""  # with `image.pixel_hash`, only if the work asks for hashes
-    denoised: bool = False  # whether it was noisier than the training images
-    flaws: Flaws | None = None  # only if the model has limits for them
 
 
 @dataclass(frozen=True)
@@ -120,16 +120,14 @@ class Shipped:
 @dataclass
 class _Batch(Generic[T]):
     results: list[T]  # of the readable images
+    qualities: list[Quality]
     hashes: list[tuple[str, bytes]]
     errors: dict[int, str]  # by row
-    denoised: list[int]  # rows
-    flaws: dict[int, Flaws]  # by row
     is_final: bool = True  # unless an error may pass
 
 
 def _run(batch: list[ImageRef], work: Work[T], shipped: Shipped) -> _Batch[T]:
-    model, done = shipped.model(), _Batch[T]([], [], {}, [], {})
-
+    model, done = shipped.model(), _Batch[T]([], [], [], {})
     arrived: list[ImageRef] = []
 
     def decoded() -> Iterator[tuple[ImageRef, Frame]]:
@@ -144,10 +142,9 @@ def _run(batch: list[ImageRef], work: Work[T], shipped: Shipped) -> _Batch[T]:
                 done.is_final &= not isinstance(error, OutOfMemoryError)
             else:
                 arrived.append(image)
-                if (cleaned := frame.denoised(model.framing.noise_limit)) is not frame:
-                    done.denoised.append(row)
-                if limits := model.flaw_limits:
-                    done.flaws[row] = measure_flaws(cleaned, model.framing.side, limits.enlargement)
+                cleaned, limits = frame.denoised(model.framing.noise_limit), model.flaw_limits
+                flaws = measure_flaws(cleaned, model.framing.side, limits.enlargement) if limits else None
+                done.qualities.append(Quality(cleaned is not frame, flaws))
                 yield image, cleaned
 
     images = with_external(decoded(), model.framing.side, shipped.external)
@@ -196,16 +193,14 @@ def apply(
 
 
 def _unpacked(images: list[ImageRef], batch: _Batch[T]) -> Iterator[Applied[T]]:
-    results, hashes, denoised = iter(batch.results), iter(batch.hashes), set(batch.denoised)
+    results, qualities, hashes = iter(batch.results), iter(batch.qualities), iter(batch.hashes)
     for row, image in enumerate(images):
         if row in batch.errors:
             yield Applied(image, Unreadable(image.source.name, for_the_caller(batch.errors[row])))
         elif found := next(hashes, None):
-            yield Applied(
-                image.but(pixel_hash=found[0]), next(results), found[1], row in denoised, batch.flaws.get(row)
-            )
+            yield Applied(image.but(pixel_hash=found[0]), next(results), next(qualities), found[1])
         else:
-            yield Applied(image, next(results), denoised=row in denoised, flaws=batch.flaws.get(row))
+            yield Applied(image, next(results), next(qualities))
 
 
 def classify(images: Iterable[WorkingImage], model: Model, priors: Floats | None) -> list[Prediction]:
@@ -226,6 +221,14 @@ def classify(images: Iterable[WorkingImage], model: Model, priors: Floats | None
 def predicting(model: Model, hashes: bool = False) -> Work[Prediction]:
     """Describe the work of classifying images."""
     return Work("predict-images", Prediction, classify, (model.priors(),), hashes)
+
+
+def adding_to(drift: Drift, results: Iterable[Applied[Prediction]]) -> Iterator[Applied[Prediction]]:
+    """Pass predictions on, and add each to the measure of drift."""
+    for each in results:
+        if isinstance(each.result, Prediction):
+            drift.add(int(each.result.probabilities.argmax()), each.result.novelty, each.quality)
+        yield each
 
 
 def _search(images: Iterable[WorkingImage], model: Model, k: int) -> list[Neighbours]:

@@ -1,6 +1,5 @@
 """Testing a model on labelled images: its predictions, and with masks, its pixels."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,12 +10,11 @@ from kscm_dask.compute.batching import batched
 from kscm_dask.diagnostics.drift import Drift
 from kscm_dask.errors import KSCMError
 from kscm_dask.features.external import ExternalCues
-from kscm_dask.features.quality import Flaws
 from kscm_dask.images.masks import UNLABELLED
 from kscm_dask.images.resize import resize_mask
 from kscm_dask.model.model import Model
 from kscm_dask.pipeline.annotate import BlockLabels, annotating
-from kscm_dask.pipeline.apply import Applied, Work, apply, predicting
+from kscm_dask.pipeline.apply import Applied, Work, adding_to, apply, predicting
 from kscm_dask.pipeline.check import report_unreadable
 from kscm_dask.pipeline.dataset import Dataset, as_hashes
 from kscm_dask.pipeline.images import ImageRef, Unreadable
@@ -38,8 +36,6 @@ class Outcome:
     novelty: float | None = None
     votes: tuple[str, ...] = ()
     leak: str | None = None  # what it shares with the training images
-    denoised: bool = False
-    flaws: Flaws | None = None
 
     @property
     def probability(self) -> float:
@@ -67,6 +63,7 @@ class Tested:
     data: Dataset  # its readable images, with their hashes
     classes: tuple[str, ...]  # of its model
     outcomes: list[Outcome]
+    drift: Drift  # how unlike the training images they are
     # With masks, counts of [truth, answer]. A last column is for the model's keywords that the masks lack.
     pixels: Ints | None = None
     examples: tuple[Example, ...] = ()
@@ -98,6 +95,8 @@ def test_model(
     tested = Dataset(
         [each.image for each in readable], data.group_columns, [], data.keywords, copy_hashes=hashes
     )
+    drift = Drift(model.class_counts(), model.flaw_limits)
+    readable = list[Any](adding_to(drift, readable))
     outcomes = [
         Outcome(
             each.image,
@@ -106,20 +105,11 @@ def test_model(
             each.result.novelty,
             tuple(model.classes[vote] for vote in each.result.votes),
             leak,
-            each.denoised,
-            each.flaws,
         )
         for each, leak in zip(readable, model.catalogue.shared_with(tested.catalogue()), strict=True)
     ]
-    return Tested(tested, model.classes, outcomes, pixels if data.masks else None, tuple(spread(examples)))
-
-
-def measure_drift(model: Model, outcomes: Iterable[Outcome]) -> Drift:
-    """Sum up how unlike the model's training images some test images are."""
-    drift = Drift(model.class_counts(), model.flaw_limits)
-    for each in outcomes:
-        drift.add(int(each.probabilities.argmax()), each.novelty, each.denoised, each.flaws)
-    return drift
+    shown = tuple(spread(examples))
+    return Tested(tested, model.classes, outcomes, drift, pixels if data.masks else None, shown)
 
 
 def spread(examples: list[Example]) -> list[Example]:

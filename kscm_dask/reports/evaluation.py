@@ -12,7 +12,7 @@ from kscm_dask.diagnostics import metrics
 from kscm_dask.model.catalogue import Catalogue
 from kscm_dask.model.model import Model
 from kscm_dask.pipeline.dataset import Dataset
-from kscm_dask.pipeline.testing import Outcome, Tested, measure_drift
+from kscm_dask.pipeline.testing import Outcome, Tested
 from kscm_dask.reports import csv_files
 from kscm_dask.reports.evaluation_outline import evaluation_outline
 from kscm_dask.reports.insight import Contributions, contributions
@@ -134,7 +134,7 @@ class Evaluation(Result):
             "confusion": confusion.tolist(),
             "classes_not_in_model": [name for name in tested if name not in self.model.classes],
             "classes_not_tested": [name for name in classes if name not in tested],
-            "drift": measure_drift(self.model, self.splits[-1].outcomes).to_dict(),
+            "drift": self.splits[-1].drift.to_dict(),
             **probability_scores(self.splits, classes),
             **self._leaks(),
             **self._voters(),

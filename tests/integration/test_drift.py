@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from kscm_dask import KSCMClassifier, evaluate
-from kscm_dask.diagnostics.drift import Drift
+from kscm_dask.diagnostics.drift import Drift, Quality
 from kscm_dask.features.degrade import add_noise
 from kscm_dask.images import scenes
 
@@ -14,7 +14,7 @@ WARNING = "unlike the training images"
 def detected(class_counts, labels, novelties):
     drift = Drift(np.array(class_counts))
     for label, novelty in zip(labels, novelties, strict=True):
-        drift.add(label, novelty)
+        drift.add(label, novelty, Quality())
     return drift.to_dict()["detected"]
 
 
@@ -48,13 +48,13 @@ def test_a_small_rise_needs_many_images_and_a_large_one_few():
 def test_many_noisy_images_are_drift_whatever_their_novelty(noisy, images, expected):
     drift = Drift(np.array([50, 50]))
     for row in range(images):
-        drift.add(row % 2, 0.5, row < noisy)
+        drift.add(row % 2, 0.5, Quality(row < noisy))
     assert drift.to_dict()["detected"] is expected
 
 
 def test_a_model_without_novelty_has_no_verdict():
     drift = Drift(np.array([5]))
-    drift.add(0, None)
+    drift.add(0, None, Quality())
     assert drift.to_dict() is None
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from kscm_dask.diagnostics.drift import Drift
+from kscm_dask.diagnostics.drift import Drift, Quality
 from kscm_dask.features.degrade import blur, compress, dim, shrink
 from kscm_dask.features.quality import MARGINS, FlawLimits, Flaws, measure_flaws
 from kscm_dask.images import scenes
@@ -41,5 +41,5 @@ def test_a_blank_of_any_shape_has_no_flaw(shape):
 def test_blur_is_judged_by_the_predicted_class_and_its_size(trained, label, blurred, expected):
     drift = Drift(np.array([trained] * 2), FlawLimits(1.0, np.array([[0.0, 0.0], [2.0, 0.0]])))
     for row in range(100):
-        drift.add(label, 0.5, flaws=Flaws(1.0 if row < blurred else -1.0, 0.0))
+        drift.add(label, 0.5, Quality(flaws=Flaws(1.0 if row < blurred else -1.0, 0.0)))
     assert drift.to_dict()["detected"] is expected
