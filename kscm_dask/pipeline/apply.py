@@ -22,7 +22,7 @@ from kscm_dask.images.memory import OutOfMemoryError
 from kscm_dask.model.gallery import Neighbours
 from kscm_dask.model.model import Model
 from kscm_dask.pipeline.external import with_external
-from kscm_dask.pipeline.images import ImageRef, Unreadable, count_portable, witnesses
+from kscm_dask.pipeline.images import ImageRef, Unreadable, spreading, witnesses
 from kscm_dask.runtime.handles import Handle
 from kscm_dask.runtime.preflight import check_workers
 from kscm_dask.runtime.runtime import Load, Runtime, work_key
@@ -184,7 +184,7 @@ def apply(
             Shipped.of(runtime, model, external),
             Load(len(jobs), len(window), len(window) == most),
         )
-        with runtime.spreading(0 if external.names else count_portable(window)):
+        with spreading(runtime, window, external.names):
             done = runtime.map(work.stage, _run_once, jobs, work, shipped, runtime.kept, load=load)
         return [each for job, batch in zip(jobs, done, strict=True) for each in _unpacked(job, batch)]
 

@@ -17,7 +17,7 @@ from kscm_dask.images.framing import Framing, first_framing
 from kscm_dask.images.memory import OutOfMemoryError
 from kscm_dask.images.resize import shown
 from kscm_dask.pipeline.dataset import Dataset, as_hashes
-from kscm_dask.pipeline.images import ImageRef, Unreadable, count_portable, witnesses
+from kscm_dask.pipeline.images import ImageRef, Unreadable, spreading, witnesses
 from kscm_dask.runtime.preflight import check_workers
 from kscm_dask.runtime.runtime import Runtime, work_key
 from kscm_dask.text import counted
@@ -68,7 +68,7 @@ def _check_batch(batch: list[ImageRef], framing: Framing, workspace: Workspace) 
 
 
 def _check_all(runtime: Runtime, images: Sequence[ImageRef], framing: Framing) -> list[_Checked]:
-    with runtime.spreading(count_portable(images)):
+    with spreading(runtime, images):
         jobs = batches(images, least=4)
         results = runtime.map("check-images", _check_batch, jobs, framing, runtime.workspace)
     return [each for batch in results for each in batch]

@@ -15,7 +15,7 @@ from kscm_dask.features.typicality import MEASURES
 from kscm_dask.images.framing import Framing
 from kscm_dask.pipeline.degraded import DegradedRef
 from kscm_dask.pipeline.external import opened
-from kscm_dask.pipeline.images import ImageRef, count_portable
+from kscm_dask.pipeline.images import ImageRef, spreading
 from kscm_dask.runtime.runtime import Columns, Runtime
 from kscm_storage.row_store import Column, RowStore
 
@@ -86,7 +86,7 @@ def embed(
     columns = _columns(space) | optional | {"typicality": Column("float64", (MEASURES,))}
     jobs = batches(images, NETWORK_BATCH if external.names else LARGEST_BATCH, LEAST_BATCH)
     shared = framing, space.unfitted(), external
-    with runtime.spreading(0 if external.names else count_portable(images)):
+    with spreading(runtime, images, external.names):
         stored = runtime.rows(
             "adapt-images", columns, _embed, jobs, *shared, optional=dict.fromkeys(optional, rows)
         )

@@ -1,6 +1,7 @@
 """An image as tasks pass it around: where it is and, once it has been read, the hashes of what it holds."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,6 +12,7 @@ from kscm_dask.features.extractor import Grids
 from kscm_dask.images.decode import survey
 from kscm_dask.images.framing import Frame, Framing, open_frame
 from kscm_dask.runtime.handles import Handle
+from kscm_dask.runtime.runtime import Runtime
 from kscm_storage import cache, locations, records
 from kscm_storage.sources import Source, read_bytes
 
@@ -136,12 +138,19 @@ def _digest(data: bytes | np.ndarray) -> str:
     return records.fingerprint(data) if isinstance(data, np.ndarray) else records.digest(data)
 
 
-def count_portable(images: Sequence[ImageRef]) -> int:
-    """Count the images, or give 0 unless a child process can read all of them.
+def spreading(
+    runtime: Runtime, images: Sequence[ImageRef], external_cues: Sequence[str] = ()
+) -> AbstractContextManager[None]:
+    """Let child processes share a block's work on many images, if they can do all of it.
 
-    It would lack a store's options that were set in Python, and would unpack an archive once more.
+    They run none of the user's code and no network, and read only plain files and arrays: a child would lack
+    a store's options that were set in Python, and would unpack an archive once more.
     """
-    return len(images) * all(locations.is_plain_file(image.source.url) for image in images)
+
+    def is_portable() -> bool:
+        return not external_cues and all(locations.is_plain_file(image.source.url) for image in images)
+
+    return runtime.spreading(len(images), is_portable)
 
 
 def witnesses(images: Sequence[ImageRef]) -> dict[str, str]:

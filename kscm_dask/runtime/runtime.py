@@ -169,12 +169,12 @@ class Runtime:
         return InMemory(value)
 
     @contextmanager
-    def spreading(self, images: int) -> Iterator[None]:
-        """Let child processes share the stages of this block, if a local run has so many `images` for them.
+    def spreading(self, images: int, is_portable: Callable[[], bool]) -> Iterator[None]:
+        """Let child processes share the stages of this block, if a local run has many `images`.
 
-        The tasks may run none of the user's code, and no network.
+        Only then is `is_portable` asked whether a child can run their tasks.
         """
-        if self.client is None and images >= MANY_IMAGES:
+        if self.client is None and images >= MANY_IMAGES and is_portable():
             self.processes.start(self.cores() - 1)
             self.is_spreading = True
         try:

@@ -10,10 +10,11 @@ import psutil
 import pytest
 
 from kscm_dask import KSCMClassifier
-from kscm_dask.pipeline.images import ImageRef, count_portable
+from kscm_dask.pipeline.images import ImageRef, spreading
 from kscm_dask.runtime import processes as module
 from kscm_dask.runtime.handles import InMemory
 from kscm_dask.runtime.processes import Processes
+from kscm_dask.runtime.runtime import Runtime
 from kscm_storage.sources import Source
 
 
@@ -77,7 +78,16 @@ def test_a_child_ends_with_a_parent_that_was_killed():
 
 
 @pytest.mark.parametrize(
-    ("url", "count"), [("/a/b.png", 2), ("", 2), ("s3://a/b.png", 0), ("/a.tgz/b.png", 0)]
+    ("url", "cues", "expected"),
+    [
+        ("/a/b.png", (), True),
+        ("", (), True),
+        ("s3://a/b.png", (), False),
+        ("/a.tgz/b.png", (), False),
+        ("/a/b.png", ("own",), False),
+    ],
 )
-def test_only_plain_files_and_arrays_go_to_children(url, count):
-    assert count_portable([ImageRef(Source(each, each, each)) for each in ("/a/a.png", url)]) == count
+def test_only_plain_files_and_arrays_with_built_in_cues_go_to_children(url, cues, expected):
+    images = [ImageRef(Source(each, each, each)) for each in ("/a/a.png", url)] * module.MANY_IMAGES
+    with spreading(runtime := Runtime(n_jobs=1), images, cues):  # one core needs no child
+        assert runtime.is_spreading is expected
