@@ -77,7 +77,6 @@ class Request:
             return
         job = digest(os.fsencode(f"{Path.cwd()} {inputs}"))
         with session(self.run, stores=stores, job=job) as runtime, watcher() as runtime.progress:
-            # Only the command is sure that sys.executable is Python, and not a program that embeds it.
             is_usual = stores and self.given.keys().isdisjoint({"cues", "preset", "method", "backbone"})
             with rehearsing() if is_usual and not runtime.client and runtime.cores() > 1 else nullcontext():
                 yield runtime

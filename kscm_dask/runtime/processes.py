@@ -11,7 +11,6 @@ the working folder.
 import gc
 import os
 import pickle
-import subprocess
 import sys
 import threading
 from collections.abc import Callable
@@ -25,6 +24,7 @@ from typing import IO, Any, TypeVar, cast
 import psutil
 
 from kscm_dask.runtime.handles import InMemory
+from kscm_dask.runtime.launcher import end, launch
 from kscm_storage.cache import forget_cached
 
 T = TypeVar("T")
@@ -62,14 +62,7 @@ class _Child:
     """One process, which runs a task at a time. It keeps the shared values of its last task."""
 
     def __init__(self) -> None:
-        environment = {"PYTHONPATH": os.pathsep.join(map(str, sys.path)), "OPENBLAS_NUM_THREADS": "1"}
-        self.process: Any = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__],  # -P: import nothing from the working folder
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            env=os.environ | environment,
-        )
+        self.process: Any = launch(__name__)
         self.held: set[str] = set()
 
     def call(self, function: Callable[..., T], *arguments: Any) -> T:
@@ -82,8 +75,7 @@ class _Child:
         return result
 
     def stop(self) -> None:
-        with suppress(OSError), self.process:  # closing a pipe flushes it, and nobody reads
-            self.process.kill()
+        end(self.process)
 
 
 class Processes:
@@ -96,9 +88,9 @@ class Processes:
 
     def start(self, count: int) -> None:
         """Start so many children, or as many as half of the free memory holds, unless there are some."""
-        if self.children or not Path(sys.executable).name.lower().startswith("python"):
-            return  # a program that embeds Python would be started in its place
-        with suppress(OSError):  # the system allows no more processes
+        if self.children:
+            return
+        with suppress(OSError):  # the threads do without them
             for _ in range(min(count, _free_memory() // (2 * CHILD_BYTES))):
                 self.children.append(child := _Child())
                 threading.Thread(target=self._enlist, args=(child,), daemon=True).start()

@@ -4,10 +4,8 @@ numba compiles one kernel at a time in a process. The two share their results th
 """
 
 import gc
-import subprocess
-import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
 import numpy as np
 
@@ -21,6 +19,7 @@ from kscm_dask.dthmm.emissions import score
 from kscm_dask.dthmm.initialisation import initial_model
 from kscm_dask.features.extractor import Grids
 from kscm_dask.features.pca import Reduction
+from kscm_dask.runtime.launcher import end, launch
 
 _DIMENSIONS = 16
 
@@ -51,16 +50,11 @@ def rehearse() -> None:
 @contextmanager
 def rehearsing() -> Iterator[None]:
     """Run `rehearse` in a second process during the block, unless its kernels are in the cache."""
-    if not awaits_compiling(score):
+    with ExitStack() as stack:
+        if awaits_compiling(score):
+            with suppress(OSError):  # this process compiles them
+                stack.callback(end, launch(__name__))
         yield
-        return
-    nowhere = subprocess.DEVNULL  # if it fails, this process compiles the kernels, and reports the cause
-    command = [sys.executable, "-P", "-m", __name__]  # -P: import nothing from the working folder
-    with subprocess.Popen(command, stdin=nowhere, stdout=nowhere, stderr=nowhere) as process:
-        try:
-            yield
-        finally:
-            process.kill()
 
 
 if __name__ == "__main__":
