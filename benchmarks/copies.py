@@ -43,7 +43,7 @@ def measure_set(name: str, images: list[Pixels], sample: int) -> tuple[dict[str,
     start = time.process_time()
     hashes = np.array([copy_hash(image) for image in working])
     hashed = time.process_time()
-    pairs = find_copies(hashes)
+    pairs = find_copies(hashes).pairs
     hashing, search = 1e6 * np.diff([start, hashed, time.process_time()]) / len(images)
     near = [(a, b) for a, b in pairs if not np.array_equal(images[a], images[b])]
     print(
@@ -68,7 +68,7 @@ def measure_scale(count: int) -> None:
         if row < copies:
             hashes[count + row] = copy_hash(COPIES["turned, JPEG 30"](image))
     start = time.process_time()
-    pairs = find_copies(hashes)
+    pairs = find_copies(hashes).pairs
     each, right = 1e6 * (time.process_time() - start) / count, np.sum(pairs[:, 1] - pairs[:, 0] == count)
     print(f"{count} images: {each:.0f} µs each; {right} of {copies} copies, {len(pairs) - right} false pairs")
 
@@ -102,7 +102,7 @@ def main() -> None:
     print(f"\n{'false pairs among':28}", *(f"{count:10}" for count in counts))
     for name, draw in LOOK_ALIKES.items():
         hashes = hashes_of(draw(max(counts)))
-        print(f"{name:28}", *(f"{len(find_copies(hashes[:count])):10}" for count in counts))
+        print(f"{name:28}", *(f"{len(find_copies(hashes[:count]).pairs):10}" for count in counts))
     if options.scale:
         measure_scale(options.scale)
     if options.sheet:

@@ -4,6 +4,8 @@ Pictures that a false match would join are left out: those with too little detai
 among many look-alikes, such as the shots of a fixed camera. Cropped copies are left to `copies`.
 """
 
+from typing import NamedTuple
+
 import cv2
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +19,13 @@ HASH_BYTES: int = FINGERPRINT.itemsize
 LEAST_SIDE = 12  # pixels
 
 Hashes = NDArray[np.uint8]  # (images, HASH_BYTES)
+
+
+class Copies(NamedTuple):
+    """What the search of a set's hashes finds."""
+
+    pairs: Ints  # (pairs, 2) rows of copies, the lesser first: n - 1 pairs join each set of n
+    among_look_alikes: Bools  # (images,) one of a fixed camera's shots, or of many that look as alike
 
 
 def copy_hash(pixels: Pixels) -> NDArray[np.uint8]:
@@ -51,17 +60,19 @@ def _distinct(hashes: Hashes) -> tuple[Fingerprints, Ints]:
     return prints[int(blank) :], rows[int(blank) :]
 
 
+def _digests(hashes: Hashes) -> np.ndarray:
+    return np.ascontiguousarray(hashes).view(FINGERPRINT)["digest"].ravel()
+
+
 def _exact_originals(queries: Hashes, stored: Hashes) -> Ints:
     """Return for each query the first stored row with the same pixels in any orientation, or -1."""
-    wanted, held = (
-        np.ascontiguousarray(each).view(FINGERPRINT)["digest"].ravel() for each in (queries, stored)
-    )
-    digests, rows = np.unique(held, return_index=True)
+    wanted = _digests(queries)
+    digests, rows = np.unique(_digests(stored), return_index=True)
     places = np.searchsorted(digests, wanted).clip(max=len(digests) - 1)
     return np.where((digests[places] == wanted) & (wanted != 0), rows[places], -1)
 
 
-def find_copies(hashes: Hashes) -> Ints:
+def find_copies(hashes: Hashes) -> Copies:
     """Find the sets of copies among pictures.
 
     Parameters
@@ -71,13 +82,12 @@ def find_copies(hashes: Hashes) -> Ints:
 
     Returns
     -------
-    (pairs, 2)
-        Rows of copies, the lesser first: n - 1 pairs that join each set of n. The sets do not depend on the
-        order of the rows.
+    Copies
+        The sets do not depend on the order of the rows.
     """
     prints, rows = _distinct(hashes)
     if not len(prints):
-        return np.empty((0, 2), np.intp)
+        return Copies(np.empty((0, 2), np.intp), np.zeros(len(hashes), bool))
     near, distances, crowded = Index(prints).match(prints)
     sure = ~crowded[near[:, 1]] & (near[:, 0] != near[:, 1])
     originals = _exact_originals(hashes, hashes)
@@ -88,16 +98,10 @@ def find_copies(hashes: Hashes) -> Ints:
     from scipy.sparse.csgraph import minimum_spanning_tree
 
     forest = minimum_spanning_tree(coo_array((weights, pairs.T.astype(np.int32)), shape=(len(hashes),) * 2))
-    return np.sort(np.column_stack(forest.nonzero()).astype(np.intp), axis=1)
-
-
-def among_look_alikes(hashes: Hashes) -> Bools:
-    """Tell for each picture whether it is one of a fixed camera's shots, or of many that look as alike."""
-    prints, _ = _distinct(hashes)
-    if not len(prints):
-        return np.zeros(len(hashes), bool)
-    crowded = prints["digest"][Index(prints).match(prints)[2]]
-    return np.isin(np.ascontiguousarray(hashes).view(FINGERPRINT)["digest"].ravel(), crowded)
+    return Copies(
+        np.sort(np.column_stack(forest.nonzero()).astype(np.intp), axis=1),
+        np.isin(_digests(hashes), prints["digest"][crowded]),
+    )
 
 
 def find_originals(queries: Hashes, stored: Hashes) -> Ints:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kscm_dask.compute.arrays import Ints
-from kscm_dask.diagnostics.copy_hash import find_copies, find_originals
+from kscm_dask.diagnostics.copy_hash import Copies, find_copies, find_originals
 from kscm_dask.learn import splits
 from kscm_dask.text import counted
 
@@ -40,9 +40,14 @@ class Catalogue:
         )
 
     @cached_property
+    def copies(self) -> Copies:
+        """What the hashes tell of copies and look-alikes."""
+        return find_copies(self.copy_hashes)
+
+    @cached_property
     def copy_sets(self) -> Ints:
         """One number for each picture, shared by its re-saved, resized, mirrored and turned copies."""
-        return splits.join_groups(self.pixel_hashes, pairs=find_copies(self.copy_hashes))
+        return splits.join_groups(self.pixel_hashes, pairs=self.copies.pairs)
 
     def split_groups(self) -> Ints:
         """Number the sets of images that no split may cut: the user's groups, joined by any copies."""

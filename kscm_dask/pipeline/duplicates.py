@@ -5,7 +5,6 @@ import numpy as np
 from kscm_dask.compute.arrays import Ints
 from kscm_dask.compute.batching import batches
 from kscm_dask.diagnostics import copies
-from kscm_dask.diagnostics.copy_hash import among_look_alikes
 from kscm_dask.divergence import top_k
 from kscm_dask.images.framing import Framing
 from kscm_dask.images.resize import shown
@@ -67,6 +66,6 @@ def find_copy_sets(runtime: Runtime, data: Dataset, framing: Framing) -> Ints:
     pairs = copies.without_shots(
         distinct[candidates[np.array([bool(each) for each in matches], bool), :2]],
         np.reshape([each for each in matches if each], (-1, 2)),
-        among_look_alikes(catalogue.copy_hashes),
+        catalogue.copies.among_look_alikes,
     )
     return splits.join_groups(catalogue.copy_sets.tolist(), pairs=pairs)

@@ -6,7 +6,7 @@ import pytest
 
 from kscm_dask import audit
 from kscm_dask.config import RunOptions, make_settings
-from kscm_dask.diagnostics.copy_hash import among_look_alikes, copy_hash
+from kscm_dask.diagnostics.copy_hash import copy_hash, find_copies
 from kscm_dask.features.degrade import compress, shrink
 from kscm_dask.images import scenes
 from kscm_dask.learn.splits import sharing
@@ -149,5 +149,5 @@ def test_several_slight_crops_of_one_size_are_copies_though_they_look_like_shots
     picture = texture(np.random.default_rng(0))
     corners = (0, 0), (3, 0), (0, 4), (2, 2)
     crops = [cv2.resize(picture[y : y + 125, x : x + 156], (160, 128)) for y, x in corners]
-    assert among_look_alikes(np.array([copy_hash(each) for each in (picture, *crops)])).any()
+    assert find_copies(np.array([copy_hash(each) for each in (picture, *crops)])).among_look_alikes.any()
     assert pairs_among([picture, *crops]) == {(0, 1, 2, 3, 4, False)}

@@ -29,7 +29,7 @@ def hashes_of(images):
 
 def sets_of(hashes):
     """For each row, the first row of its set of copies."""
-    pairs = find_copies(hashes)
+    pairs = find_copies(hashes).pairs
     _, labels = connected_components(coo_array((np.ones(len(pairs)), pairs.T), shape=(len(hashes),) * 2))
     return np.unique(labels, return_index=True)[1][labels]
 
@@ -82,7 +82,7 @@ def test_a_large_set_takes_one_pair_for_each_copy(pictures):
     sized = (resized(pictures[0], scale, scale) for scale in np.linspace(0.4, 1, 25))
     hashes = hashes_of(saved(turned, quality=70) for each in sized for turned in orientations(each))
     hashes = np.tile(hashes, (10, 1))
-    assert len(find_copies(hashes)) == len(hashes) - 1
+    assert len(find_copies(hashes).pairs) == len(hashes) - 1
     assert not sets_of(hashes).any()
 
 
@@ -94,7 +94,7 @@ def test_the_index_finds_what_comparing_every_pair_finds():
     details = hashes.view(FINGERPRINT)["detail"].reshape(-1, SIDE, SIDE) / UNIT
     expected = np.argwhere(np.triu(naive.distances(details) < 0.4, 1))
     assert len(expected) == len(copies)
-    assert sorted(find_copies(hashes).tolist()) == expected.tolist()
+    assert sorted(find_copies(hashes).pairs.tolist()) == expected.tolist()
 
 
 def test_rows_beyond_the_first_batch_are_matched():
@@ -107,30 +107,30 @@ def test_rows_beyond_the_first_batch_are_matched():
 @pytest.mark.parametrize("name", LOOK_ALIKES)
 def test_look_alikes_stay_apart(name):
     hashes = hashes_of(LOOK_ALIKES[name](48))
-    assert find_copies(hashes).tolist() == []
+    assert find_copies(hashes).pairs.tolist() == []
     assert (find_originals(hashes[40:], hashes[:40]) == -1).all()
 
 
 @pytest.mark.parametrize("name", ["board", "washer", "board, all flawed, JPEG"])
 def test_a_few_shots_are_told_apart_by_their_noise_or_their_flaws(name):
-    assert find_copies(hashes_of(LOOK_ALIKES[name](3))).tolist() == []
+    assert find_copies(hashes_of(LOOK_ALIKES[name](3))).pairs.tolist() == []
 
 
 @pytest.mark.parametrize("count", [5, 8, 12])
 @pytest.mark.parametrize("name", ["board, JPEG", "board, shaken, JPEG", "washer, shaken, JPEG", "casting"])
 def test_a_handful_of_shots_show_that_the_camera_is_fixed(name, count):
-    assert find_copies(hashes_of(LOOK_ALIKES[name](count))).tolist() == []
+    assert find_copies(hashes_of(LOOK_ALIKES[name](count))).pairs.tolist() == []
 
 
 def test_a_second_scan_is_a_copy_though_it_is_slightly_shifted(pictures):
     scans = [saved(pictures[0][:, start : start + 158], quality=75) for start in (0, 1)]
-    assert find_copies(hashes_of(scans)).tolist() == [[0, 1]]
+    assert find_copies(hashes_of(scans)).pairs.tolist() == [[0, 1]]
 
 
 def test_a_resized_shot_does_not_join_the_shots_of_a_fixed_camera():
     shots = LOOK_ALIKES["board, JPEG"](24)
     hashes = hashes_of([*shots, resized(shots[0], 0.5, 0.5)])
-    assert find_copies(hashes).tolist() == []
+    assert find_copies(hashes).pairs.tolist() == []
     assert find_originals(hashes[-1:], hashes[:-1]).tolist() == [-1]
 
 
@@ -153,7 +153,7 @@ def test_a_featureless_picture_has_the_blank_hash(shape):
 def test_blank_hashes_match_nothing(pictures, count):
     blank, known = np.zeros((count, HASH_BYTES), np.uint8), hashes_of(pictures[:1])
     mixed = np.vstack([blank, known])
-    assert find_copies(blank).shape == find_copies(mixed).shape == (0, 2)
+    assert find_copies(blank).pairs.shape == find_copies(mixed).pairs.shape == (0, 2)
     assert find_originals(blank, mixed).tolist() == [-1] * count
     assert find_originals(mixed, blank).tolist() == [-1] * (count + 1)
 
@@ -161,5 +161,5 @@ def test_blank_hashes_match_nothing(pictures, count):
 def test_arbitrary_bytes_from_a_damaged_file_match_nothing(pictures):
     junk = np.random.default_rng(0).integers(256, size=(500, HASH_BYTES), dtype=np.uint8)
     junk.flags.writeable = False
-    assert find_copies(junk).tolist() == []
+    assert find_copies(junk).pairs.tolist() == []
     assert (find_originals(hashes_of(pictures), junk) == -1).all()
