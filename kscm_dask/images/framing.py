@@ -26,6 +26,10 @@ class Framing:
     cap: int  # larger images are first reduced to cap² pixels; it is known before `side` is
     noise_limit: Noise | None = None  # stronger noise is removed
 
+    def unscaled(self) -> "Framing":
+        """Forget the scale that a set has given to deep samples, so that each image is read on its own."""
+        return replace(self, reading=replace(self.reading, ranges=(), spans=None))
+
 
 @dataclass(frozen=True)
 class Frame:

@@ -82,11 +82,7 @@ def check_images(
     An image deeper than 8 bits must also fit the scale of the `framing`, or else that of the set.
     """
     check_workers(runtime, partial(witnesses, data.images))
-    first = first_framing(settings)
-    if framing:
-        reading = replace(first.reading, colour_managed=framing.reading.colour_managed)
-        first = replace(first, reading=reading, cap=framing.cap)
-    found = _check_all(runtime, data.images, first)
+    found = _check_all(runtime, data.images, framing.unscaled() if framing else first_framing(settings))
     if deep := [row for row, each in enumerate(found) if each.info and (each.info.kind or each.info.spans)]:
         framing = framing or _readable_part(data, found).framing(settings)
         if framing.reading.spans:  # a grey or RGB image among them is an error too

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -115,8 +115,7 @@ class ImageRef:
     def unscaled(self, framing: Framing, frame: Frame) -> Pixels:
         """Give the pixels to hash, which do not depend on the scale that a set has given to deep samples."""
         if framing.reading.ranges or framing.reading.spans:
-            reading = replace(framing.reading, ranges=(), spans=None)
-            frame = self.frame(replace(framing, reading=reading), keep=False)
+            frame = self.frame(framing.unscaled(), keep=False)
         return frame.pixels
 
     def rng(self, seed: int, purpose: int) -> np.random.Generator:
