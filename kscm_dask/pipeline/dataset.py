@@ -74,6 +74,12 @@ class Dataset:
     def classes(self) -> tuple[str, ...]:
         return tuple(sorted({image.source.label for image in self.images if image.source.label is not None}))
 
+    def labels(self) -> Ints:
+        """Give each image's index in `classes`, or nothing unless every image has a label."""
+        names = [image.source.label for image in self.images]
+        index: dict[str | None, int] = {name: label for label, name in enumerate(self.classes())}
+        return np.array([] if None in names else [index[name] for name in names], np.int64)
+
     def framing(self, settings: Settings) -> Framing:
         """Fit the working size, and the scale of deep samples, to the checked images."""
         try:
@@ -89,17 +95,15 @@ class Dataset:
         return Footprint(side, statistics.median(stated) if 2 * len(stated) > len(self) else 0.0)
 
     def catalogue(self) -> Catalogue:
-        """List the checked images as a model does. Its labels index `classes`, if every image has one."""
+        """List the checked images as a model does."""
         sources = [image.source for image in self.images]
-        index: dict[str | None, int] = {name: label for label, name in enumerate(self.classes())}
-        labelled = all(source.label is not None for source in sources)
         return Catalogue(
             tuple(source.name for source in sources),
             tuple(printable(source.url) for source in sources),
             tuple(image.pixel_hash for image in self.images),
             self.copy_hashes,
             tuple(source.group for source in sources),
-            np.array([index[source.label] for source in sources if labelled], np.int64),
+            self.labels(),
             self.group_columns,
         )
 

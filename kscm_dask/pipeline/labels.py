@@ -85,7 +85,7 @@ def warn_of_conflicts(catalogue: Catalogue, classes: Sequence[str]) -> None:
 
 def find_giveaways(data: Dataset, by_sizes: bool = True) -> list[Giveaway]:
     """Find the classes of a checked, labelled set that greyness or image size alone gives away."""
-    labels = data.catalogue().labels
+    labels = data.labels()
     found = by_greyness(np.array([info.is_grey for info in data.infos]), labels)
     if by_sizes:
         found += by_size(np.array([(info.height, info.width) for info in data.infos]), labels)

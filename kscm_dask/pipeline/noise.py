@@ -28,7 +28,7 @@ def _measure_flaws(batch: list[ImageRef], framing: Framing, enlargement: float) 
 
 def _sample(data: Dataset) -> tuple[list[list[ImageRef]], Ints]:
     """Take images evenly from the classes. Returns them in batches, and their labels."""
-    labels = data.catalogue().labels
+    labels = data.labels()
     most = max(SAMPLE, SAMPLE_A_CLASS * (int(labels.max()) + 1))
     rows = splits.balanced_prefix(labels, np.arange(len(labels)), most)
     return batches([data.images[row] for row in rows], least=LEAST_BATCH), labels[rows]
