@@ -136,18 +136,13 @@ def _pixels_and_ground(piece: Piece, grid: MapGrid, metres: float) -> Floats:
     """Measure the pixels and the square metres under each label. `metres` is the middle pixel's side."""
     top, left, height, width = piece.cells
     rows, middle = (top + np.arange(height) + 0.5) * grid.cell, (left + width / 2) * grid.cell
-    sides, pixels = ground_metres(grid.raster_georeference, middle, rows), _pixels(piece, grid)
-    varies = sides.any() and (sides != metres).any()
-    return np.array([pixels, _pixels(piece, grid, sides**2) if varies else pixels * metres**2])
-
-
-def _pixels(piece: Piece, grid: MapGrid, row_weights: Floats | None = None) -> Floats:
-    """Count the raster's pixels under each label. Cells at its border count only as far as it reaches."""
-    if grid.cell == 1 and row_weights is None:  # far quicker, and float32 holds so few pixels exactly
-        return np.asarray(cv2.calcHist([piece.labels], [0], None, [256], [0, 256]).ravel())
-    down, across = (
+    sides = ground_metres(grid.raster_georeference, middle, rows)
+    sides = sides if sides.any() else np.full(height, metres)
+    if grid.cell == 1 and (sides == metres).all():  # far quicker, and float32 holds so few pixels exactly
+        return np.outer([1, metres**2], cv2.calcHist([piece.labels], [0], None, [256], [0, 256]))
+    down, across = (  # cells at the raster's border count only as far as it reaches
         np.minimum(grid.cell, side - np.arange(start, start + length) * grid.cell)
         for start, length, side in zip(piece.cells[:2], piece.cells[2:], grid.raster_size, strict=True)
     )
-    down = down if row_weights is None else down * row_weights
-    return np.asarray(np.bincount(piece.labels.ravel(), np.outer(down, across).ravel(), 256))
+    widths = np.array([np.bincount(row, across, 256) for row in piece.labels])  # (rows, labels)
+    return np.asarray(np.array([down, down * sides**2]) @ widths)
