@@ -18,8 +18,8 @@ class Listed(NamedTuple):
     version: Hashable  # changes with its content
 
 
-def files_below(url: str) -> dict[str, Listed]:
-    """List every file below a folder, by its path. Links are followed."""
+def files_below(url: str, follow_links: bool = False) -> dict[str, Listed]:
+    """List every file below a folder, by its path; with `follow_links`, also those in linked folders."""
 
     def ask(filesystem: Any, path: str) -> dict[str, Listed]:
         filesystem.invalidate_cache()
@@ -29,7 +29,7 @@ def files_below(url: str) -> dict[str, Listed]:
     if locations.is_url(url):
         return locations.remotely(url, ask)
     files = {}
-    for folder, _, names in os.walk(url, followlinks=True):
+    for folder, _, names in os.walk(url, followlinks=follow_links):
         for path in (Path(folder, name) for name in names):
             with suppress(FileNotFoundError):  # a running job has renamed its draft
                 about = path.stat()

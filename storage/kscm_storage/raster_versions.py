@@ -19,7 +19,8 @@ def _versions(url: str, seen: set[str]) -> Iterator[Hashable]:
         return
     seen.add(url)
     if (own := locations.version(url)) is None:
-        files = {} if urls.is_web(url) else files_below(url)  # a web server gives no times
+        # A web server gives no times.
+        files = {} if urls.is_web(url) else files_below(url, follow_links=True)
         yield tuple(sorted(files.items())) or None
         return
     yield own
