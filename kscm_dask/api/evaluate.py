@@ -140,10 +140,8 @@ def _evaluate(
         data = readable(runtime, data, recipe.settings, skip := request.run.skip_unreadable)
         recipe = with_reference(runtime, recipe, request)
         if tests:
-            trained = train(runtime, data, recipe)
-            tested = test_model(
-                runtime, trained, recipe.external.with_backbone(trained.backbone), tests[0], skip
-            )
+            trained, external = train(runtime, data, recipe)
+            tested = test_model(runtime, trained, external, tests[0], skip)
             tested.drift.warn()
             return Evaluation("the given split", trained, [tested], trained.catalogue, request.run.n_jobs)
         data = data.in_content_order(recipe.settings.seed)
@@ -204,8 +202,7 @@ def _cross_validate(
         if len(parts) > 1:
             log.info("split %d of %d", number, len(parts))
         model = None  # or two models would be in memory at once
-        model = train(runtime, data.take(inside), recipe)
-        external = recipe.external.with_backbone(model.backbone)
+        model, external = train(runtime, data.take(inside), recipe)
         results.append(test_model(runtime, model, external, data.take(outside), skip_unreadable=False))
     assert model is not None
     return Evaluation(protocol, model, results, catalogue, runtime.n_jobs)

@@ -52,8 +52,7 @@ def train(X: Any, y: Any = None, groups: Any = None, **options: Any) -> LoadedMo
     with request.session(X) as runtime:
         data = readable(runtime, data, recipe.settings, request.run.skip_unreadable)
         warn_of_greyness(data)
-        model = training.train(runtime, data, with_reference(runtime, recipe, request))
-    external = recipe.external.with_backbone(model.backbone)
+        model, external = training.train(runtime, data, with_reference(runtime, recipe, request))
     return LoadedModel(replace(model, label_type=label_type), external, request.given.get("backbone"))
 
 

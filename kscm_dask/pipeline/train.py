@@ -5,6 +5,7 @@ from functools import partial
 
 from kscm_dask.compute.arrays import Floats, Ints
 from kscm_dask.errors import SettingsError
+from kscm_dask.features.external import ExternalCues
 from kscm_dask.model.classifiers import Classifier, SingleClass
 from kscm_dask.model.model import Model
 from kscm_dask.pipeline.classifiers.kernel import fit_kernel, make_compact
@@ -17,8 +18,8 @@ from kscm_dask.pipeline.noise import learn_flaw_limits, with_noise_limit
 from kscm_dask.runtime.runtime import Runtime
 
 
-def train(runtime: Runtime, data: Dataset, recipe: Recipe) -> Model:
-    """Fit everything, the framing included, to these images alone."""
+def train(runtime: Runtime, data: Dataset, recipe: Recipe) -> tuple[Model, ExternalCues]:
+    """Fit everything, the framing included, to these images alone. Also returns the model's external cues."""
     data = data.in_content_order(recipe.settings.seed)
     settings = (recipe := recipe.fitted_to(data)).settings
     if settings.method == "shmm" and not settings.kernel_votes and "bands" in settings.cues:
@@ -55,7 +56,7 @@ def train(runtime: Runtime, data: Dataset, recipe: Recipe) -> Model:
         mirror = classifier.describe(classes).get("symmetry", settings.symmetry) != "none"
         fit = partial(fit_keywords, runtime, data, recipe, masks, catalogue.labels, mirror)
         model = replace(model, keywords=runtime.repair_and_retry(fit))
-    return model
+    return model, recipe.external
 
 
 def _fit_classifier(
