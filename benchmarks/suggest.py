@@ -25,15 +25,39 @@ def _suggested(bench: Bench, pool: Path, count: int, *options: object) -> list[P
     return [Path(path) for path in found["suggestions"]]
 
 
-def _accuracy(bench: Bench, paths: Iterable[Path], test: Path) -> float:
+def _accuracy(bench: Bench, paths: Iterable[Path], test: Path, *options: object) -> float:
     listed = _labelled(bench.scratch / "labels.csv", paths)
-    return 100 * float(bench.evaluate(listed, "--test", test)["balanced_accuracy"])
+    return 100 * float(bench.evaluate(listed, "--test", test, *options)["balanced_accuracy"])
 
 
-def _at_random(bench: Bench, pool: list[Path], count: int, test: Path, draws: int) -> float:
+def _at_random(bench: Bench, images: list[Path], count: int, draws: int) -> list[Iterable[Path]]:
     rng = np.random.default_rng(bench.seed)
-    return float(
-        np.mean([_accuracy(bench, rng.choice(pool, count, False), test) for _ in range(bench.size(draws, 1))])
+    return [rng.choice(images, count, False) for _ in range(bench.size(draws, 1))]
+
+
+def _compare(
+    bench: Bench,
+    name: str,
+    chosen: list[Path],
+    draws: list[Iterable[Path]],
+    pool: Path,
+    test: Path,
+    lead: float,
+) -> None:
+    """Test suggested and random labels, each alone and with the pool.
+
+    By default, training finds the pool of suggested labels, and random ones have none.
+    """
+    alone, pooled = (
+        np.mean([_accuracy(bench, paths, test, "--pool", each) for paths in draws]) for each in ("none", pool)
+    )
+    report(f"{name}, random labels alone", f"{alone:.1f}")
+    report(f"{name}, random labels with the pool", f"{pooled:.1f}")
+    report(f"{name}, suggested labels alone", f"{_accuracy(bench, chosen, test, '--pool', 'none'):.1f}")
+    report(
+        f"{name}, suggested labels with the pool",
+        f"{_accuracy(bench, chosen, test):.1f}",
+        f"at least {alone + lead:.1f}",
     )
 
 
@@ -44,10 +68,9 @@ def first_labels(bench: Bench) -> None:
     count = bench.size(100, 5)  # of each class in the pool, and of labels in all
     pool = [path for paths in by_class for path in paths[:count]]
     test = _labelled(bench.scratch / "test.csv", (path for paths in by_class for path in paths[count:]))
-    chosen = _suggested(bench, _labelled(bench.scratch / "pool.csv", pool), count, "--seed", bench.seed)
-    suggested, random = _accuracy(bench, chosen, test), _at_random(bench, pool, count, test, draws=5)
-    report("eurosat2k, 100 random labels, mean of 5 draws", f"{random:.1f}")
-    report("eurosat2k, 100 suggested labels", f"{suggested:.1f}", f"at least {random + 4:.1f}")
+    listed = _labelled(bench.scratch / "pool.csv", pool)  # whose labels `suggest` and `--pool` ignore
+    chosen = _suggested(bench, listed, count, "--seed", bench.seed)
+    _compare(bench, "eurosat2k, 100 against 100", chosen, _at_random(bench, pool, count, 5), listed, test, 4)
 
 
 def rounds(bench: Bench) -> None:
@@ -58,12 +81,8 @@ def rounds(bench: Bench) -> None:
     for _ in range(bench.size(ROUNDS, 2) - 1):
         kscm("train", _labelled(bench.scratch / "labels.csv", chosen), "-o", model, "--seed", bench.seed)
         chosen += _suggested(bench, pool, each, "--model", model)
-    suggested, random = (
-        _accuracy(bench, chosen, test),
-        _at_random(bench, sorted(pool.glob("*/*")), bench.size(450, 8), test, 3),
-    )
-    report("Scene-15, 450 random labels, mean of 3 draws", f"{random:.1f}")
-    report(f"Scene-15, {ROUNDS} rounds of {ROUND} labels", f"{suggested:.1f}", f"at least {random:.1f}")
+    draws = _at_random(bench, sorted(pool.glob("*/*")), bench.size(450, 8), 3)
+    _compare(bench, f"Scene-15, {ROUNDS} x {ROUND} against 450", chosen, draws, pool, test, 0)
 
 
 def speed(bench: Bench) -> None:

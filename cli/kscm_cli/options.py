@@ -32,6 +32,7 @@ def flag(name: str) -> str:
     return f"--{name.replace('_', '-')}"
 
 
+_OF_IMAGES = "reference", "pool"  # options that name images, and may be repeated
 _OF_ONE_COMMAND = (
     "folds",
     "model",
@@ -78,7 +79,7 @@ def _option(parameter: Declared) -> inspect.Parameter:
     metavar = {bool: None, int: "N", float: "NUMBER"}.get(kind, "TEXT")
     if len(parameter.alternatives) == 1 and parameter.choices:
         kind, metavar = Literal[parameter.choices], "|".join(parameter.choices)
-    if parameter.name == "reference":
+    if parameter.name in _OF_IMAGES:
         kind = list[str]
     if parameter.name == "scheduler":
         more["envvar"] = "DASK_SCHEDULER_ADDRESS"
@@ -117,8 +118,7 @@ def with_options(*scopes: str) -> Callable[[Callable[..., None]], Callable[..., 
 
             given = {each.name: values.pop(each.name) for each in shared}
             typed = {name: value for name, value in given.items() if value is not None and value is not False}
-            if "reference" in typed:
-                typed["reference"] = Places(typed["reference"])
+            typed |= {name: Places(typed[name]) for name in _OF_IMAGES if name in typed}
             with watched(functools.partial(progress_lines, verbose)), parameters_shown_as(FLAGS):
                 command(call=Call(typed, read_settings(config) if config else {}, json), **values)
 

@@ -13,6 +13,7 @@ from kscm_dask.api.applying import FEW
 from kscm_dask.api.labels import reconcile
 from kscm_dask.api.models import Place, open_trained, with_shared_labels
 from kscm_dask.api.parameters import in_scope, takes
+from kscm_dask.api.pool import find_pool
 from kscm_dask.api.request import Request
 from kscm_dask.api.train import make_recipe, with_reference
 from kscm_dask.api.warning_record import recorded_warnings
@@ -24,6 +25,7 @@ from kscm_dask.pipeline.check import readable
 from kscm_dask.pipeline.dataset import Dataset, Recipe
 from kscm_dask.pipeline.external import describe_ahead
 from kscm_dask.pipeline.labels import LEAST_A_CLASS, check_classes
+from kscm_dask.pipeline.pool import Pool
 from kscm_dask.pipeline.testing import test_model
 from kscm_dask.pipeline.train import train
 from kscm_dask.reports.evaluation import Evaluation, check_rows_target
@@ -135,17 +137,23 @@ def _evaluate(
         return _of_a_model(model, X, data, label_type, request)
     sets = [data] if test is None else _with_test_set(data, label_type, test, request)
     recipe = make_recipe(request, sets[0].classes(), label_type)
+    pool = find_pool(X, data, request)
+    if pool is not None and request.extra.pool is None and test is None:
+        log.warning(
+            "suggested images are harder than most, so this understates the accuracy on others; "
+            "name some random ones with `test`"
+        )
     data, *tests = inputs.with_masks(sets, request, for_folds=test is None)
     with request.session(X) as runtime:
         data = readable(runtime, data, recipe.settings, skip := request.run.skip_unreadable)
         recipe = with_reference(runtime, recipe, request)
         if tests:
-            trained, external = train(runtime, data, recipe)
+            trained, external = train(runtime, data, recipe, pool)
             tested = test_model(runtime, trained, external, tests[0], skip)
             tested.drift.warn()
             return Evaluation("the given split", trained, [tested], trained.catalogue, request.run.n_jobs)
         data = data.in_content_order(recipe.settings.seed)
-        return _cross_validate(runtime, data, recipe, *splitting)
+        return _cross_validate(runtime, data, recipe, pool, *splitting)
 
 
 def check_target(output: Place | None) -> None:
@@ -178,7 +186,13 @@ def _of_a_model(model: Any, X: Any, data: Dataset, label_type: LabelType, reques
 
 
 def _cross_validate(
-    runtime: Runtime, data: Dataset, recipe: Recipe, folds: int, per_class: int | None, repeats: int
+    runtime: Runtime,
+    data: Dataset,
+    recipe: Recipe,
+    pool: Pool | None,
+    folds: int,
+    per_class: int | None,
+    repeats: int,
 ) -> Evaluation:
     catalogue, classes = data.catalogue(), data.classes()
     labels, groups = catalogue.labels, catalogue.split_groups()
@@ -202,7 +216,7 @@ def _cross_validate(
         if len(parts) > 1:
             log.info("split %d of %d", number, len(parts))
         model = None  # or two models would be in memory at once
-        model, external = train(runtime, data.take(inside), recipe)
+        model, external = train(runtime, data.take(inside), recipe, pool)
         results.append(test_model(runtime, model, external, data.take(outside), skip_unreadable=False))
     assert model is not None
     return Evaluation(protocol, model, results, catalogue, runtime.n_jobs)

@@ -53,7 +53,8 @@ def explain(model: Place | LoadedModel, image: Any, label: Any = None, **options
         )
         heat, terms = attribution.heat(), attribution.term_effects()
 
-    effects = svm.coefficients[chosen] * radial(row[None], svm.width)[0]  # with the intercept, the score
+    # With the intercept, and the part of a pool's images if there are any, these make the score.
+    effects = (svm.coefficients[chosen] * radial(row, svm.width))[: len(gallery.rows)]
 
     def weightiest(pull: Floats) -> Evidence:
         stored = np.argsort(-pull, kind="stable")[: min(SUPPORTS, np.count_nonzero(pull > 0))]

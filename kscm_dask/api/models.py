@@ -16,8 +16,8 @@ from kscm_dask.features.external import Cue, ExternalCues
 from kscm_dask.model.file import load_model, save_model
 from kscm_dask.model.model import LabelType, Model
 from kscm_dask.pipeline.dataset import Dataset
-from kscm_dask.reports.model_outline import describe_validation as describe_validation
 from kscm_dask.reports.model_outline import info_outline as info_outline
+from kscm_dask.reports.model_outline import training_facts as training_facts
 from kscm_storage import locations, model_file
 from kscm_storage.kernel_store import KernelStore
 from kscm_storage.workspace import Workspace
@@ -104,7 +104,10 @@ def open_model(model: Place | LoadedModel, request: Request, cues: Sequence[Cue]
 
 def open_trained(model: Any, request: Request) -> LoadedModel:
     """Open the `model` of a verb that would otherwise fit its own: a file or an estimator, with classes."""
-    for name in [*request.given, *["reference"] * (request.extra.reference is not None)]:
+    for name in [
+        *request.given,
+        *(each for each in ("reference", "pool") if getattr(request.extra, each) is not None),
+    ]:
         if PARAMETERS[name].about.scope != "any" and not (name == "cues" and request.own_cues):
             raise SettingsError(f"`{name}` is for training, and `model` trains nothing")
     loaded = open_model(model if is_path(model) else model._adjusted(), request, request.own_cues)

@@ -3,7 +3,7 @@
 import tomllib
 from typing import Any
 
-from kscm_dask.config import PARAMETERS, RUN_OPTIONS, Declared, refuse_unknown
+from kscm_dask.config import NO_POOL, PARAMETERS, RUN_OPTIONS, Declared, refuse_unknown
 from kscm_dask.errors import KSCMError, SettingsError
 from kscm_storage import locations
 
@@ -47,7 +47,7 @@ def _value(parameter: Declared, value: Any, folder: str) -> Any:
         raise SettingsError(f"{parameter.option} takes a value of the type {kind.__name__}, not {value!r}")
     if name == "n_jobs" and value < 1:
         raise SettingsError("workers must be at least 1")
-    if is_place:  # like the paths of a CSV list, relative to the file
+    if is_place and (name, value) != ("pool", NO_POOL):  # like the paths of a CSV list, relative to the file
         return locations.resolve(folder, value)
     if name == "weights" and isinstance(value, dict):
         return {key.lower(): each for key, each in value.items()}

@@ -17,6 +17,7 @@ from kscm_dask.pipeline.dataset import Recipe
 from kscm_dask.pipeline.suggest import most_informative, most_representative
 from kscm_dask.reports.suggestions import Suggestions, check_list_target
 from kscm_dask.text import counted
+from kscm_storage.pool_files import pool_beside as pool_beside
 
 log = logging.getLogger("kscm")
 

@@ -8,12 +8,14 @@ from typing import Any
 from kscm_dask.api import inputs
 from kscm_dask.api.labels import named_priors
 from kscm_dask.api.models import LoadedModel, Place, open_model, with_shared_labels
+from kscm_dask.api.pool import find_pool
 from kscm_dask.api.request import Request
 from kscm_dask.config import wanted_network
 from kscm_dask.features.backbones import identify
 from kscm_dask.features.external import ExternalCues
 from kscm_dask.images.framing import first_framing
 from kscm_dask.model.model import LabelType
+from kscm_dask.model.pool import LearnedPool
 from kscm_dask.pipeline import add as adding
 from kscm_dask.pipeline import train as training
 from kscm_dask.pipeline.check import readable
@@ -48,11 +50,12 @@ def train(X: Any, y: Any = None, groups: Any = None, **options: Any) -> LoadedMo
     request = Request(options)
     data, label_type = inputs.labelled(X, y, groups, request)
     recipe = make_recipe(request, data.classes(), label_type)
+    pool = find_pool(X, data, request)
     (data,) = inputs.with_masks([data], request)
     with request.session(X) as runtime:
         data = readable(runtime, data, recipe.settings, request.run.skip_unreadable)
         warn_of_greyness(data)
-        model, external = training.train(runtime, data, with_reference(runtime, recipe, request))
+        model, external = training.train(runtime, data, with_reference(runtime, recipe, request), pool)
     return LoadedModel(replace(model, label_type=label_type), external, request.given.get("backbone"))
 
 
@@ -64,7 +67,10 @@ def add(model: Place | LoadedModel, X: Any, y: Any = None, groups: Any = None, *
     arrays = (re.fullmatch(r"X\[(\d+)]", name) for name in old.catalogue.names)
     first = max((int(found[1]) + 1 for found in arrays if found), default=0)  # as if X were appended
     loaded, data = with_shared_labels(loaded, *inputs.labelled(X, y, groups, request, first))
+    pool = None if isinstance(old.pool, LearnedPool) else find_pool(X, data, request)
     with request.session((model, X)) as runtime:
         data = readable(runtime, data, old.settings, request.run.skip_unreadable, old.framing)
-        grown = runtime.repair_and_retry(partial(adding.add, runtime, loaded.model, loaded.external, data))
+        grown = runtime.repair_and_retry(
+            partial(adding.add, runtime, loaded.model, loaded.external, data, pool)
+        )
     return replace(loaded, model=grown)

@@ -1,7 +1,7 @@
 """Each setting and option, declared once. Nothing slow is imported here, so that `kscm --help` is quick."""
 
 from kscm_dask.config.declaring import About, Declared, declared, refuse_unknown
-from kscm_dask.config.options import ExtraInputs, RunOptions
+from kscm_dask.config.options import NO_POOL, ExtraInputs, RunOptions
 from kscm_dask.config.presets import PRESETS, idle_settings, make_settings, wanted_network
 from kscm_dask.config.settings import (
     BLOCK_SIZES,
@@ -32,6 +32,7 @@ __all__ = [
     "LARGEST_SIDE",
     "MOBILENET",
     "NETWORK_CUES",
+    "NO_POOL",
     "PARAMETERS",
     "PRESETS",
     "RUN_OPTIONS",

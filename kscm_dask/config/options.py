@@ -6,6 +6,8 @@ from typing import Annotated, Any
 
 from kscm_dask.config.declaring import About
 
+NO_POOL = "none"
+
 _running = partial(About, section="Running")
 _listing = partial(About, section="Finding images", metavar="NAME")
 _masks = partial(About, section="Block keywords", scope="learning")
@@ -57,6 +59,16 @@ class ExtraInputs:
             "Learning",
             "features",
             ("svm", "dthmm"),
+            metavar="INPUT",
+            is_place=True,
+        ),
+    ] = None
+    pool: Annotated[
+        Any,
+        About(
+            "Unlabelled images to learn from too, or none; by default, those that suggest chose from.",
+            "Learning",
+            "learning",
             metavar="INPUT",
             is_place=True,
         ),

@@ -49,6 +49,7 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         groups: Iterable[Any] | None = None,
         *,
         reference: Any = None,
+        pool: Any = None,
         masks: Any = None,
         keywords: Any = None,
         unlabelled: Any = None,
@@ -67,6 +68,9 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             Each image's group, such as its patient. A group stays on one side of every inner split.
         reference : sequence of images, path or DataFrame, optional
             Other images for the reference model, which need no labels.
+        pool : sequence of images, path, DataFrame or "none", optional
+            Unlabelled images to learn from too, such as those from which `suggest` chose X. By default
+            they are found if X is a list that `suggest` wrote.
         masks : path or sequence, optional
             A folder of masks or a file of annotations; or a path, an array or None for each image.
         keywords : path or sequence of str, optional
@@ -86,7 +90,7 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         ['sky', 'grass', 'water']
         """
         extra = {"reference": reference, "masks": masks, "keywords": keywords, "unlabelled": unlabelled}
-        return self._adopt(train.train(X, y, groups, **extra, **self._options()))
+        return self._adopt(train.train(X, y, groups, pool=pool, **extra, **self._options()))
 
     def predict(self, X: Any) -> np.ndarray:
         """Name the likeliest class of each image.

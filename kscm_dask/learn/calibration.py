@@ -55,6 +55,20 @@ def calibrate(scores: Floats, labels: Ints) -> Calibration:
     return with_unseen(Calibration(2 / max(float(spread), 1e-9), np.zeros(1)), scores, labels)
 
 
+def fit_slope(scores: Floats, labels: Ints) -> float:
+    """Fit one over the temperature alone, to held-out scores whose offsets are settled."""
+    from scipy.optimize import minimize_scalar
+
+    centred = scores - scores.mean(axis=1, keepdims=True)
+    spread = max(float(centred.std()), 1e-9)
+
+    def loss(slope: float) -> float:
+        logs = log_softmax(slope / spread * centred)[np.arange(len(labels)), labels]
+        return float(0.5 * (slope / PRIOR_DEVIATION) ** 2 - logs.sum())
+
+    return float(minimize_scalar(loss, bounds=(LEAST_SLOPE, 10 * PRIOR_DEVIATION)).x) / spread
+
+
 def with_unseen(fitted: Calibration, scores: Floats, labels: Ints) -> Calibration:
     """Extend the calibration of the classes that were held out to those that could not be.
 

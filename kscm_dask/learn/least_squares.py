@@ -19,15 +19,17 @@ STRIP = 2048  # rows made float64 at a time
 BLOCK = 384  # landmarks; 4096 of them make 66 pairs of blocks
 
 
-def _targets(labels: Ints, classes: int) -> Floats:
+def targets_of(labels: Ints, classes: int) -> Floats:
+    """Give (images, classes), with 1 for an image's own class and -1 for the others."""
     return np.where(labels[:, None] == np.arange(classes), 1.0, -1.0)
 
 
-def _ridge(C: float) -> float:
+def ridge_of(C: float) -> float:
+    """Turn the SVM's C into what is added to the kernel's diagonal."""
     return max(0.5 / C, 1e-4)  # less would let the rounding of float32 divergences show
 
 
-def _inverse_root(kernel: Floats, ridge: float, mapper: Mapper, definite: bool = False) -> Floats:
+def inverse_root(kernel: Floats, ridge: float, mapper: Mapper, definite: bool = False) -> Floats:
     """Find the lower triangular L with LᵀL = (K + 1 + ridge·I)⁻¹. The constant stands for the intercept."""
     system = np.add(kernel, 1, dtype=np.float64, order="C")
     if definite:
@@ -36,21 +38,26 @@ def _inverse_root(kernel: Floats, ridge: float, mapper: Mapper, definite: bool =
     try:
         return inverse_factor(system, mapper)
     except np.linalg.LinAlgError:  # rounding among many near copies can outweigh the ridge
-        return _inverse_root(kernel, 2 * ridge, mapper, definite=True)
+        return inverse_root(kernel, 2 * ridge, mapper, definite=True)
 
 
 def fit_least_squares(
     kernel: Floats, labels: Ints, groups: Ints, C: float, mapper: Mapper = map
 ) -> tuple[Floats, Floats, Floats]:
     """Fit coefficients (classes, images) and intercepts. Also returns scores with each group left out."""
-    targets = _targets(labels, int(labels.max()) + 1)
-    root = _inverse_root(kernel, _ridge(C), mapper)
+    targets = targets_of(labels, int(labels.max()) + 1)
+    root = inverse_root(kernel, ridge_of(C), mapper)
     alphas = root.T @ (root @ targets)
+    return alphas.T.copy(), alphas.sum(axis=0), targets - held_out_residuals(root, alphas, groups)
+
+
+def held_out_residuals(root: Floats, alphas: Floats, groups: Ints) -> Floats:
+    """Compute how far each image's scores miss its targets when its group is left out of the fit."""
     residuals = alphas / np.einsum("ij,ij->j", root, root)[:, None]
     for group in np.flatnonzero(np.bincount(groups) > 1):
         columns = root[:, members := np.flatnonzero(groups == group)]
         residuals[members] = np.linalg.solve(columns.T @ columns, alphas[members])
-    return alphas.T.copy(), alphas.sum(axis=0), targets - residuals
+    return np.asarray(residuals)
 
 
 class LandmarkSVM:
@@ -65,10 +72,10 @@ class LandmarkSVM:
     ) -> None:
         """`kernel` is float32 (images, landmarks), and `landmarks` are rows of it."""
         self.landmarks = landmarks
-        self.kernel, self.targets = kernel, _targets(labels, int(labels.max()) + 1)
+        self.kernel, self.targets = kernel, targets_of(labels, int(labels.max()) + 1)
         self.centre, self.mapper = kernel.mean(axis=0, dtype=np.float64), mapper
         self.normal, self.moments = self._sums(np.arange(len(labels)))
-        self.normal[1:, 1:] += _ridge(C) * among
+        self.normal[1:, 1:] += ridge_of(C) * among
         self.normal[np.diag_indices_from(self.normal)] += 1e-4  # landmarks may repeat
 
     def fit(self, without: Bools | None = None) -> tuple[Floats, Floats]:

@@ -41,9 +41,10 @@ class Novelty:
         # A tail beyond the greatest held-out doubt keeps the order, and lets a small set serve a small rate.
         beyond = np.maximum(doubts - self.doubts[-1], 0) / (self.doubts.std() + 1e-9)
         ranks += step * beyond / (1 + beyond)
-        return np.where(self._alien(typicality), 1.0, ranks)
+        return np.where(self.is_alien(typicality), 1.0, ranks)
 
-    def _alien(self, typicality: Floats) -> np.ndarray:
+    def is_alien(self, typicality: Floats) -> Bools:
+        """Tell which images are unlike all training images, whatever their scores."""
         likelihood, coherence, contrast = Typicality.of(typicality)
         like = (np.abs(contrast[:, None] - self.formless[:, 1]) < LIKE_CONTRAST) & (
             self.formless[:, 0] < coherence[:, None] + LIKE_COHERENCE

@@ -20,6 +20,7 @@ from kscm_dask.learn.radial import kernel_width, make_definite, radial
 FOLDS = 5
 ENOUGH_HELD_OUT = 2000  # images, and
 ENOUGH_A_CLASS = 20  # of each class that has them: then further folds add time but no precision
+SAME_PICTURE = 0.01  # of the mean divergence
 ENOUGH_DOUBTS = 4000  # held-out images, against which novelty is ranked
 
 
@@ -35,9 +36,21 @@ class FittedSVM:
     intercepts: Floats
     calibration: Calibration
     novelty: Novelty
+    # After self-training the last stored images are the pool's. Each weighs so much in its own score.
+    own_weights: Floats | None = None
 
     def scores(self, divergences: Floats) -> Floats:
-        return np.asarray(radial(divergences, self.width) @ self.coefficients.T + self.intercepts)
+        return np.asarray(self.kernel(divergences) @ self.coefficients.T + self.intercepts)
+
+    def kernel(self, divergences: Floats) -> Floats:
+        """Weigh the stored images. An image of the pool is scored as if its own guess had been left out."""
+        kernel = radial(divergences, self.width)
+        if self.own_weights is not None:
+            start = divergences.shape[1] - len(self.own_weights)
+            rows, nearest = np.arange(len(kernel)), divergences[:, start:].argmin(axis=1)
+            is_same = divergences[rows, start + nearest] < SAME_PICTURE * self.width * self.gamma
+            kernel[rows, start + nearest] -= is_same * self.own_weights[nearest]
+        return kernel
 
     def predict(self, divergences: Floats, typicality: Floats) -> tuple[Floats, Floats]:
         """Return probabilities (images, classes) and novelty (images,)."""

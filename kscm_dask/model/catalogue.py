@@ -1,13 +1,13 @@
 """The list of a model's training images, and which of them belong together."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kscm_dask.compute.arrays import Ints
+from kscm_dask.compute.arrays import Bools, Ints
 from kscm_dask.diagnostics.copy_hash import Copies, find_copies, find_originals
 from kscm_dask.learn import splits
 from kscm_dask.text import counted
@@ -48,6 +48,18 @@ class Catalogue:
     def copy_sets(self) -> Ints:
         """One number for each picture, shared by its re-saved, resized, mirrored and turned copies."""
         return splits.join_groups(self.pixel_hashes, pairs=self.copies.pairs)
+
+    def one_of_each(self, rows: Ints) -> Ints:
+        """Keep, of some rows, the first of each set of copies."""
+        return rows[np.sort(np.unique(self.copy_sets[rows], return_index=True)[1])]
+
+    def holds(self, other: "Catalogue") -> Bools:
+        """Tell which of the other's images show one of these pictures."""
+        ungrouped = replace(
+            other, groups=(None,) * len(other.names)
+        )  # a known patient's other images are new
+        shared = np.array([each is not None for each in self.shared_with(ungrouped)], bool)
+        return np.isin(other.copy_sets, other.copy_sets[shared])
 
     def split_groups(self) -> Ints:
         """Number the sets of images that no split may cut: the user's groups, joined by any copies."""

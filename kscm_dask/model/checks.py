@@ -52,14 +52,15 @@ def _check_model(model: schema.Model, settings: Settings) -> None:
     _check_classes(model, settings)
     _check_framing(model.framing)
     _check_catalogue(model.catalogue, classes)
+    pooled = _check_pool(model)
     if model.validation:
-        _check_validation(model.validation, classes, len(model.catalogue.names))
+        _check_validation(model.validation, classes, len(model.catalogue.names) + pooled)
     if model.flaw_limits:
         shaped(model.flaw_limits.levels, classes, len(Flaws._fields))
     if model.gallery:
-        check_gallery(model.gallery, settings, len(model.catalogue.names))
+        check_gallery(model.gallery, settings, len(model.catalogue.names), pooled)
         if model.machine:
-            shaped(model.machine.coefficients, classes, len(model.gallery.rows))
+            shaped(model.machine.coefficients, classes, len(model.gallery.rows) + pooled)
             _check_scoring(model.machine, classes)
     if compact := model.compact:
         _check_compact(compact, settings, classes)
@@ -117,6 +118,21 @@ def _check_catalogue(catalogue: schema.Catalogue, classes: int) -> None:
     shaped(labels, images if classes else 0)
     bounded(labels, 0, classes - 1)
     require(len(np.unique(labels)) == classes, labels, "leaves a class without images")
+
+
+def _check_pool(model: schema.Model) -> int:
+    """Check what is kept of a pool, and count its images in the gallery."""
+    pool, weights = model.pool, model.machine.own_weights if model.machine else None
+    if isinstance(pool, schema.MeasuredPool):
+        shaped(pool.novelties, None)
+        require((np.diff(np.r_[0, pool.novelties, 1]) >= 0).all(), pool, "does not rise from 0 to 1")
+    if not isinstance(pool, schema.LearnedPool):
+        require(weights is None, model, "has weights for a pool that it does not store")
+        return 0
+    if weights is None:
+        raise Fault(pool, "has no SVM that learned from it")
+    _check_catalogue(pool.catalogue, 0)
+    return shaped(weights, len(pool.catalogue.names))[0]
 
 
 def _check_validation(validation: schema.Validation, classes: int, images: int) -> None:

@@ -44,6 +44,7 @@ from kscm_dask.model.classifiers import (
 )
 from kscm_dask.model.gallery import Gallery, in_strips
 from kscm_dask.model.model import Footprint, Keywords, Model
+from kscm_dask.model.pool import LearnedPool, MeasuredPool
 from kscm_dask.model.validation import Validation
 from kscm_dask.shmm.classes import SHMM
 from kscm_dask.shmm.gaussians import Gaussians
@@ -69,7 +70,9 @@ STORED_AS: dict[type, type[schema.Part]] = {
     Joint: schema.Joint,
     Keywords: schema.Keywords,
     Layout: schema.Layout,
+    LearnedPool: schema.LearnedPool,
     LocalDivergence: schema.LocalDivergence,
+    MeasuredPool: schema.MeasuredPool,
     Mixture: schema.Mixture,
     Network: schema.Network,
     Noise: schema.Noise,

@@ -25,7 +25,10 @@ class Neighbours:
 
 @dataclass(frozen=True)
 class Gallery:
-    """The signatures of all training images, or of the landmarks among them."""
+    """The signatures of all training images, or of the landmarks among them.
+
+    After self-training, the pool's follow. They have no `rows`, and are nobody's neighbours.
+    """
 
     space: Space
     strips: Sequence[Signatures]  # as `in_strips` cuts them; a worker reads one at a time
@@ -40,11 +43,11 @@ class Gallery:
 
     def divergences(self, signatures: Signatures) -> Floats:
         """Compare new images with the stored ones: (images, stored images)."""
-        return np.hstack(list(self._tiles(signatures)))
+        return np.hstack([self.space.divergence.tile(signatures, strip) for strip in self.strips])
 
     def nearest(self, signatures: Signatures, k: int) -> list[Neighbours]:
         """Find the k nearest stored images of each new one."""
-        tiles = enumerate(self._tiles(signatures))
+        tiles = enumerate(self.space.divergence.tile(signatures, strip) for strip in self.own_strips())
         columns, divergences = top_k.merge((top_k.shortlist(each, at * STRIP, k) for at, each in tiles), k)
         return [Neighbours(*each) for each in zip(self.rows[columns], divergences, strict=True)]
 
@@ -66,8 +69,10 @@ class Gallery:
             "stored_images": len(self.rows),
         } | space.divergence.describe(encoder)
 
-    def _tiles(self, signatures: Signatures) -> Iterator[Floats]:
-        return (self.space.divergence.tile(signatures, strip) for strip in self.strips)
+    def own_strips(self) -> Iterator[Signatures]:
+        """Yield the strips without a pool's images."""
+        for at, start in enumerate(range(0, len(self.rows), STRIP)):
+            yield self.strips[at].take(slice(len(self.rows) - start))
 
 
 def in_strips(signatures: Signatures) -> tuple[Signatures, ...]:

@@ -16,6 +16,7 @@ from kscm_dask.keywords.predict import Annotator
 from kscm_dask.model.catalogue import Catalogue
 from kscm_dask.model.classifiers import Classifier
 from kscm_dask.model.gallery import Gallery
+from kscm_dask.model.pool import LearnedPool, MeasuredPool
 from kscm_dask.model.validation import Validation
 
 LabelType = Literal["str", "int", "float", "bool"]
@@ -54,6 +55,7 @@ class Model:
     validation: Validation | None = None  # a file of format 2 has none
     footprint: Footprint | None = None  # format 2 lacks it
     flaw_limits: FlawLimits | None = None  # only for the methods whose novelty hardly shows blur
+    pool: LearnedPool | MeasuredPool | None = None
 
     def gallery(self, doing: str) -> Gallery:
         """Return the stored images, or refuse what the caller is `doing`."""
@@ -95,11 +97,13 @@ class Model:
         if self.keywords is not None:
             fitted["keywords"] = list(self.keywords.names)
             fitted["scale"] = self.keywords.annotator.scale or "fit"
+        is_learned = isinstance(self.pool, LearnedPool)
         return {
             "kind": "model",
             "images": len(self.catalogue.names),
             "classes": dict(zip(self.classes, self.class_counts().tolist(), strict=True)),
             "grouping": self.catalogue.grouping(),
+            **({"pool": {"images": len(self.pool), "learned_from": is_learned}} if self.pool else {}),
             **({"cross_validation": self.validation.describe(self.classes)} if self.validation else {}),
             "fitted": fitted,
             "settings": msgspec.to_builtins(self.settings),

@@ -188,6 +188,7 @@ class SVM(Part, frozen=True):
     intercepts: Float64
     calibration: Calibration
     novelty: Novelty
+    own_weights: Float64 | None = None
 
 
 class Folded(Part, frozen=True):
@@ -287,6 +288,15 @@ class FlawLimits(Part, frozen=True):
     levels: Float64
 
 
+class LearnedPool(Part, frozen=True, tag_field="kind", tag="learned"):
+    catalogue: Catalogue
+    share: Share
+
+
+class MeasuredPool(Part, frozen=True, tag_field="kind", tag="measured"):
+    novelties: Float64
+
+
 class Model(Part, frozen=True):
     """The root. The kind of classifier decides which of the parts from `gallery` to `voting` are there."""
 
@@ -306,6 +316,7 @@ class Model(Part, frozen=True):
     validation: Validation | None = None
     footprint: Footprint | None = None
     flaw_limits: FlawLimits | None = None
+    pool: LearnedPool | MeasuredPool | None = None
 
 
 CLASSIFIER_PARTS = ("gallery", "machine", "compact", "spatial", "trees", "voting")

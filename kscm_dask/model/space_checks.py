@@ -19,8 +19,8 @@ LONGEST_DESCRIPTOR = 8.0  # of a built-in cue; that of pure red is the longest, 
 MOST_STATES, MOST_GAUSSIANS = 256, 256
 
 
-def check_gallery(gallery: schema.Gallery, settings: Settings, images: int) -> None:
-    """Check the stored images against their space, and against a catalogue of so many `images`."""
+def check_gallery(gallery: schema.Gallery, settings: Settings, images: int, pooled: int) -> None:
+    """Check the stored images against their space, a catalogue of so many `images`, and a pool's count."""
     edges = check_space(gallery.space, settings)
     (stored,) = shaped(gallery.rows, None)
     bounded(gallery.rows, 0, images - 1)
@@ -28,11 +28,11 @@ def check_gallery(gallery: schema.Gallery, settings: Settings, images: int) -> N
     shaped(gallery.typicality, images, MEASURES)
     signatures, metric = gallery.signatures, gallery.space.metric
     is_local = isinstance(metric, schema.LocalDivergence)
-    check_vectors(signatures.vectors, stored, edges, np.int8 if is_local else np.float32)
+    check_vectors(signatures.vectors, stored + pooled, edges, np.int8 if is_local else np.float32)
     if isinstance(metric, schema.LocalDivergence):
         bounded(signatures.vectors.values, -metric.levels, metric.levels)
-    shaped(signatures.own, stored)
-    shaped(signatures.ignored, stored, _check_directions(metric, edges))
+    shaped(signatures.own, stored + pooled)
+    shaped(signatures.ignored, stored + pooled, _check_directions(metric, edges))
     if gallery.pairs is not None:
         require(np.array_equal(gallery.rows, np.arange(images)), gallery.rows, "is not every image in order")
         shaped(gallery.pairs, stored * (stored - 1) // 2)

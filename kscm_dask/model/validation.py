@@ -13,7 +13,7 @@ WEAKEST = 3  # classes to name
 
 @dataclass(frozen=True)
 class Validation:
-    """Counts of held-out images, by their true class."""
+    """Counts of held-out images, by their true class. With a pool, they are the counts expected in it."""
 
     tested: Ints  # 0 for a class that cannot be held out
     right: Ints

@@ -15,11 +15,14 @@ from kscm_dask.model.catalogue import Catalogue
 from kscm_dask.model.classifiers import KernelSVM
 from kscm_dask.model.gallery import CHEAP_PAIRS, Gallery, in_strips
 from kscm_dask.model.model import Model
+from kscm_dask.model.pool import LearnedPool
+from kscm_dask.model.validation import Validation
 from kscm_dask.pipeline import pairwise
 from kscm_dask.pipeline.classifiers.kernel import svm_problem
 from kscm_dask.pipeline.dataset import Dataset, content_order
 from kscm_dask.pipeline.embed import embed
-from kscm_dask.pipeline.labels import training_groups, validated, warn_of_conflicts
+from kscm_dask.pipeline.labels import training_groups, warn_of_conflicts, warn_of_weak_classes
+from kscm_dask.pipeline.pool import Pool, with_pool, with_pool_of
 from kscm_dask.runtime.runtime import Runtime
 
 log = logging.getLogger("kscm")
@@ -32,15 +35,19 @@ def extensible(model: Model) -> KernelSVM:
     return model.classifier
 
 
-def add(runtime: Runtime, model: Model, external: ExternalCues, data: Dataset) -> Model:
-    """Fit the SVM again with more images. The reference model, the space, γ and C stay."""
+def add(runtime: Runtime, model: Model, external: ExternalCues, data: Dataset, pool: Pool | None) -> Model:
+    """Fit the SVM again with more images. The reference model, the space, γ and C stay.
+
+    So does a pool that the model stores. `pool` serves only if it has none.
+    """
     old, held = extensible(model), len(model.catalogue.names)
     classes, catalogue, rows = _merged(model, data)
     warn_of_conflicts(catalogue, classes)
     groups, space = training_groups(catalogue, classes), old.gallery.space
     plain = embed(runtime, data.images, model.framing, space, external)
     new = pairwise.sign(runtime, plain, space)
-    stored = pairwise.store_signatures(runtime, old.gallery.strips)
+    labelled = list(old.gallery.own_strips())
+    stored = pairwise.store_signatures(runtime, labelled)
     across = pairwise.compute_matrix(runtime, new, stored, space)
     among_new = pairwise.compute_matrix(runtime, new, None, space)
     if old.gallery.pairs is None:
@@ -53,14 +60,26 @@ def add(runtime: Runtime, model: Model, external: ExternalCues, data: Dataset) -
         choice = Choice((), old.svm.gamma, old.svm.C)
         problem = svm_problem(model.settings, space, choice, catalogue.labels, groups, typicality)
         svm, held_out = fit_exact(matrix, problem, runtime.map_on_driver)
-    validation = validated(classes, catalogue.labels, held_out)
-    strips = in_strips(tile.stack([*old.gallery.strips, new.read()]).take(rows))
+    validation = Validation.of(catalogue.labels, held_out)
+    strips = in_strips(tile.stack([*labelled, new.read()]).take(rows))
     pairs = tile.to_triangle(matrix) if len(rows) > CHEAP_PAIRS else None
     gallery = Gallery(space, strips, np.arange(len(rows)), typicality, pairs)
     grown = replace(
-        model, classes=classes, catalogue=catalogue, classifier=KernelSVM(gallery, svm), validation=validation
+        model,
+        classes=classes,
+        catalogue=catalogue,
+        classifier=KernelSVM(gallery, svm),
+        validation=validation,
+        pool=None,
     )
     grown.priors()  # they must give each new class its share
+    if isinstance(model.pool, LearnedPool):
+        grown = with_pool_of(runtime, grown, groups, model)
+    elif pool is not None:
+        grown = with_pool(runtime, grown, external, groups, pool)
+    elif model.pool is not None:  # its images are not at hand, so their novelty stays as it was measured
+        grown = replace(grown, validation=None, pool=model.pool)
+    warn_of_weak_classes(grown)
     return grown
 
 

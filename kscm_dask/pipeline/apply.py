@@ -21,6 +21,7 @@ from kscm_dask.images.framing import Frame
 from kscm_dask.images.memory import OutOfMemoryError
 from kscm_dask.model.gallery import Neighbours
 from kscm_dask.model.model import Model
+from kscm_dask.model.pool import MeasuredPool
 from kscm_dask.pipeline.external import with_external
 from kscm_dask.pipeline.images import ImageRef, Unreadable, spreading, witnesses
 from kscm_dask.runtime.handles import Handle
@@ -206,6 +207,8 @@ def _unpacked(images: list[ImageRef], batch: _Batch[T]) -> Iterator[Applied[T]]:
 def classify(images: Iterable[WorkingImage], model: Model, priors: Floats | None) -> list[Prediction]:
     """Predict each image's class."""
     probabilities, novelty, votes = model.classifier.predict(images)
+    if novelty is not None and isinstance(model.pool, MeasuredPool):
+        novelty = model.pool.rank(novelty)
     if priors is not None:
         probabilities = normalise(probabilities * priors)
     return [

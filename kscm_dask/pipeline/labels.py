@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from kscm_dask.compute.arrays import Floats, Ints
+from kscm_dask.compute.arrays import Ints
 from kscm_dask.diagnostics.giveaways import Giveaway, by_greyness, by_size
 from kscm_dask.errors import LabelError
 from kscm_dask.learn import splits
 from kscm_dask.model.catalogue import Catalogue
-from kscm_dask.model.validation import Validation
+from kscm_dask.model.model import Model
 from kscm_dask.pipeline.dataset import Dataset
 from kscm_storage.summaries import few
 
@@ -104,12 +104,11 @@ def warn_of_greyness(data: Dataset) -> None:
         log.warning("%s. The model may learn only that", describe_giveaway(each, data.classes()))
 
 
-def validated(classes: Sequence[str], labels: Ints, held_out: Floats) -> Validation:
-    """Score held-out probabilities, and warn of the classes that were found no more often than by chance."""
-    validation = Validation.of(labels, held_out)
-    if weak := [name for name, recall in validation.recalls(classes).items() if recall <= 1 / len(classes)]:
+def warn_of_weak_classes(model: Model) -> None:
+    """Name the classes whose held-out images were found no more often than by chance."""
+    recalls = model.validation.recalls(model.classes) if model.validation else {}
+    if weak := [name for name, recall in recalls.items() if recall <= 1 / len(model.classes)]:
         log.warning(
             "held-out training images of these classes were found no more often than by chance: %s",
             few(weak, NAMED),
         )
-    return validation

@@ -3,7 +3,7 @@
 Only the shortlist's images are compared, a part at a time, so no matrix grows with the set.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -12,14 +12,15 @@ from kscm_dask.divergence.space import Space
 from kscm_dask.errors import KSCMError
 from kscm_dask.images.framing import Framing
 from kscm_dask.learn import selection
-from kscm_dask.model.catalogue import Catalogue
 from kscm_dask.model.model import Model
+from kscm_dask.model.pool import MeasuredPool
 from kscm_dask.pipeline import pairwise
 from kscm_dask.pipeline.apply import apply, predicting
 from kscm_dask.pipeline.check import readable, report_unreadable
 from kscm_dask.pipeline.dataset import Dataset, Recipe, as_hashes
 from kscm_dask.pipeline.embed import embed
 from kscm_dask.pipeline.images import ImageRef, Unreadable
+from kscm_dask.pipeline.pool import POOL_IMAGES, Pool
 from kscm_dask.pipeline.tune import fit_untuned
 from kscm_dask.runtime.runtime import Runtime
 
@@ -35,6 +36,7 @@ class Choice:
     framing: Framing
     readable: int
     copies: int  # left out, as another image shows the same picture
+    pool: Pool  # of the pictures that were not left out
     known: int = 0  # left out, as the model holds the picture
     expected_accuracy: float | None = None  # of the model, on the pictures that it does not hold
 
@@ -42,10 +44,10 @@ class Choice:
 def most_representative(runtime: Runtime, data: Dataset, recipe: Recipe, count: int, skip: bool) -> Choice:
     """Choose images that stand for a whole set, from a random sample of it if it is large."""
     data = readable(runtime, data, recipe.settings, skip).in_content_order(recipe.settings.seed)
-    recipe, rows = recipe.fitted_to(data), _one_of_each(data.catalogue())
+    recipe, rows = recipe.fitted_to(data), data.catalogue().one_of_each(np.arange(len(data)))
     shortlist = data.take(rows[: max(PART, CANDIDATES * count)])
     chosen = _choose(runtime, shortlist, recipe, None, np.ones(len(shortlist)), count)
-    return Choice(chosen, recipe.framing, len(data), len(data) - len(rows))
+    return Choice(chosen, recipe.framing, len(data), len(data) - len(rows), _sample(data, rows))
 
 
 def most_informative(
@@ -54,19 +56,18 @@ def most_informative(
     """Choose images that stand for those of which a model is least sure."""
     data, doubts, confidences = _predicted(runtime, data, model, recipe, skip)
     catalogue, order = data.catalogue(), data.content_order(recipe.settings.seed)
-    ungrouped = replace(catalogue, groups=(None,) * len(data))  # a known patient's other images are new
-    held = np.array([each is not None for each in model.catalogue.shared_with(ungrouped)])
-    known = np.isin(catalogue.copy_sets, catalogue.copy_sets[held])
+    known = model.catalogue.holds(catalogue)
     if known.all():
         raise KSCMError(f"the model already holds all {len(data):,} pictures, so there is none to suggest")
-    rows = _one_of_each(catalogue, order[~known[order]])
-    copies = int(np.sum(~known)) - len(rows)
-    expected = float(confidences[rows].mean()) if len(model.classes) > 1 else None
+    rows = catalogue.one_of_each(order[~known[order]])
+    copies, pool = int(np.sum(~known)) - len(rows), _sample(data, rows)
+    is_calibrated = len(model.classes) > 1 and not isinstance(model.pool, MeasuredPool)
+    expected = float(confidences[rows].mean()) if is_calibrated else None
     rows = rows[np.argsort(-doubts[rows], kind="stable")[: CANDIDATES * count]]
     shortlist = readable(runtime, data.take(rows), recipe.settings, False, model.framing)
     gallery = model.classifier.stored()
     chosen = _choose(runtime, shortlist, recipe, gallery.space if gallery else None, doubts[rows] ** 2, count)
-    return Choice(chosen, model.framing, len(data), copies, int(known.sum()), expected)
+    return Choice(chosen, model.framing, len(data), copies, pool, int(known.sum()), expected)
 
 
 def _predicted(
@@ -88,10 +89,9 @@ def _predicted(
     return Dataset(images, copy_hashes=as_hashes(hashes)), np.array(doubts), np.array(tops)
 
 
-def _one_of_each(catalogue: Catalogue, rows: Ints | None = None) -> Ints:
-    """Keep, of some rows or all, the first of each set of copies."""
-    rows = np.arange(len(catalogue.names)) if rows is None else rows
-    return rows[np.sort(np.unique(catalogue.copy_sets[rows], return_index=True)[1])]
+def _sample(data: Dataset, rows: Ints) -> Pool:
+    """Take the first of some rows in content order, so that every round notes nearly the same images."""
+    return Pool(data.take(rows[:POOL_IMAGES]), min(1.0, POOL_IMAGES / len(rows)))
 
 
 def _choose(

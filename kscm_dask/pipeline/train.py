@@ -8,18 +8,25 @@ from kscm_dask.errors import SettingsError
 from kscm_dask.features.external import ExternalCues
 from kscm_dask.model.classifiers import Classifier, SingleClass
 from kscm_dask.model.model import Model
+from kscm_dask.model.validation import Validation
 from kscm_dask.pipeline.classifiers.kernel import fit_kernel, make_compact
 from kscm_dask.pipeline.classifiers.spatial import fit_spatial
 from kscm_dask.pipeline.classifiers.trees import fit_trees
 from kscm_dask.pipeline.dataset import Dataset, Recipe
 from kscm_dask.pipeline.keywords import check_masks, fit_keywords
-from kscm_dask.pipeline.labels import training_groups, validated, warn_of_conflicts
+from kscm_dask.pipeline.labels import training_groups, warn_of_conflicts, warn_of_weak_classes
 from kscm_dask.pipeline.noise import learn_flaw_limits, with_noise_limit
+from kscm_dask.pipeline.pool import Pool, with_pool
 from kscm_dask.runtime.runtime import Runtime
 
 
-def train(runtime: Runtime, data: Dataset, recipe: Recipe) -> tuple[Model, ExternalCues]:
-    """Fit everything, the framing included, to these images alone. Also returns the model's external cues."""
+def train(
+    runtime: Runtime, data: Dataset, recipe: Recipe, pool: Pool | None = None
+) -> tuple[Model, ExternalCues]:
+    """Fit everything, the framing included, to these images alone, and then the classifier to any `pool`.
+
+    Also returns the model's external cues.
+    """
     data = data.in_content_order(recipe.settings.seed)
     settings = (recipe := recipe.fitted_to(data)).settings
     if settings.method == "shmm" and not settings.kernel_votes and "bands" in settings.cues:
@@ -37,7 +44,7 @@ def train(runtime: Runtime, data: Dataset, recipe: Recipe) -> tuple[Model, Exter
         classifier, held_out = runtime.repair_and_retry(
             partial(_fit_classifier, runtime, data, recipe, catalogue.labels, groups)
         )
-        validation = validated(classes, catalogue.labels, held_out)
+        validation = Validation.of(catalogue.labels, held_out)
         if settings.method != "kernel":  # whose novelty rises on poor images by itself
             flaw_limits = learn_flaw_limits(runtime, data, recipe.framing)
     model = Model(
@@ -52,6 +59,9 @@ def train(runtime: Runtime, data: Dataset, recipe: Recipe) -> tuple[Model, Exter
         flaw_limits=flaw_limits,
     )
     model.priors()  # a mistyped class should fail now, not at the first prediction
+    if pool is not None and groups is not None:
+        model = runtime.repair_and_retry(partial(with_pool, runtime, model, recipe.external, groups, pool))
+    warn_of_weak_classes(model)
     if masks:
         mirror = classifier.describe(classes).get("symmetry", settings.symmetry) != "none"
         fit = partial(fit_keywords, runtime, data, recipe, masks, catalogue.labels, mirror)

@@ -66,7 +66,8 @@ def support_images(model: Model) -> dict[str, Ints]:
     if (classifier := _kernel_svm(model)) is None:
         return {}
     rows, found = classifier.gallery.rows, {}
-    for label, (name, weights) in enumerate(zip(model.classes, classifier.svm.coefficients, strict=True)):
+    labelled = classifier.svm.coefficients[:, : len(rows)]
+    for label, (name, weights) in enumerate(zip(model.classes, labelled, strict=True)):
         own = np.flatnonzero((model.catalogue.labels[rows] == label) & (weights > 0))
         found[name] = rows[own[np.argsort(-weights[own], kind="stable")]]
     return found

@@ -1,5 +1,6 @@
 """What `kscm info` says of a model or a store, and what an evaluation's page says of the settings."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,6 +10,7 @@ from kscm_dask.text import counted
 
 Values = Mapping[str, Any]
 
+ACCURACY = "Cross-validated accuracy"
 FITTED = {
     "side": "Images are scaled to about side x side pixels.",
     "ranges": "The values that count as black and as white.",
@@ -45,8 +47,7 @@ def info_outline(about: Values) -> Outline:
     if "settings" not in about:
         return Outline("Kernel store", facts)
     facts += [("Images", f"{about['images']:,}"), ("Grouping", about["grouping"]["description"])]
-    if found := about.get("cross_validation"):
-        facts.append(("Cross-validated accuracy", describe_validation(found)))
+    facts += training_facts(about)
     return Outline(
         "Model",
         facts,
@@ -54,10 +55,25 @@ def info_outline(about: Values) -> Outline:
     )
 
 
-def describe_validation(found: Values) -> str:
-    """Sum up a model's accuracy on its own held-out images."""
-    images = counted(found["images"], "held-out training image")
-    return f"{found['balanced_accuracy']:.1%} balanced, {found['accuracy']:.1%} in all, on {images}"
+def training_facts(about: Values) -> list[tuple[str, str]]:
+    """Say what became of a model's pool, if it had one, and how accurate the model is."""
+    pool, found, facts = about.get("pool"), about.get("cross_validation"), []
+    if pool:
+        use = "learned from and measured on" if pool["learned_from"] else "novelty is measured on"
+        facts.append(("Pool", f"{use} {counted(pool['images'], 'unlabelled image')}"))
+    if found and pool:
+        # The estimate rests on the labels, so it is about as sure as a test on that many images.
+        labels, accuracy = about["images"], found["accuracy"]
+        moderate = (accuracy * labels + 2) / (labels + 4)
+        margin = 200 * math.sqrt(moderate * (1 - moderate) / (labels + 4))
+        figures = f"about {found['balanced_accuracy']:.0%} balanced, {accuracy:.0%} in all"
+        facts.append((ACCURACY, f"{figures}, give or take {margin:.0f} points, estimated for the pool"))
+    elif found:
+        figures = f"{found['balanced_accuracy']:.1%} balanced, {found['accuracy']:.1%} in all"
+        facts.append((ACCURACY, f"{figures}, on {counted(found['images'], 'held-out training image')}"))
+    elif pool:
+        facts.append((ACCURACY, "unknown, as chosen images are no fair test; evaluate on some random ones"))
+    return facts
 
 
 def settings_sections(about: Values, explained: bool = True) -> list[Section]:

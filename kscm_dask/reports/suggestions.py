@@ -10,7 +10,7 @@ from kscm_dask.reports import csv_files
 from kscm_dask.reports.pages import render
 from kscm_dask.reports.result import Result
 from kscm_dask.reports.thumbnails import Album
-from kscm_storage import locations
+from kscm_storage import locations, pool_files
 
 COLUMNS = ("path", "label")
 GROUP = "group"
@@ -20,6 +20,7 @@ PICTURES = 2000  # on a page
 def check_list_target(path: str | os.PathLike[str]) -> None:
     """Refuse a place that holds anything but an earlier list in which nothing has been filled in."""
     csv_files.check_target(typed := os.fspath(path), "list of suggestions", COLUMNS, GROUP)
+    pool_files.check_target(typed)
     if locations.is_folder(locations.locate(typed)) is None:
         return
     header, *rows = list(csv_files.read_rows(typed)) or [[]]
@@ -72,6 +73,8 @@ class Suggestions(Result):
     def save_csv(self, path: str | os.PathLike[str]) -> None:
         """Write the list to fill in: each image's path, an empty label, and its group if it has one.
 
+        Beside NAME.csv it writes NAME.pool.json, by which training finds the images that were not chosen.
+
         Parameters
         ----------
         path : path or URL
@@ -81,6 +84,11 @@ class Suggestions(Result):
         path_of, sources = csv_files.paths_from(typed), [image.source for image in self.choice.images]
         rows = [{"path": path_of(each)} | ({GROUP: each.group} if each.group else {}) for each in sources]
         csv_files.save_rows(typed, [*COLUMNS, *[GROUP] * any(GROUP in row for row in rows)], rows)
+        pool = self.choice.pool
+        if others := [
+            (path_of(each.source), each.source.group) for each in pool.data.images if each.source.url
+        ]:
+            pool_files.save(typed, pool_files.PoolFile([row["path"] for row in rows], others, pool.share))
 
     def to_html(self) -> str:
         """Make the page that `kscm suggest` writes beside the list."""

@@ -53,13 +53,13 @@ def test_two_rounds_of_labelling(here):
         run("suggest", "train", "-o", "lists/1.csv")
     said = run("train", "lists/1.csv", "-o", "m.kscm", *OPTIONS).stdout
     assert "Cross-validated accuracy" in said
-    assert "others will do better" in said
+    assert "learned from and measured on 12 unlabelled images" in said
 
     found = json.loads(run("suggest", "train", "-n", 4, "--model", "m.kscm", "-o", "2.csv", "--json").stdout)
     assert found["already_in_model"] == 6
     fill_in("2.csv")
     grown = json.loads(run("add", "m.kscm", "2.csv", "-o", "m.kscm", "--json").stdout)
-    assert grown["images"] == 10
+    assert (grown["images"], grown["pool"]["images"]) == (10, 8)
     assert load_model("m.kscm").info()["cross_validation"] == grown["cross_validation"]
 
 

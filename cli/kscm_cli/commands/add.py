@@ -12,4 +12,4 @@ def add(model: ModelPath, data: Data, output: ModelOutput, call: Call) -> None:
     models.check_model_target(output)
     grown = train.add(model, inputs.Places(data), **call.options)
     grown.save(output)
-    say_model(output, grown.model.describe(), call.json, data)
+    say_model(output, grown.model.describe(), call.json)

@@ -41,3 +41,4 @@ def suggest(
     if expected := summary["expected_accuracy"]:
         say(f"The model expects to be right on about {expected:.0%} of the images that it does not hold.")
     say("Fill in the labels, then pass the list to train or add. Rows that stay empty are left out.")
+    say(f"Keep {suggest.pool_beside(output)} beside it, so that training can use the other images too.")
