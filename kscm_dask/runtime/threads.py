@@ -16,6 +16,7 @@ from kscm_dask.runtime.allocator import keeping_freed_memory
 _lock = threading.Lock()
 _holders = 0
 _limits = ExitStack()
+_this_thread = threading.local()
 
 
 def usable_cores(n_jobs: int | None = None) -> int:
@@ -66,14 +67,19 @@ def one_thread() -> Iterator[None]:
     The cores belong to the tasks, and rounding must not depend on how many there are.
     """
     global _holders
+    if getattr(_this_thread, "is_inside", False):
+        yield
+        return
     with _lock:
         if _holders == 0:
             _limit_the_process()
         _holders += 1
     try:
+        _this_thread.is_inside = True
         with _libraries().limit(limits=1):  # MKL and OpenMP have a limit for each thread
             yield
     finally:
+        _this_thread.is_inside = False
         with _lock:
             _holders -= 1
             if _holders == 0:
