@@ -23,7 +23,7 @@ Lanes = Any
 
 WIDTH = 32 if processor_has("avx512f") else 16
 
-_FLOATS, _INTS = ir.VectorType(ir.FloatType(), WIDTH), ir.VectorType(ir.IntType(32), WIDTH)
+FLOATS, _INTS = ir.VectorType(ir.FloatType(), WIDTH), ir.VectorType(ir.IntType(32), WIDTH)
 _ALIGNMENT = ir.IntType(32)(4)
 
 
@@ -31,8 +31,8 @@ class _LanesType(types.Type):
     """numba's type of a `Lanes` value."""
 
 
-_LANES = _LanesType("Lanes")
-register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _FLOATS))
+LANES = _LanesType("Lanes")
+register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, FLOATS))
 
 
 def call_llvm(builder: Any, name: str, result: Any, *operands: Any) -> Any:
@@ -41,20 +41,21 @@ def call_llvm(builder: Any, name: str, result: Any, *operands: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}"), operands)
 
 
-def _repeated(builder: Any, number: Any) -> Any:
+def repeated(builder: Any, number: Any) -> Any:
+    """Emit lanes that all hold one number."""
     first = builder.insert_element(ir.VectorType(number.type, WIDTH)(None), number, ir.IntType(32)(0))
     return builder.shuffle_vector(first, first, _INTS(None))
 
 
 def _as_lanes(context: Any, builder: Any, value: Any, kind: Any) -> Any:
-    return value if kind == _LANES else _repeated(builder, context.cast(builder, value, kind, types.float32))
+    return value if kind == LANES else repeated(builder, context.cast(builder, value, kind, types.float32))
 
 
 def _define(name: Any, emit: Callable[..., Any], operands: int) -> None:
     """Let kernels call `name` on lanes, which may be mixed with numbers."""
 
     def typed(*kinds: Any) -> Any:
-        return _LANES if _LANES in kinds else None
+        return LANES if LANES in kinds else None
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         typed_values = zip(values, signature.args, strict=True)
@@ -105,35 +106,35 @@ def minimum(builder: Any, a: Lanes, b: Lanes) -> Lanes:
 
 @_operation
 def absolute(builder: Any, a: Lanes) -> Lanes:
-    return call_llvm(builder, f"fabs.v{WIDTH}f32", _FLOATS, a)
+    return call_llvm(builder, f"fabs.v{WIDTH}f32", FLOATS, a)
 
 
 @_operation
 def sqrt(builder: Any, a: Lanes) -> Lanes:
-    return call_llvm(builder, f"sqrt.v{WIDTH}f32", _FLOATS, a)
+    return call_llvm(builder, f"sqrt.v{WIDTH}f32", FLOATS, a)
 
 
 @_operation
 def floor(builder: Any, a: Lanes) -> Lanes:
-    return call_llvm(builder, f"floor.v{WIDTH}f32", _FLOATS, a)
+    return call_llvm(builder, f"floor.v{WIDTH}f32", FLOATS, a)
 
 
 @_operation
 def exponent(builder: Any, a: Lanes) -> Lanes:
     """Return ⌊log₂ a⌋ of a positive number, from its bits."""
     biased = builder.lshr(builder.bitcast(a, _INTS), _INTS(23))
-    return builder.sitofp(builder.sub(biased, _INTS(127)), _FLOATS)
+    return builder.sitofp(builder.sub(biased, _INTS(127)), FLOATS)
 
 
 @_operation
 def shifted(builder: Any, a: Lanes, whole: Lanes) -> Lanes:
     """Return a · 2^whole, by adding to the bits of the exponent. The result must be a normal number."""
     change = builder.shl(builder.fptosi(whole, _INTS), _INTS(23))
-    return builder.bitcast(builder.add(builder.bitcast(a, _INTS), change), _FLOATS)
+    return builder.bitcast(builder.add(builder.bitcast(a, _INTS), change), FLOATS)
 
 
 def _first_lanes(builder: Any, count: Any) -> Any:
-    limit = _repeated(builder, builder.trunc(count, ir.IntType(32)))
+    limit = repeated(builder, builder.trunc(count, ir.IntType(32)))
     return builder.icmp_signed("<", _INTS(list(range(WIDTH))), limit)
 
 
@@ -144,7 +145,7 @@ def _typed(result: Any, array: Any, *others: Any) -> Any:
     return result(array, types.UniTuple(types.intp, array.ndim), *others)
 
 
-def _address(context: Any, builder: Any, signature: Any, values: Any, kind: Any = _FLOATS) -> Any:
+def _address(context: Any, builder: Any, signature: Any, values: Any, kind: Any = FLOATS) -> Any:
     array = context.make_array(signature.args[0])(context, builder, values[0])
     index = cgutils.unpack_tuple(builder, values[1])
     return builder.bitcast(
@@ -155,7 +156,7 @@ def _address(context: Any, builder: Any, signature: Any, values: Any, kind: Any 
 @primitive
 def splat(_: Any, number: Any) -> Any:
     """Fill all lanes with one number."""
-    return _LANES(types.float32), lambda _, builder, __, values: _repeated(builder, values[0])
+    return LANES(types.float32), lambda _, builder, __, values: repeated(builder, values[0])
 
 
 @primitive
@@ -163,10 +164,10 @@ def total(_: Any, lanes: Any, count: Any) -> Any:
     """Sum the first `count` lanes."""
 
     def generate(_: Any, builder: Any, __: Any, values: Any) -> Any:
-        kept = builder.select(_first_lanes(builder, values[1]), values[0], _FLOATS(None))
+        kept = builder.select(_first_lanes(builder, values[1]), values[0], FLOATS(None))
         return call_llvm(builder, f"vector.reduce.fadd.v{WIDTH}f32", ir.FloatType(), ir.FloatType()(0), kept)
 
-    return types.float32(_LANES, types.intp), generate
+    return types.float32(LANES, types.intp), generate
 
 
 @primitive
@@ -174,9 +175,9 @@ def broadcast(_: Any, array: Any, index: Any) -> Any:
     """Fill all lanes with one entry of an array."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return _repeated(builder, builder.load(_address(context, builder, signature, values, ir.FloatType())))
+        return repeated(builder, builder.load(_address(context, builder, signature, values, ir.FloatType())))
 
-    return _typed(_LANES, array), generate
+    return _typed(LANES, array), generate
 
 
 @primitive
@@ -186,7 +187,7 @@ def load(_: Any, array: Any, index: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.load(_address(context, builder, signature, values), align=4)
 
-    return _typed(_LANES, array), generate
+    return _typed(LANES, array), generate
 
 
 @primitive
@@ -196,9 +197,9 @@ def load_part(_: Any, array: Any, index: Any, count: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         address, mask = _address(context, builder, signature, values), _first_lanes(builder, values[2])
         name = f"masked.load.v{WIDTH}f32.p0"
-        return call_llvm(builder, name, _FLOATS, address, _ALIGNMENT, mask, _FLOATS(None))
+        return call_llvm(builder, name, FLOATS, address, _ALIGNMENT, mask, FLOATS(None))
 
-    return _typed(_LANES, array, types.intp), generate
+    return _typed(LANES, array, types.intp), generate
 
 
 @primitive
@@ -208,7 +209,7 @@ def store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         builder.store(values[2], _address(context, builder, signature, values), align=4)
 
-    return _typed(types.void, array, _LANES), generate
+    return _typed(types.void, array, LANES), generate
 
 
 @primitive
@@ -225,4 +226,4 @@ def store_part(_: Any, array: Any, index: Any, lanes: Any, count: Any) -> Any:
                 name, mask = f"masked.store.v{WIDTH}f32.p0", _first_lanes(builder, count)
                 call_llvm(builder, name, ir.VoidType(), lanes, address, _ALIGNMENT, mask)
 
-    return _typed(types.void, array, _LANES, types.intp), generate
+    return _typed(types.void, array, LANES, types.intp), generate

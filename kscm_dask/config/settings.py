@@ -80,11 +80,11 @@ class Settings:
     ] = 0.6
     states: Annotated[
         Annotated[int, Meta(ge=1, le=64)] | None,
-        _of_the_hmm("Hidden states; by default 4 to 8, more for more classes."),
+        _of_the_hmm("Hidden states; by default 2 to 8, more for more classes."),
     ] = None
     gaussians: Annotated[
         Annotated[int, Meta(ge=1, le=256)] | None,
-        _of_the_hmm("Gaussians for each state and cue; by default 12 to 16, more for more classes."),
+        _of_the_hmm("Gaussians for each state and cue; by default 16 to 36, fewer for more classes."),
     ] = None
     temper: Annotated[
         float, Meta(gt=0, le=1), _of_the_hmm("The power to which likelihoods are raised; 0.1 by default.")

@@ -76,7 +76,7 @@ def _variants(
 
     if not mirror:
         return [variant(step.views(features)[0], features, 1)]
-    odd = [reduction.odd for reduction in reference.group.reductions]
+    odd = reference.group.odd()
     own, flipped = step.views(features, odd)
     negated = [np.concatenate([-cue[:count], cue[count:]]) for cue, count in zip(features, odd, strict=True)]
     return [variant(own, features, 1), variant(flipped, negated, -1)]

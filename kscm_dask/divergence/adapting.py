@@ -33,6 +33,7 @@ class Adapter:
     def __init__(self, encoder: Encoder, symmetry: Symmetry) -> None:
         self.encoder, self.symmetry = encoder, symmetry
         self.steps = [EStep(reference.model, encoder.temper) for reference in encoder.references]
+        self.unfolded = (encoder.unfolded() if symmetry == "auto" else encoder).references
 
     def symmetry_of(self, reference: ReferenceModel) -> Symmetry:
         """Symmetry applies to the built-in cues alone."""
@@ -41,15 +42,15 @@ class Adapter:
     def __call__(self, pixels: Pixels, external: Grids) -> Observation:
         """Adapt to an image at its working size, whose external cues are given."""
         models, unmirrored, likelihoods = [], [], []
-        for reference, step in zip(self.encoder.references, self.steps, strict=True):
+        for reference, unfolded, step in zip(self.encoder.references, self.unfolded, self.steps, strict=True):
             symmetry = self.symmetry_of(reference)
             views = [reference.group.features(turned, external) for turned in turns(pixels, symmetry)]
             seen, alone = observe(reference, step, views, symmetry)
             model = self.adapt(reference, views, seen, "mirror" if symmetry == "auto" else symmetry)
             joint = reference.joint_term(reference.moments(views))
             models.append(AdaptedModel(reference, model, joint))
-            plain = model if alone is None else self.adapt(reference, views, alone, "none")
-            unmirrored.append(AdaptedModel(reference, plain, joint))
+            plain = model if alone is None else self.adapt(unfolded, views, alone, "none")
+            unmirrored.append(AdaptedModel(unfolded, plain, joint))
             likelihoods.append(seen.log_likelihood / seen.blocks / self.encoder.temper)
         summaries = tuple(summary.centred(external) for summary in self.encoder.summaries)
         return Observation(
@@ -84,6 +85,6 @@ def observe(
     """Gather the statistics of all views and, under symmetry "auto", those without the mirror as well."""
     if symmetry == "none":
         return step(views[0]), None
-    odd = [reduction.odd for reduction in reference.group.reductions]
+    odd = reference.group.odd()
     results = [step.with_mirror(view, odd, also_alone=symmetry == "auto") for view in views]
     return reduce(operator.add, (pooled for pooled, _ in results)), results[0][1]

@@ -30,6 +30,10 @@ class CueGroup:
         """Rate how much each cue has to say: 1 for most, and less for one such as a grey set's colour."""
         return [min(1, len(reduction.basis) / FULL_CUE) for reduction in self.reductions]
 
+    def odd(self) -> tuple[int, ...]:
+        """Count, for each cue, the leading features that a flip negates."""
+        return tuple([reduction.odd for reduction in self.reductions])
+
     def features(self, pixels: Pixels, external: Grids) -> list[Floats]:
         """Compute (features, rows, columns) for each cue, from the pixels or from the external grids."""
         if self.built_in:
@@ -92,6 +96,11 @@ class Encoder:
     temper: float
     adaptation: Adaptation
     em_steps: int
+
+    def unfolded(self) -> "Encoder":
+        """Give the encoder for images without their mirror images, which move twins apart."""
+        references = tuple(replace(each, model=each.model.unfolded()) for each in self.references)
+        return replace(self, references=references)
 
 
 @dataclass(frozen=True)

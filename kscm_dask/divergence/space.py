@@ -58,6 +58,10 @@ class Space:
         """Drop the weights and the directions, which an image's vector does not depend on."""
         return replace(self, divergence=self.divergence.fitted((), ()))
 
+    def unmirrored(self) -> "Space":
+        """Give the space of the images without their mirror images."""
+        return replace(self, encoder=self.encoder.unfolded(), symmetry="none")
+
     def edges(self) -> tuple[int, ...]:
         """List where each part of a vector starts, and where the last ends."""
         return 0, *accumulate(length for term in self.terms() for length in term.lengths)

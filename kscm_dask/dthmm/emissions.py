@@ -10,9 +10,10 @@ import numpy as np
 
 from kscm_dask.compute.arrays import Floats
 from kscm_dask.compute.elementary import exp, log
-from kscm_dask.compute.jit import compiled
+from kscm_dask.compute.jit import compiled, inner
 from kscm_dask.compute.lanes import (
     WIDTH,
+    absolute,
     load,
     load_part,
     maximum,
@@ -20,12 +21,10 @@ from kscm_dask.compute.lanes import (
     store,
     store_part,
     total,
-    where_above,
 )
-from kscm_dask.compute.products import add_dots, multiply
+from kscm_dask.compute.products import multiply
 from kscm_dask.compute.scratch import LINE, clear, scratch
-
-RUN = 512  # blocks whose moments are summed at a time, which keeps them in cache
+from kscm_dask.compute.sparse import TILE, WORD, add_chosen, bits_above, transpose
 
 PerCue = tuple[Floats, ...]
 
@@ -46,16 +45,28 @@ def empty_scores(rows: int, views: int, blocks: int) -> Floats:
     return np.ndarray((strips, views, rows, WIDTH), np.float32, room, -room.ctypes.data % (4 * LINE))
 
 
-def responsibilities(scores: Floats, posterior: Floats, sizes: Sequence[int]) -> list[Floats]:
-    """Compute (views, states · gaussians, blocks) for each cue, whose number of Gaussians `sizes` gives."""
+def responsibilities(scores: Floats, posterior: Floats, sizes: Sequence[int], least: float) -> list[Floats]:
+    """Compute (views, states · gaussians, blocks) for each cue, whose number of Gaussians `sizes` gives.
+
+    As in `accumulate`, those that are not above `least` are 0.
+    """
     views, states, blocks = posterior.shape
     rows = scores.transpose(1, 2, 0, 3).reshape(views, scores.shape[2], -1)[..., :blocks]
     cues = np.split(rows, np.cumsum([size + states for size in sizes])[:-1], axis=1)
     by_state = (cue.reshape(views, states, -1, blocks) for cue in cues)
-    return [
-        (cue[:, :, :-1] * (posterior[:, :, None] / cue[:, :, -1:])).reshape(views, -1, blocks)
-        for cue in by_state
-    ]
+    exact = (cue[:, :, :-1] * (posterior[:, :, None] / cue[:, :, -1:]) for cue in by_state)
+    return [(cue * (cue > least)).reshape(views, -1, blocks) for cue in exact]
+
+
+@inner
+def _fill_terms(values: Floats, start: int, count: int, terms: Floats) -> None:
+    """Do as `design` does, for one lane of blocks from `start` on, of which there are at most `count`."""
+    dims = len(values)
+    for k in range(dims):
+        x = load_part(values, (k, 0, start), count)
+        store(terms, (k, 0), x)
+        store(terms, (dims + k, 0), x * x)
+    store(terms, (2 * dims, 0), splat(1))
 
 
 @compiled
@@ -63,6 +74,7 @@ def score(
     features: PerCue,
     coefficients: PerCue,
     splits: tuple[int, ...],
+    folded: bool,
     temper: float,
     scores: Floats,
     likelihoods: Floats,
@@ -72,6 +84,7 @@ def score(
 
     `splits` counts each cue's odd features. The likelihoods are (views, states, blocks), scaled so that a
     block's largest is 1. `scales` gets the sum of the logarithms of those scales, for each view.
+    If `folded`, the second view scores the Gaussians' twins, so a state's likelihood is the views' mean.
     """
     (views, states, blocks), most = likelihoods.shape, 0
     for cue in range(len(features)):
@@ -88,27 +101,27 @@ def score(
         for cue in range(len(features)):
             values, weights, split = features[cue], coefficients[cue], splits[cue]
             dims, gaussians = len(values), len(weights) // states
-            for k in range(dims):
-                x = load_part(values, (k, 0, start), blocks - start)
-                store(terms, (k, 0), x)
-                store(terms, (dims + k, 0), x * x)
-            store(terms, (2 * dims, 0), splat(1))
+            _fill_terms(values, start, blocks - start, terms)
             multiply(weights, (0, len(weights)), (0, split), terms, odd)
             multiply(weights, (0, len(weights)), (split, 2 * dims + 1), terms, even)
             for q in range(states):
-                for view in range(views):
-                    sign, peak, summed = splat(1 - 2 * view), splat(-np.inf), splat(0)
+                for first in range(0, views, 1 + folded):
+                    sign, peak, summed = splat(1 - 2 * first), splat(-np.inf), splat(0)
                     for g in range(q * gaussians, (q + 1) * gaussians):
-                        peak = maximum(load(even, (g, 0)) + sign * load(odd, (g, 0)), peak)
-                    for g in range(gaussians):
-                        at = q * gaussians + g
-                        share = exp(load(even, (at, 0)) + sign * load(odd, (at, 0)) - peak)
-                        store(scores, (strip, view, row + g, 0), share)
-                        summed += share
-                    store(scores, (strip, view, row + gaussians, 0), summed)
-                    at = view * states + q
-                    store(peaks, (at, 0), load(peaks, (at, 0)) + peak)
-                    store(products, (at, 0), load(products, (at, 0)) * summed)
+                        change = sign * load(odd, (g, 0))
+                        peak = maximum(load(even, (g, 0)) + (absolute(change) if folded else change), peak)
+                    for view in range(first, first + 1 + folded):
+                        sign = splat(1 - 2 * view)
+                        for g in range(gaussians):
+                            at = q * gaussians + g
+                            share = exp(load(even, (at, 0)) - peak + sign * load(odd, (at, 0)))
+                            store(scores, (strip, view, row + g, 0), share)
+                            summed += share
+                    for view in range(first, first + 1 + folded):
+                        store(scores, (strip, view, row + gaussians, 0), summed)
+                        at = view * states + q
+                        store(peaks, (at, 0), load(peaks, (at, 0)) + peak)
+                        store(products, (at, 0), load(products, (at, 0)) * summed * (1 - folded / 2))
                 row += gaussians + 1
         for view in range(views):
             best = splat(-np.inf)
@@ -128,50 +141,55 @@ def accumulate(
     splits: tuple[int, ...],
     scores: Floats,
     posterior: Floats,
+    least: float,
     pooled: PerCue,
-    alone: PerCue,
-    also_alone: bool,
+    apart: PerCue,
 ) -> None:
     """Fill each cue's `pooled` (states, gaussians, 2·dims + 1) with the moments of all views.
 
-    If `also_alone`, fill `alone` with those of the first view.
+    Unless it is `pooled`, `apart` gets each view's own in turn, without negating any feature. A block counts
+    only for the few Gaussians whose responsibility for it is above `least`.
     """
     (views, states, blocks), first = posterior.shape, 0
+    shares, weights = scratch(1, WORD), scratch(1, WORD)
     for cue in range(len(features)):
-        values, split, moments, own = features[cue], splits[cue], pooled[cue], alone[cue]
-        dims, gaussians = len(values), moments.shape[1]
-        terms, firsts = scratch(2 * dims + 1, RUN), scratch(states * gaussians, RUN)
-        sums, differences = scratch(states * gaussians, RUN), scratch(states * gaussians, RUN)
-        clear(moments)
-        clear(own)
-        for start in range(0, blocks, RUN):
-            length = min(RUN, len(scores) * WIDTH - start)
-            for k in range(dims):
-                for n in range(0, length, WIDTH):
-                    x = load_part(values, (k, 0, start + n), blocks - start - n)
-                    store(terms, (k, n), x)
-                    store(terms, (dims + k, n), x * x)
-            for n in range(0, length, WIDTH):
-                store(terms, (2 * dims, n), splat(1))
-                strip, left = (start + n) // WIDTH, blocks - start - n
-                for q in range(states):
-                    row, last = first + q * (gaussians + 1), views - 1
-                    upright = load_part(posterior, (0, q, start + n), left)
-                    upright = upright / load(scores, (strip, 0, row + gaussians, 0))
-                    flipped = load_part(posterior, (last, q, start + n), left * last)
-                    flipped = flipped / load(scores, (strip, last, row + gaussians, 0))
-                    # Tiny weights would make denormal numbers, which are slow.
-                    upright = where_above(upright, 1e-9, upright, 0)
-                    flipped = where_above(flipped, 1e-9, flipped, 0)
-                    for g in range(gaussians):
-                        a = upright * load(scores, (strip, 0, row + g, 0))
-                        b = flipped * load(scores, (strip, last, row + g, 0))
-                        store(sums, (q * gaussians + g, n), a + b)
-                        store(differences, (q * gaussians + g, n), a - b)
-                        if also_alone:
-                            store(firsts, (q * gaussians + g, n), a)
-            for part in range(2 + also_alone):
-                weights = differences if part == 0 else sums if part == 1 else firsts
-                rows = (split if part == 1 else 0, split if part == 0 else 2 * dims + 1)
-                add_dots(own if part == 2 else moments, weights, terms, rows, length, False)
+        values, gaussians, length = features[cue], pooled[cue].shape[1], pooled[cue].shape[2]
+        strip_terms, terms = scratch(length + TILE, WIDTH), scratch(WORD, length)
+        sums = scratch(views * states * gaussians, length)
+        clear(strip_terms)
+        clear(terms)
+        clear(sums)
+        for start in range(0, blocks, WORD):
+            count, strip = min(WORD, blocks - start), start // WIDTH
+            strips = (count + WIDTH - 1) // WIDTH
+            for s in range(strips):
+                _fill_terms(values, start + s * WIDTH, count - s * WIDTH, strip_terms)
+                transpose(strip_terms, length, terms, s * WIDTH)
+            for at in range(views * states):
+                view, q = at // states, at % states
+                row, likely = first + q * (gaussians + 1), 0
+                for s in range(strips):
+                    chance = load_part(posterior, (view, q, start + s * WIDTH), count - s * WIDTH)
+                    store(
+                        shares, (0, s * WIDTH), chance / load(scores, (strip + s, view, row + gaussians, 0))
+                    )
+                    likely |= bits_above(chance, least)
+                for g in range(gaussians if likely else 0):
+                    chosen = 0
+                    for s in range(strips):
+                        weight = load(shares, (0, s * WIDTH)) * load(scores, (strip + s, view, row + g, 0))
+                        store(weights, (0, s * WIDTH), weight)
+                        chosen |= bits_above(weight, least) << s * WIDTH
+                    if chosen:
+                        add_chosen(sums, at * gaussians + g, weights, terms, chosen, length)
+        moments, each, rows = pooled[cue], apart[cue], states * gaussians
+        for at in range(len(each) * gaussians):
+            for k in range(0, length, WIDTH):
+                store_part(each, (0, at, k), load(sums, (at, k)), length - k)
+        for at in range(rows):
+            for k in range(splits[cue] * (views - 1)):
+                sums[rows + at, k] *= -1
+            for k in range(0, length, WIDTH):
+                both = load(sums, (at, k)) + (views - 1) * load(sums, ((views - 1) * rows + at, k))
+                store_part(moments, (0, at, k), both, length - k)
         first += states * (gaussians + 1)

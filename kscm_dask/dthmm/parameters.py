@@ -28,6 +28,12 @@ class Mixture:
         joined = np.concatenate([self.means * precision, -0.5 * precision, constant[..., None]], axis=2)
         return joined.reshape(constant.size, -1).astype(np.float32, order="C")
 
+    def with_twins(self, odd: int) -> "Mixture":
+        """Add each Gaussian's mirror image, in which the `odd` leading features are negated."""
+        twins = np.concatenate([-self.means[..., :odd], self.means[..., odd:]], axis=2)
+        pairs = (self.weights / 2,) * 2, (self.means, twins), (self.variances,) * 2
+        return Mixture(*(np.concatenate(pair, axis=1) for pair in pairs))
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -41,10 +47,21 @@ class Layout:
 
 @dataclass(frozen=True)
 class HMM:
-    """A dependency-tree HMM: one hidden chain, which all cues share, and each cue's emissions."""
+    """A dependency-tree HMM: one hidden chain, which all cues share, and each cue's emissions.
+
+    In a *folded* model each Gaussian stands for itself and its twin, its mirror image, which share its
+    weight. An image and its mirror image move twins alike, so only one of them need be computed and stored.
+    """
 
     layout: Layout
     mixtures: tuple[Mixture, ...]  # one a cue
+    folds: tuple[int, ...] = ()  # if folded, how many leading features of each cue a flip negates
+
+    def unfolded(self) -> "HMM":
+        """Give the same model with its twins written out, so that each can move on its own."""
+        if not self.folds:
+            return self
+        return HMM(self.layout, tuple(map(Mixture.with_twins, self.mixtures, self.folds)))
 
     def arrays(self) -> tuple[MixtureArrays, ...]:
         """Return each cue's weights, means and variances, as a kernel takes them."""

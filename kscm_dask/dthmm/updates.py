@@ -1,5 +1,7 @@
 """M-steps: maximum likelihood for the reference model, and the two ways to adapt it to one image."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from kscm_dask.compute.arrays import Floats
@@ -91,7 +93,7 @@ def _estimate(prior: HMM, seen: Statistics, strength: float, floor: float) -> HM
     chain = usual.initial, usual.horizontal, usual.vertical, usual.usage
     _fill_estimates(seen.moments, counts, old, chain, float(strength), floor, new, rows)
     layout = Layout(rows[0], rows[1 : 1 + states], rows[1 + states : -1], rows[-1])
-    return HMM(layout, tuple([Mixture(*arrays) for arrays in new]))
+    return HMM(layout, tuple([Mixture(*arrays) for arrays in new]), prior.folds)
 
 
 def maximise(previous: HMM, seen: Statistics, least: float = REFERENCE_VARIANCE_FLOOR) -> HMM:
@@ -103,7 +105,7 @@ def maximise(previous: HMM, seen: Statistics, least: float = REFERENCE_VARIANCE_
         # The constant serves a dimension that never varies, such as the row of a one-row grid.
         floor = np.maximum(least * overall, 1e-5).astype(np.float32)
         mixtures.append(Mixture(new.weights, new.means, np.maximum(new.variances, floor)))
-    return HMM(estimate.layout, tuple(mixtures))
+    return replace(estimate, mixtures=tuple(mixtures))
 
 
 def adapt_by_relevance(reference: HMM, seen: Statistics, relevance: float) -> HMM:
@@ -120,4 +122,4 @@ def adapt_by_interpolation(reference: HMM, previous: HMM, seen: Statistics) -> H
     for old, new in zip(previous.mixtures, estimate.mixtures, strict=True):
         means = np.float32(PAPER_ALPHA) * old.means + np.float32(1 - PAPER_ALPHA) * new.means
         mixtures.append(Mixture(new.weights, means, new.variances))
-    return HMM(estimate.layout, tuple(mixtures))
+    return replace(estimate, mixtures=tuple(mixtures))

@@ -29,12 +29,14 @@ class Scatter:
     products: Floats  # (dims, dims)
 
     @staticmethod
-    def of(descriptors: Floats) -> "Scatter":
-        """Measure the moments of descriptors (count, dims)."""
+    def of(descriptors: Floats, products: bool = True) -> "Scatter":
+        """Measure the moments of descriptors (count, dims), or without `products` only their sum."""
         # The product runs in float32, so it is taken about the mean.
         mean = descriptors.mean(axis=0, dtype=np.float64)
-        centred = descriptors - mean.astype(np.float32)
         count = len(descriptors)
+        if not products:
+            return Scatter(count, count * mean, np.empty((0, 0)))
+        centred = descriptors - mean.astype(np.float32)
         return Scatter(count, count * mean, centred.T @ centred + count * np.outer(mean, mean))
 
     def __add__(self, other: "Scatter") -> "Scatter":

@@ -60,7 +60,7 @@ class Gallery:
     def describe(self) -> dict[str, Any]:
         """Give what was fitted, as plain values."""
         space, encoder = self.space, self.space.encoder
-        shapes = (reference.model.mixtures[0].weights.shape for reference in encoder.references)
+        shapes = (each.model.mixtures[0].weights.shape for each in encoder.unfolded().references)
         return {
             "symmetry": space.symmetry,
             "model_sizes": [f"{states} x {gaussians}" for states, gaussians in shapes],

@@ -102,6 +102,7 @@ class Mixture(Part, frozen=True):
 class HMM(Part, frozen=True):
     layout: Layout
     mixtures: tuple[Mixture, ...]
+    folds: tuple[int, ...] = ()
 
 
 class Joint(Part, frozen=True):

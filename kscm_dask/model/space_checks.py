@@ -129,6 +129,8 @@ def check_hmm(model: schema.HMM, group: schema.CueGroup) -> None:
     distributions(layout.horizontal, states, states)
     distributions(layout.vertical, states, states)
     counted(model, len(group.cues), "mixtures")
+    odd = tuple(each.odd_components + (each.coordinates > 0) for each in group.reductions)
+    require(model.folds in ((), odd), model, "is folded in other features than the odd ones")
     for mixture, reduction in zip(model.mixtures, group.reductions, strict=True):
         _, gaussians = distributions(mixture.weights, states, None)
         require(gaussians <= MOST_GAUSSIANS, mixture, "has too many Gaussians")

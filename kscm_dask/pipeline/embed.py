@@ -29,6 +29,7 @@ class VectorStore:
 
     def __init__(self, rows: RowStore, space: Space) -> None:
         self.rows, self.key, self.edges = rows, rows.key, space.edges()
+        self.unmirrored_edges = space.unmirrored().edges()
         self.first_parts = (0, *accumulate(len(term.lengths) for term in space.terms()))
 
     def __len__(self) -> int:
@@ -37,7 +38,8 @@ class VectorStore:
     def take(self, rows: Ints | None = None, term: int | None = None, unmirrored: bool = False) -> Vectors:
         """Copy the vectors of some rows, or of all; whole, or only one term of them."""
         first, last = (0, self.first_parts[-1]) if term is None else self.first_parts[term : term + 2]
-        edges, prefix = self.edges[first : last + 1], UNMIRRORED * unmirrored
+        edges = (self.unmirrored_edges if unmirrored else self.edges)[first : last + 1]
+        prefix = UNMIRRORED * unmirrored
         return Vectors(
             self.rows.take(f"{prefix}values", rows, slice(edges[0], edges[-1])),
             self.rows.take(f"{prefix}scales", rows, slice(first, last)),
@@ -82,7 +84,7 @@ def embed(
 ) -> VectorStore:
     """Compute and store every image's vector. Under the mirror, some rows can be `also_unmirrored`."""
     rows = list(also_unmirrored)
-    optional = _columns(space, UNMIRRORED) if rows else {}
+    optional = _columns(space.unmirrored(), UNMIRRORED) if rows else {}
     columns = _columns(space) | optional | {"typicality": Column("float64", (MEASURES,))}
     jobs = batches(images, NETWORK_BATCH if external.names else LARGEST_BATCH, LEAST_BATCH)
     shared = framing, space.unfitted(), external

@@ -1,6 +1,7 @@
 """The reference model: principal components and distributed EM on a sample, without regard to labels."""
 
 import operator
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
@@ -54,6 +55,7 @@ class Shape:
     states: int
     gaussians: int
     relevance: float
+    folded: bool = False  # `gaussians` counts the twins too
 
 
 EXTERNAL_SHAPE = Shape(4, 4, 16.0)  # such cues have few blocks of many dimensions
@@ -92,17 +94,14 @@ class Variety:
 def _scatters(
     batch: list[ImageRef], variety: Variety, grid_cues: tuple[str, ...], external: ExternalCues
 ) -> dict[str, Scatter]:
-    total: dict[str, Scatter] = {}
+    picked: dict[str, list[Floats]] = defaultdict(list)
     for image, (clean, described) in zip(batch, opened(batch, variety.framing, external), strict=True):
         grids = dict(zip(grid_cues, describe(variety.apply(image, clean), grid_cues), strict=True))
         for cue, grid in {**grids, **described}.items():
             blocks = grid.reshape(-1, grid.shape[2])
-            if cue in external.vectors:  # it needs only a mean, and its products would be megabytes
-                scatter = Scatter(1, blocks[0].astype(np.float64), np.empty((0, 0)))
-            else:
-                scatter = Scatter.of(blocks[image.rng(variety.seed, 1).permutation(len(blocks))[:PCA_BLOCKS]])
-            total[cue] = total[cue] + scatter if cue in total else scatter
-    return total
+            picked[cue].append(blocks[image.rng(variety.seed, 1).permutation(len(blocks))[:PCA_BLOCKS]])
+    # A vector of the whole image needs only a mean, and its products would be megabytes.
+    return {cue: Scatter.of(np.vstack(own), cue not in external.vectors) for cue, own in picked.items()}
 
 
 def _features(
@@ -122,7 +121,7 @@ def _features(
     return Sampled(tuple(grids), tuple(moments))
 
 
-def _start(size: tuple[int, list[int]], sample: Sequence[Handle[Sampled]], seed: int) -> HMM:
+def _start(size: tuple[int, list[int], tuple[int, ...]], sample: Sequence[Handle[Sampled]], seed: int) -> HMM:
     rng = np.random.default_rng(seed)
     grids = [image for piece in sample for image in piece.read().grids]
     picks = [rng.permutation(image[0][0].size)[: -(-K_MEANS_BLOCKS // len(grids))] for image in grids]
@@ -130,7 +129,8 @@ def _start(size: tuple[int, list[int]], sample: Sequence[Handle[Sampled]], seed:
         np.concatenate([grid.reshape(len(grid), -1).T[pick] for grid, pick in zip(cue, picks, strict=True)])
         for cue in zip(*grids, strict=True)
     ]
-    return initial_model(blocks, *size, rng)
+    states, gaussians, folds = size
+    return initial_model(blocks, states, gaussians, rng, folds)
 
 
 def _e_steps(piece: Handle[Sampled], models: Sequence[HMM], temper: float) -> list[Statistics]:
@@ -152,7 +152,12 @@ def _fit_hmms(
         seen = zip(*runtime.map("fit-reference", _e_steps, sample, models, temper), strict=True)
         return [maximise(model, reduce(operator.add, own)) for model, own in zip(models, seen, strict=True)]
 
-    sizes = [(shape.states, divergence.gaussians(group, shape.gaussians)) for shape in shapes]
+    def size(shape: Shape) -> tuple[int, list[int], tuple[int, ...]]:
+        if shape.folded:
+            return shape.states, divergence.gaussians(group, shape.gaussians // 2), group.odd()
+        return shape.states, divergence.gaussians(group, shape.gaussians), ()
+
+    sizes = list(map(size, shapes))
     models = [
         each.read() for each in runtime.records("start-reference", HMM, _start, sizes, sample, settings.seed)
     ]
@@ -196,10 +201,13 @@ def _fit_groups(
     return groups, [Summary(cue, (scatter[cue].total / len(sample)).astype(np.float32)) for cue in whole]
 
 
-def fit_encoder(runtime: Runtime, images: list[ImageRef], recipe: Recipe, regions: bool = False) -> Encoder:
+def fit_encoder(
+    runtime: Runtime, images: list[ImageRef], recipe: Recipe, regions: bool = False, folded: bool = False
+) -> Encoder:
     """Fit the reference models to the first images in content order. The settings leave no size open.
 
     With `regions`, built-in cues whose model has too few states to annotate with get a second model.
+    If `folded`, half of the Gaussians of their first are the mirror images of the others.
     """
     settings, sample = recipe.settings, images[:SAMPLE]
     assert settings.states and settings.gaussians and settings.em_steps
@@ -207,7 +215,7 @@ def fit_encoder(runtime: Runtime, images: list[ImageRef], recipe: Recipe, region
     variety, references = Variety.of(settings, recipe.framing), []
     for group in groups:
         shape = (
-            Shape(settings.states, settings.gaussians, settings.relevance)
+            Shape(settings.states, settings.gaussians, settings.relevance, folded)
             if group.built_in
             else EXTERNAL_SHAPE
         )

@@ -11,7 +11,7 @@ import numpy as np
 from kscm_dask.compute.arrays import Floats, Ints
 from kscm_dask.compute.batching import batched
 from kscm_dask.config import Settings
-from kscm_dask.config.model_size import open_sizes
+from kscm_dask.config.model_size import FOLDED_SIZE, is_folded, open_sizes
 from kscm_dask.divergence import vectors
 from kscm_dask.divergence.network_weights import starting_weights
 from kscm_dask.divergence.projection import degradation_shifts, quality_directions
@@ -74,24 +74,27 @@ def _along(job: tuple[int, Vectors], plain: VectorStore, rows: Ints, divergence:
 class _SpaceFitter:
     """The steps of fitting a space to images in content order."""
 
-    def __init__(self, runtime: Runtime, images: list[ImageRef], recipe: Recipe) -> None:
+    def __init__(self, runtime: Runtime, images: list[ImageRef], recipe: Recipe, classes: int) -> None:
         self.runtime, self.recipe, self.settings = runtime, recipe, recipe.settings
+        self.classes, self.is_folded = classes, is_folded(self.settings, classes, len(images))
         self.divergence = DIVERGENCES[self.settings.divergence]
         self.reference = describe_ahead(
             runtime, recipe.reference or images, recipe.framing, recipe.external, SAMPLE
         )
         self.images = images if recipe.reference else self.reference
 
-    def candidates(self, classes: int) -> list[Settings]:
+    def candidates(self) -> list[Settings]:
         """List the settings for each model size and number of EM steps that is open."""
-        settings, sizes = self.settings, open_sizes(self.settings, classes)
+        settings = self.settings
+        sizes = [FOLDED_SIZE] if self.is_folded else open_sizes(settings, self.classes)
         steps = (settings.em_steps,) if settings.em_steps else OPEN_STEPS
         return [replace(settings, states=s, gaussians=g, em_steps=n) for n in steps for s, g in sizes]
 
     def space(self, settings: Settings) -> Space:
         """Fit the reference models. An open symmetry starts as the mirror."""
         regions = self.settings.states is None and settings.preset != "paper"  # the size follows a rule
-        encoder = fit_encoder(self.runtime, self.reference, replace(self.recipe, settings=settings), regions)
+        recipe = replace(self.recipe, settings=settings)
+        encoder = fit_encoder(self.runtime, self.reference, recipe, regions, self.is_folded)
         return Space(encoder, "mirror" if settings.symmetry == "auto" else settings.symmetry, self.divergence)
 
     def embed(self, images: list[ImageRef], space: Space, also_unmirrored: Sequence[int] = ()) -> VectorStore:
@@ -133,8 +136,7 @@ class _Tuner(_SpaceFitter):
     def __init__(
         self, runtime: Runtime, images: list[ImageRef], recipe: Recipe, labels: Ints, groups: Ints
     ) -> None:
-        super().__init__(runtime, images, recipe)
-        self.classes = int(labels.max()) + 1
+        super().__init__(runtime, images, recipe, int(labels.max()) + 1)
         self.sample = splits.balanced_prefix(labels, groups, tuning_images(self.classes))
         self.validate = CrossValidator(labels[self.sample], groups[self.sample], self.divergence.indefinite)
 
@@ -149,7 +151,7 @@ class _Tuner(_SpaceFitter):
         return list(batched((stored.chunk("divergence", index)[0] for index in range(len(jobs))), terms))
 
     def choose_size(self) -> Space:
-        spaces = [self.space(settings) for settings in self.candidates(self.classes)]
+        spaces = [self.space(settings) for settings in self.candidates()]
         if len(spaces) == 1:
             return spaces[0]
         images, trials = [self.images[row] for row in self.sample], []
@@ -170,7 +172,7 @@ class _Tuner(_SpaceFitter):
         # Keeping the mirror wrongly costs whole classes and dropping it a point, so a plain gain decides.
         if trials[-1].beats(trials[0]) or trials[-1].clearly_beats(trials[0]):
             log.info("left and right tell the classes apart, so images are not mirrored")
-            space = replace(space, symmetry="none")
+            space = space.unmirrored()
             return space, self.embed(self.images, space), matrices[-1], trials[-1]
         return space, plain, matrices[0], trials[0]
 
@@ -226,8 +228,8 @@ def fit_untuned(runtime: Runtime, data: Dataset, recipe: Recipe) -> tuple[Space,
     The vectors are in the order of the set, on which the space does not depend.
     """
     images, order = data.images, data.content_order(recipe.settings.seed)
-    fitter = _SpaceFitter(runtime, [images[row] for row in order], recipe)
-    space = fitter.space(fitter.candidates(len(data.classes()))[0])
+    fitter = _SpaceFitter(runtime, [images[row] for row in order], recipe, len(data.classes()))
+    space = fitter.space(fitter.candidates()[0])
     plain = fitter.embed([fitter.images[place] for place in np.argsort(order)], space)
     directions = fitter.directions(space, plain, order[: recipe.settings.copies])
     return replace(space, divergence=space.divergence.fitted(fitter.start(space).weights, directions)), plain

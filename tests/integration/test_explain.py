@@ -1,3 +1,4 @@
+from dataclasses import replace
 from functools import cache
 
 import cv2
@@ -104,16 +105,22 @@ def test_the_explanation_agrees_with_the_prediction():
     assert (np.diff(found.supports.effects) <= 0).all()
 
 
-@pytest.mark.parametrize("symmetry", ["none", "mirror", "full"])
-def test_taking_a_window_out_equals_leaving_its_blocks_out(symmetry):
+@pytest.mark.parametrize(
+    "symmetry, folded", [("none", False), ("mirror", False), ("mirror", True), ("full", False)]
+)
+def test_taking_a_window_out_equals_leaving_its_blocks_out(symmetry, folded):
     encoder = trained("mirror").model_.model.classifier.gallery.space.encoder
     pixels, window = planted(), np.zeros((8, 12), bool)
     reference, window[1:4, 6:10] = encoder.references[0], True
+    reference = replace(reference, model=replace(reference.model, folds=reference.group.odd() * folded))
     views = [reference.group.features(turned, {}) for turned in turns(pixels, symmetry)]
     ((seen, _),) = without_each(reference, EStep(reference.model, encoder.temper), views, symmetry, [window])
     expected = moments_without(reference, encoder.temper, pixels, window, symmetry)
     for fast, slow in zip(seen.moments, expected, strict=True):
-        np.testing.assert_allclose(fast.reshape(slow.shape), slow, rtol=0.02, atol=0.05)
+        states, gaussians, length = fast.shape  # a folded model leaves out the twins
+        np.testing.assert_allclose(
+            fast, slow.reshape(states, -1, length)[:, :gaussians], rtol=0.02, atol=0.05
+        )
 
 
 @pytest.mark.parametrize("grid", [(1, 2), (2, 2), (2, 512), (7, 7), (33, 250)])

@@ -11,7 +11,7 @@ def moments_without(reference, temper, pixels, window, symmetry):
         for direction in (1,) if symmetry == "none" else (1, -1):
             seen = np.ascontiguousarray(np.rot90(pixels, turn)[:, ::direction])
             features = reference.group.features(seen, {})
-            view = EStep(reference.model, temper).views(features)[0]
+            view = EStep(reference.model.unfolded(), temper).views(features)[0]
             for block, inside in enumerate(np.rot90(window, turn)[:, ::direction].ravel()):
                 for cue, grid in enumerate(features):
                     x = grid.reshape(len(grid), -1)[:, block].astype(float)

@@ -67,10 +67,12 @@ def enumerate_states(model, features, tree, temper=1.0):
     return np.log(total), posterior / total, {name: counts / total for name, counts in edges.items()}
 
 
-def moments(mixture, cue, posterior):
+def moments(mixture, cue, posterior, least=0):
     logs = log_components(mixture, cue)
     shares = np.exp(logs - logsumexp(logs, axis=3, keepdims=True)) * np.moveaxis(posterior, 0, 2)[..., None]
-    return np.einsum("ijqg,dij->qgd", shares, np.concatenate([cue, cue**2, np.ones_like(cue[:1])]))
+    return np.einsum(
+        "ijqg,dij->qgd", shares * (shares > least), np.concatenate([cue, cue**2, np.ones_like(cue[:1])])
+    )
 
 
 def adapt_by_relevance(mixture, seen, relevance):

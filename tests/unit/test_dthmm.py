@@ -8,8 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kscm_dask.dthmm import updates
-from kscm_dask.dthmm.inference import EStep
+from kscm_dask.dthmm.inference import NEGLIGIBLE, EStep
 from kscm_dask.dthmm.initialisation import initial_model
+from kscm_dask.dthmm.parameters import Mixture
 from kscm_dask.dthmm.trees import expected_visits
 from tests.naive import dthmm as naive
 
@@ -33,7 +34,7 @@ def test_inference_equals_enumeration(rng, size, tree, temper):
     model = naive.random_model(rng, states=size[2])
     features = naive.sample(model, size[:2], rng)
     log_likelihood, posterior, edges = naive.enumerate_states(model, features, tree, temper)
-    step = EStep(model, temper, (tree,))
+    step = EStep(model, temper, (tree,), least=0)
     seen = step(features)
     assert seen.log_likelihood == pytest.approx(log_likelihood, abs=1e-4)
     np.testing.assert_allclose(step.views(features)[0].states, posterior, atol=1e-4)
@@ -63,21 +64,55 @@ def test_the_mirror_shortcut_equals_a_second_e_step(rng, first_odd, second_odd):
     mirrored = [
         np.concatenate([-cue[:k], cue[k:]])[..., ::-1].copy() for cue, k in zip(features, odd, strict=True)
     ]
-    step = EStep(model, 0.3)
+    step = EStep(model, 0.3, least=0)
     both, alone = step.with_mirror(features, odd, also_alone=True)
     assert_same_statistics(alone, step(features))
     assert_same_statistics(both, step(features) + step(mirrored))
 
 
-@given(rngs, st.sampled_from([(17, 16), (17, 17), (3, 700)]), st.sampled_from([2, 20]))
-def test_runs_and_strips_leave_the_moments_as_they_are(rng, shape, gaussians):
-    model = naive.random_model(rng, states=3, gaussians=gaussians, dims=(14,))
-    features, step = [rng.normal(size=(14, *shape)).astype(np.float32)], EStep(model, 0.3)
-    (view,), (_, alone) = step.views(features), step.with_mirror(features, [5], also_alone=True)
-    expected = naive.moments(model.mixtures[0], features[0], view.states)
-    for seen in (step(features), alone):
-        np.testing.assert_allclose(seen.moments[0], expected, rtol=1e-3, atol=0.01)
+@given(rngs, st.integers(0, 3), st.integers(0, 2))
+def test_a_folded_model_equals_the_first_half_of_its_twins_written_out(rng, first_odd, second_odd):
+    odd = first_odd, second_odd
+    folded = replace(naive.random_model(rng, states=3, gaussians=3, dims=(3, 2)), folds=odd)
+    features, whole = naive.sample(folded, (4, 5), rng), EStep(folded.unfolded(), 0.3, least=0)
+    both, _ = whole.with_mirror(features, odd, also_alone=False)
+    halves = replace(both, moments=tuple(cue[:, :3] for cue in both.moments))
+    assert_same_statistics(EStep(folded, 0.3, least=0)(features), halves)
+    # Only the direction of the trees tells the two views apart, and a single column has none.
+    column = [cue[..., :1].copy() for cue in features]
+    _, alone = EStep(folded, 0.3, least=0).with_mirror(column, odd, also_alone=True)
+    assert_same_statistics(alone, whole(column))
+
+
+def test_a_folded_start_finds_a_pattern_and_its_mirror_image_as_one():
+    rng = np.random.default_rng(0)
+    points = (rng.normal(0, 0.1, (400, 2)) + [[3, 1], [-3, 1]] * 200).astype(np.float32)
+    (mixture,) = initial_model([points], 1, [1], rng, folds=(1,)).unfolded().mixtures
+    np.testing.assert_allclose(np.sort(mixture.means[0], axis=0), [[-3, 1], [3, 1]], atol=0.05)
+
+
+@given(
+    rngs,
+    st.sampled_from([(16, 16), (17, 17), (3, 700)]),
+    st.sampled_from([2, 20]),
+    st.sampled_from([1, 8, 14, 24, 34, 44, 50, 130]),  # every number of lanes, and several passes
+)
+def test_a_block_counts_only_for_the_gaussians_that_explain_it(rng, shape, gaussians, dims):
+    model = naive.random_model(rng, states=3, gaussians=gaussians, dims=(dims,))
+    features, step = [rng.normal(size=(dims, *shape)).astype(np.float32)], EStep(model, 0.3)
+    (view,), (_, alone) = step.views(features), step.with_mirror(features, [1], also_alone=True)
+    expected = naive.moments(model.mixtures[0], features[0], view.states, NEGLIGIBLE)
+    for seen in (step(features), alone):  # rounding may decide on a block at the limit
+        np.testing.assert_allclose(seen.moments[0], expected, rtol=1e-3, atol=0.05)
     np.testing.assert_allclose(view.responsibilities[0].sum(axis=1), expected[..., -1].ravel(), atol=0.01)
+
+
+def test_blocks_count_when_very_many_gaussians_explain_them_equally():
+    model = naive.random_model(np.random.default_rng(0), states=1, gaussians=1, dims=(2,))
+    (one,) = model.mixtures
+    many = Mixture(*(np.repeat(each, 500, axis=1) for each in (one.weights / 500, one.means, one.variances)))
+    seen = EStep(replace(model, mixtures=(many,)))([np.zeros((2, 3, 3), np.float32)])
+    assert seen.moments[0][..., -1].sum() == pytest.approx(9, rel=1e-4)
 
 
 @pytest.mark.parametrize("tree", naive.TREES)
@@ -99,7 +134,7 @@ def test_teeth_beyond_one_register_are_independent_chains(tree):
 def test_blocks_far_from_every_gaussian_give_finite_statistics():
     rng = np.random.default_rng(0)
     model = naive.random_model(rng, states=4)
-    seen = EStep(model)([cue * 300 for cue in naive.sample(model, (40, 40), rng)])
+    seen = EStep(model, least=0)([cue * 300 for cue in naive.sample(model, (40, 40), rng)])
     assert np.isfinite(seen.log_likelihood)
     assert seen.moments[0][..., -1].sum() == pytest.approx(1600, rel=1e-4)
     assert seen.horizontal.sum() + seen.vertical.sum() == pytest.approx(1599, rel=1e-4)
@@ -116,7 +151,7 @@ def test_untempered_em_on_a_fixed_tree_never_lowers_the_likelihood(tree, seed):
     ]
     model, history = initial_model(blocks, 3, (2, 2), rng), []
     for _ in range(12):
-        seen = reduce(operator.add, map(EStep(model, 1.0, (tree,)), images))
+        seen = reduce(operator.add, map(EStep(model, 1.0, (tree,), least=0), images))
         history.append(seen.log_likelihood)
         model = updates.maximise(model, seen)
     assert np.diff(history).min() > 0
@@ -140,7 +175,7 @@ def test_relevance_adaptation_follows_its_formula(rng, relevance):
 def test_every_m_step_of_the_layout_equals_its_slow_twin(rng, relevance):
     reference, previous = naive.random_model(rng), naive.random_model(rng)
     features = naive.sample(previous, (2, 3), rng)
-    seen = EStep(previous)(features)
+    seen = EStep(previous, least=0)(features)
     for ours, prior, strength in (
         (updates.maximise(previous, seen), previous, updates.UNSEEN),
         (updates.adapt_by_relevance(reference, seen, relevance), reference, relevance),

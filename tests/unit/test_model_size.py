@@ -3,7 +3,7 @@
 import pytest
 
 from kscm_dask.config import make_settings
-from kscm_dask.config.model_size import open_sizes
+from kscm_dask.config.model_size import is_folded, open_sizes
 from kscm_dask.pipeline.sizes import vector_bytes
 
 
@@ -24,6 +24,22 @@ from kscm_dask.pipeline.sizes import vector_bytes
 )
 def test_the_open_sizes(given, classes, sizes):
     assert open_sizes(make_settings(given), classes) == sizes
+
+
+@pytest.mark.parametrize(
+    ("given", "classes", "images", "folded"),
+    [
+        ({}, 20, 1000, True),
+        ({"symmetry": "full"}, 0, 5000, True),
+        ({}, 20, 999, False),
+        ({}, 21, 5000, False),
+        ({"symmetry": "none"}, 2, 5000, False),
+        ({"gaussians": 36}, 2, 5000, False),
+        ({"preset": "accurate"}, 2, 5000, False),
+    ],
+)
+def test_only_large_sets_of_few_classes_get_a_folded_model(given, classes, images, folded):
+    assert is_folded(make_settings(given), classes, images) == folded
 
 
 def test_an_estimate_without_the_classes_allows_for_the_largest_model():
