@@ -7,7 +7,7 @@ row of ones beside them finds the excess to take off again.
 import numpy as np
 from numpy.typing import NDArray
 
-from kscm_dask.compute.arrays import Floats
+from kscm_dask.compute.arrays import Floats, Ints
 from kscm_dask.compute.jit import compiled
 from kscm_dask.compute.products import BYTE_STEP, FAST_BYTE, add_dots
 from kscm_dask.compute.scratch import clear, scratch
@@ -62,25 +62,26 @@ def add_products(
 
 @compiled
 def add_row_products(
-    cross: Floats,
-    left: Bytes,
-    right: Bytes,
-    starts: tuple[int, int],
-    length: int,
-    left_scales: Floats,
-    right_scales: Floats,
+    cross: Floats, left: Bytes, right: Bytes, terms: Ints, left_scales: Floats, right_scales: Floats
 ) -> None:
-    """Do as `add_products` does for any bytes and on any processor. It suits very few left rows."""
+    """Do as `add_products` does for several terms, for any bytes and on any processor.
+
+    A row of `terms` holds the left start, the right start and the length, and each term has a column of
+    scales. It suits very few left rows: the right ones are read once from end to end, as memory is fastest.
+    """
     last = len(right) - 1
-    for i in range(len(left)):
-        for j in range(0, len(right), 4):  # memory delivers four rows at once faster than one after another
-            for start in range(0, length, DEPTH):
-                own, at = left[i, starts[0] + start :], starts[1] + start
-                a, b = right[j, at:], right[min(j + 1, last), at:]
-                c, d = right[min(j + 2, last), at:], right[min(j + 3, last), at:]
-                s0 = s1 = s2 = s3 = np.int32(0)
-                for k in range(min(DEPTH, length - start)):
-                    s0, s1 = np.int32(s0 + own[k] * a[k]), np.int32(s1 + own[k] * b[k])
-                    s2, s3 = np.int32(s2 + own[k] * c[k]), np.int32(s3 + own[k] * d[k])
-                for n in range(min(4, len(right) - j)):
-                    cross[i, j + n] += left_scales[i] * right_scales[j + n] * np.float32((s0, s1, s2, s3)[n])
+    for j in range(0, len(right), 4):  # memory delivers four rows at once faster than one after another
+        for i in range(len(left)):
+            for term in range(len(terms)):
+                length = terms[term, 2]
+                for start in range(0, length, DEPTH):
+                    own, at = left[i, terms[term, 0] + start :], terms[term, 1] + start
+                    a, b = right[j, at:], right[min(j + 1, last), at:]
+                    c, d = right[min(j + 2, last), at:], right[min(j + 3, last), at:]
+                    s0 = s1 = s2 = s3 = np.int32(0)
+                    for k in range(min(DEPTH, length - start)):
+                        s0, s1 = np.int32(s0 + own[k] * a[k]), np.int32(s1 + own[k] * b[k])
+                        s2, s3 = np.int32(s2 + own[k] * c[k]), np.int32(s3 + own[k] * d[k])
+                    for n in range(min(4, len(right) - j)):
+                        scale = left_scales[i, term] * right_scales[j + n, term]
+                        cross[i, j + n] += scale * np.float32((s0, s1, s2, s3)[n])

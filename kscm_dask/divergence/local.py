@@ -72,8 +72,7 @@ class LocalDivergence(msgspec.Struct, frozen=True, tag=True):
 
     def tile(self, a: Signatures, b: Signatures) -> Floats:
         cross = -(a.ignored @ b.ignored.T)
-        for term in np.flatnonzero(a.vectors.scales.any(axis=0)).tolist():
-            vectors.add_products(cross, a.vectors, term, b.vectors, term, self.levels, same=b is a)
+        vectors.add_all_products(cross, a.vectors, b.vectors, self.levels, same=b is a)
         return tile.from_products(cross, 1.0, a, b)
 
     def silence(self, encoder: Encoder, image: AdaptedImage, parts: list[Floats]) -> dict[str, list[Floats]]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -60,21 +60,32 @@ def add_products(
 
     Where both are bytes, none is larger than `levels`.
     """
-    length = a.edges[term + 1] - a.edges[term]
-    is_fast = levels <= FAST_BYTE and b.values.shape[1] >= BYTE_STEP
-    if a.values.dtype == b.values.dtype == np.int8 and (is_fast or len(a) <= FEW_ROWS):
-        starts = a.edges[term], b.edges[partner]
-        scales = a.scales[:, term].copy(), b.scales[:, partner].copy()
+    length, starts = a.edges[term + 1] - a.edges[term], (a.edges[term], b.edges[partner])
+    if a.values.dtype == b.values.dtype == np.int8:
         left, right = np.ascontiguousarray(a.values, np.int8), np.ascontiguousarray(b.values, np.int8)
-        if is_fast:
+        scales = a.scales[:, term].copy(), b.scales[:, partner].copy()
+        if levels <= FAST_BYTE and right.shape[1] >= BYTE_STEP:
             byte_products.add_products(cross, left, right, starts, length, *scales, same)
-        else:
-            byte_products.add_row_products(cross, left, right, starts, length, *scales)
-        return
+            return
+        if len(a) <= FEW_ROWS:
+            columns = (each[:, None] for each in scales)
+            byte_products.add_row_products(cross, left, right, np.array([[*starts, length]]), *columns)
+            return
     product = np.empty_like(cross)
     for start in range(0, length, PANEL):
         panel = a.term(term, start, PANEL)
         cross += np.matmul(panel, (panel if same else b.term(partner, start, PANEL)).T, out=product)
+
+
+def add_all_products(cross: Floats, a: Vectors, b: Vectors, levels: int, same: bool) -> None:
+    """Do as `add_products` does for each term with itself."""
+    if len(a) <= FEW_ROWS < len(b) and a.values.dtype == b.values.dtype == np.int8:
+        left, right = np.ascontiguousarray(a.values, np.int8), np.ascontiguousarray(b.values, np.int8)
+        terms = np.array([(start, start, stop - start) for start, stop in pairwise(a.edges)])
+        byte_products.add_row_products(cross, left, right, terms, a.scales, b.scales)
+        return
+    for term in np.flatnonzero(a.scales.any(axis=0)).tolist():
+        add_products(cross, a, term, b, term, levels, same)
 
 
 def own_products(a: Vectors, term: int, partner: int) -> Floats:

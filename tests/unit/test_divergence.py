@@ -181,6 +181,9 @@ def test_products_of_bytes_equal_those_of_the_values_that_they_stand_for(
             sure = np.tril if left is right else np.asarray
             np.testing.assert_allclose(sure(cross), sure(expected), rtol=1e-4, atol=1e-4)
     np.testing.assert_allclose(vectors.own_products(a, 1, 1), expected.diagonal() - 1, rtol=1e-5)
+    vectors.add_all_products(cross := np.zeros((count, 6), np.float32), a, b, levels, same=False)
+    expected = sum(a.term(term).astype(float) @ b.term(term).T for term in range(len(sizes)))
+    np.testing.assert_allclose(cross, expected, rtol=1e-4, atol=1e-3)
 
 
 @given(rngs)
