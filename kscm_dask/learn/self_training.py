@@ -23,6 +23,7 @@ from kscm_dask.learn.svm import FOLDS, FittedSVM
 
 GUESS_RIDGE = 0.1  # added for the pool's images, so that a guess binds less than a label
 SHARPENING = 3.0  # the power to which the first SVM's probabilities are raised
+LEAST_SAMPLE = 100  # images; where less is left of the pool, labelled ones make up for it
 SHARE_STEPS = 20  # of EM, for the classes' shares of the pool
 
 
@@ -56,21 +57,23 @@ def self_train(
     """
     count = len(labels)
     svm, scores = _fit(first, divergences, labels, groups, mapper)
+    known = np.flatnonzero(~np.isnan(scores[:, 0]))
+    tested, others = known[known < count], known[known >= count]
     # The labelled images are the pool's hard ones, so they belong to the sample, in the same proportion.
-    sample = np.r_[np.arange(count) < share * count, np.ones(len(groups) - count, bool)]
-    sample &= ~np.isnan(scores[:, 0])
-    svm = replace(svm, novelty=replace(first.novelty, doubts=np.sort(-scores[sample].max(axis=1))))
+    sampled = tested[: max(round(share * len(tested)), LEAST_SAMPLE - len(others))]
+    scores_of_sample = scores[np.r_[sampled, others]]
+    svm = replace(svm, novelty=replace(first.novelty, doubts=np.sort(-scores_of_sample.max(axis=1))))
     one_hot = np.eye(scores.shape[1])
-    likely = _under_own_shares(svm.calibration.probabilities(scores[count:]), np.bincount(labels))
-    truth = np.vstack([one_hot[labels], likely])[sample]
-    found = truth * one_hot[scores[sample].argmax(axis=1)]
+    likely = _under_own_shares(svm.calibration.probabilities(scores[others]), np.bincount(labels))
+    truth = np.vstack([one_hot[labels[sampled]], likely]) * one_hot[labels[tested]].any(axis=0)
+    found = truth * one_hot[scores_of_sample.argmax(axis=1)]
     return SelfTrained(svm, *(each.sum(axis=0).round().astype(np.int64) for each in (truth, found)))
 
 
 def _fit(
     first: FittedSVM, divergences: Floats, labels: Ints, groups: Ints, mapper: Mapper
 ) -> tuple[FittedSVM, Floats]:
-    """Fit the second SVM. Also returns held-out scores, NaN for labelled images that cannot be held out."""
+    """Fit the second SVM. Also returns held-out scores, NaN for images that cannot be held out."""
     count, classes = len(labels), len(first.intercepts)
     tested = splits.can_be_held_out(labels, groups[:count])
     fold_of = splits.assign_folds(labels, groups[:count], FOLDS)
@@ -87,10 +90,12 @@ def _fit(
     scores, *by_fold = np.hsplit(targets - held_out_residuals(root, alphas, groups), len(guesses))
     for rows, without in zip(folds, by_fold, strict=True):
         scores[rows] = without[rows]
-    scores[np.flatnonzero(~tested)] = np.nan
+    # If a class's one group goes on in the pool, its guesses cannot be held out any more than its labels.
+    guessed, untestable = guesses[0].argmax(axis=1), labels[~tested & np.isin(groups[:count], groups[count:])]
+    answers, known = np.r_[labels, guessed], np.r_[tested, ~np.isin(guessed, untestable)]
+    scores[~known] = np.nan
 
     # The guesses show which classes are alike and which are common. Only labels show how often they err.
-    known, answers = ~np.isnan(scores[:, 0]), np.r_[labels, guesses[0].argmax(axis=1)]
     mixing, _ = fit_mixing(scores[known], answers[known], np.zeros(known.sum(), np.int64))
     scores = mixing(scores)
     slope = fit_slope(scores[:count][tested], labels[tested])

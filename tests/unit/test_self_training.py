@@ -83,3 +83,15 @@ def test_labels_that_mean_nothing_do_not_come_back_through_the_guesses():
     divergences, labels = draw(0)
     pooled, _ = with_pool(divergences, np.random.default_rng(0).permutation(labels), POOL[:100])
     assert pooled.right.sum() / pooled.tested.sum() < 0.3
+
+
+def test_a_class_of_one_group_takes_no_images_from_the_others():
+    divergences, labels = draw(0)
+    groups = np.unique(np.where(labels[POOL] == 0, -1, POOL % 20), return_inverse=True)[1]
+    rows = POOL[:100]
+    pooled = self_train(fit(divergences, labels, rows), divergences[POOL], labels[rows], groups, 1.0, map)
+    answers = pooled.svm.scores(divergences[NEW]).argmax(axis=1)
+    others = labels[NEW] > 0
+    assert np.mean(answers[others] == 0) < 0.05
+    assert np.mean(answers[~others] == 0) > 0.6
+    assert pooled.tested[0] == 0
