@@ -22,7 +22,7 @@ from kscm_dask.pipeline.classifiers.kernel import svm_problem
 from kscm_dask.pipeline.dataset import Dataset, content_order
 from kscm_dask.pipeline.embed import embed
 from kscm_dask.pipeline.labels import training_groups, warn_of_conflicts, warn_of_weak_classes
-from kscm_dask.pipeline.pool import Pool, with_pool, with_pool_of
+from kscm_dask.pipeline.pool import Pool, check_pool, with_pool, with_pool_of
 from kscm_dask.runtime.runtime import Runtime
 
 log = logging.getLogger("kscm")
@@ -76,6 +76,7 @@ def add(runtime: Runtime, model: Model, external: ExternalCues, data: Dataset, p
     if isinstance(model.pool, LearnedPool):
         grown = with_pool_of(runtime, grown, groups, model)
     elif pool is not None:
+        pool = check_pool(runtime, pool, model.settings, model.framing)
         grown = with_pool(runtime, grown, external, groups, pool)
     elif model.pool is not None:  # its images are not at hand, so their novelty stays as it was measured
         grown = replace(grown, validation=None, pool=model.pool)

@@ -6,13 +6,16 @@ and accuracy. The pool is such a sample. The default SVM also learns from it, by
 
 import logging
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from kscm_dask.compute.arrays import Ints
+from kscm_dask.config import Settings
 from kscm_dask.divergence import tile
 from kscm_dask.divergence.tile import Signatures
 from kscm_dask.features.external import ExternalCues
+from kscm_dask.images.framing import Framing
 from kscm_dask.learn import splits
 from kscm_dask.learn.self_training import self_train
 from kscm_dask.model.classifiers import KernelSVM
@@ -37,7 +40,7 @@ LEAST_MEASURED = 20  # images; fewer could not place even a rate of 0.05
 
 @dataclass(frozen=True)
 class Pool:
-    """A random sample of some unlabelled images, not yet checked."""
+    """A random sample of some unlabelled images."""
 
     data: Dataset
     share: float = 1.0  # that it is of them all
@@ -51,14 +54,18 @@ class Pool:
         return replace(self, data=self.data.take(kept), share=self.share * POOL_IMAGES / len(self.data))
 
 
-def with_pool(runtime: Runtime, model: Model, external: ExternalCues, groups: Ints, pool: Pool) -> Model:
-    """Fit a model that knows only labelled images, which have these `groups`, to those of a pool too."""
-    pool = pool.bounded(model.settings.seed)
-    data, unreadable = check_images(runtime, pool.data, model.settings, model.framing)
+def check_pool(runtime: Runtime, pool: Pool, settings: Settings, framing: Framing) -> Pool:
+    """Keep a bounded sample of a pool's readable images, in content order."""
+    pool = pool.bounded(settings.seed)
+    data, unreadable = runtime.repair_and_retry(partial(check_images, runtime, pool.data, settings, framing))
     report_unreadable(unreadable, pool.skip_unreadable)
-    data = data.in_content_order(model.settings.seed)
-    catalogue = data.catalogue()
-    data = data.take(catalogue.one_of_each(np.flatnonzero(~model.catalogue.holds(catalogue))))
+    return replace(pool, data=data.in_content_order(settings.seed))
+
+
+def with_pool(runtime: Runtime, model: Model, external: ExternalCues, groups: Ints, pool: Pool) -> Model:
+    """Fit a model that knows only labelled images, which have these `groups`, to a checked pool too."""
+    catalogue = pool.data.catalogue()
+    data = pool.data.take(catalogue.one_of_each(np.flatnonzero(~model.catalogue.holds(catalogue))))
     if not data.images:
         return model
     if (classifier := _learner(model, len(data))) is None:

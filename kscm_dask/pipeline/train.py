@@ -16,7 +16,7 @@ from kscm_dask.pipeline.dataset import Dataset, Recipe
 from kscm_dask.pipeline.keywords import check_masks, fit_keywords
 from kscm_dask.pipeline.labels import training_groups, warn_of_conflicts, warn_of_weak_classes
 from kscm_dask.pipeline.noise import learn_flaw_limits, with_noise_limit
-from kscm_dask.pipeline.pool import Pool, with_pool
+from kscm_dask.pipeline.pool import Pool, check_pool, with_pool
 from kscm_dask.runtime.runtime import Runtime
 
 
@@ -33,6 +33,7 @@ def train(
         raise SettingsError(
             "the shmm method sees only three bands; add `kernel_votes`, or choose with `bands`"
         )
+    pool = pool and check_pool(runtime, pool, settings, recipe.framing)
     recipe = with_noise_limit(runtime, data, recipe)
     classes, catalogue = data.classes(), data.catalogue()
     warn_of_conflicts(catalogue, classes)

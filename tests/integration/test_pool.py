@@ -87,3 +87,16 @@ def test_a_large_pool_is_sampled_and_a_blank_in_it_stays_novel(monkeypatch):
     monkeypatch.setattr(stages, "POOL_IMAGES", 3)
     sample = found("train", pool="test").bounded(0)
     assert (len(sample.data), sample.share) == (3, 0.25)
+
+
+def test_a_pool_that_is_gone_stops_training_only_if_it_was_named():
+    suggest("test", 6, **SMALL).save_csv("1.csv")
+    fill_in("1.csv")
+    listed = Path("1.csv").read_text()
+    for path in images("test/*/*")[0]:
+        if str(path) not in listed:
+            path.unlink()
+    assert "pool" not in KSCMClassifier(**SMALL).fit("1.csv").info()
+    with pytest.raises(KSCMError, match="nowhere: no such file"):
+        KSCMClassifier(**SMALL).fit("1.csv", pool="nowhere")
+    assert "pool" not in KSCMClassifier(**SMALL, skip_unreadable=True).fit("1.csv", pool="nowhere").info()
