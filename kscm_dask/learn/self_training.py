@@ -65,7 +65,8 @@ def self_train(
     svm = replace(svm, novelty=replace(first.novelty, doubts=np.sort(-scores_of_sample.max(axis=1))))
     one_hot = np.eye(scores.shape[1])
     likely = _under_own_shares(svm.calibration.probabilities(scores[others]), np.bincount(labels))
-    truth = np.vstack([one_hot[labels[sampled]], likely]) * one_hot[labels[tested]].any(axis=0)
+    truth = np.vstack([one_hot[labels[sampled]], likely])
+    truth[:, _untestable(labels, groups)] = 0
     found = truth * one_hot[scores_of_sample.argmax(axis=1)]
     return SelfTrained(svm, *(each.sum(axis=0).round().astype(np.int64) for each in (truth, found)))
 
@@ -90,9 +91,8 @@ def _fit(
     scores, *by_fold = np.hsplit(targets - held_out_residuals(root, alphas, groups), len(guesses))
     for rows, without in zip(folds, by_fold, strict=True):
         scores[rows] = without[rows]
-    # If a class's one group goes on in the pool, its guesses cannot be held out any more than its labels.
-    guessed, untestable = guesses[0].argmax(axis=1), labels[~tested & np.isin(groups[:count], groups[count:])]
-    answers, known = np.r_[labels, guessed], np.r_[tested, ~np.isin(guessed, untestable)]
+    guessed = guesses[0].argmax(axis=1)
+    answers, known = np.r_[labels, guessed], np.r_[tested, ~np.isin(guessed, _untestable(labels, groups))]
     scores[~known] = np.nan
 
     # The guesses show which classes are alike and which are common. Only labels show how often they err.
@@ -107,6 +107,12 @@ def _fit(
         own_weights=1 / np.vecdot(root.T, root.T)[count:] - GUESS_RIDGE - ridge_of(first.C),
     )
     return fitted, scores
+
+
+def _untestable(labels: Ints, groups: Ints) -> Ints:
+    """List the classes whose one group goes on in the pool. Not even their guesses can be held out."""
+    own, of_pool = np.split(groups, [len(labels)])
+    return np.unique(labels[~splits.can_be_held_out(labels, own) & np.isin(own, of_pool)])
 
 
 def _guesses(first: FittedSVM, kernel: Floats, folds: Sequence[Ints], mapper: Mapper) -> list[Floats]:
