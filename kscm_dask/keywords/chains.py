@@ -52,10 +52,11 @@ def fit_chains(annotator: Annotator, samples: Sequence[Sample]) -> tuple[Transit
     return chains
 
 
-def area_weights(annotator: Annotator, samples: Sequence[Sample]) -> Floats:
+def area_weights(annotator: Annotator, samples: Sequence[Sample], factors: Floats) -> Floats:
     """Find a factor for each state's posterior, under which it wins about as many blocks as it truly has.
 
     Without them a rare keyword shrinks, as it seldom leads, or swells, as the chain holds on to it.
+    A labelled pixel counts as often as the `factors` say for its keyword.
     """
     one_hot, weights = np.eye(len(annotator.class_shares)), np.ones(len(annotator.keywords))
     found, shares = [], []
@@ -67,7 +68,7 @@ def area_weights(annotator: Annotator, samples: Sequence[Sample]) -> Floats:
             shares.append(_by_state(annotator, sample, patch)[labelled])
     if not found:
         return weights
-    posteriors, truth = np.concatenate(found, dtype=np.float32), np.concatenate(shares)
+    posteriors, truth = np.concatenate(found, dtype=np.float32), np.concatenate(shares) * factors
     wanted, labelled_share = truth.sum(axis=0), truth.sum(axis=1)
     for _ in range(_AREA_STEPS):
         won = np.bincount((posteriors * weights).argmax(axis=1), labelled_share, len(weights))

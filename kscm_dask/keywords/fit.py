@@ -28,6 +28,7 @@ from kscm_dask.keywords.mlp import (
 )
 from kscm_dask.keywords.predict import Annotator, Mask
 from kscm_dask.keywords.samples import FOLDS, Plan, Sample, sample_blocks, share_labelled
+from kscm_dask.keywords.shares import share_factors
 from kscm_dask.keywords.windows import draft_inputs, own_colour
 from kscm_dask.learn.splits import balanced_prefix
 
@@ -198,7 +199,10 @@ def fit_to_samples(
     draft: Network | None = None,
     training: Training | None = None,
 ) -> Annotator:
-    """Fit the network, then each class's chain, then the weights that keep the keywords' areas true."""
+    """Fit the network, then each class's chain, then the weights that keep the keywords' areas true.
+
+    If few blocks are labelled, the keywords' shares are estimated on all blocks.
+    """
     table = _Table(samples, classes)
     training = training or _training(scale, len(table.inputs))
     network = fit_network(table.inputs, table.targets, table.labels, table.hints, random, training)
@@ -208,6 +212,19 @@ def fit_to_samples(
             table.inputs[:, places], table.targets, table.labels, table.hints, random, ON_FEW_PIXELS
         )
         network = blend(network, plain, places, _COLOUR_WEIGHT)
-    annotator = Annotator(table.keywords, reductions, network, table.shares, table.class_shares, (), scale)
+    factors = _share_factors(network, table, samples)
+    network = replace(network, output_bias=network.output_bias + np.log(factors, dtype=np.float32))
+    shares = normalise(table.shares * factors), normalise(table.class_shares * factors)
+    annotator = Annotator(table.keywords, reductions, network, *shares, (), scale)
     annotator = replace(annotator, chains=fit_chains(annotator, samples))
-    return replace(annotator, area_weights=area_weights(annotator, samples), follows_edges=True, draft=draft)
+    weights = area_weights(annotator, samples, factors)
+    return replace(annotator, area_weights=weights, follows_edges=True, draft=draft)
+
+
+def _share_factors(network: Network, table: _Table, samples: Sequence[Sample]) -> Floats:
+    """Tell how many times commoner each keyword is in the pictures than among the labels."""
+    if share_labelled(samples) >= FEW_LABELS or len(table.keywords) < 2:
+        return np.ones(len(table.keywords))
+    others = logits(network, np.concatenate([sample.others for sample in samples], dtype=np.float32))
+    weights = np.concatenate([np.full(len(each.others), each.area / len(each.others)) for each in samples])
+    return share_factors(logits(network, table.inputs), table.targets, others, weights)

@@ -1,5 +1,6 @@
 """The labelled blocks that keywords are learned from."""
 
+import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
@@ -18,6 +19,7 @@ from kscm_dask.keywords.windows import SIDE, block_grid, network_inputs, with_ma
 
 FOLDS = 4
 _MOST_GIVEN = 0.25  # the share of the drawn blocks that is kept for given labels, where those are spread
+_OTHERS = 1 / 8  # as a share of the planned blocks
 _CELLS = 6  # along an image's side, where parts of images are held out
 _PATCH, _WIDE_PATCH = 64, 96  # blocks along the side of a part that is kept whole; wide if images are few
 
@@ -53,6 +55,8 @@ class Sample:
     folds: Ints  # (blocks,)
     weight: float  # the share of its image that each of those blocks stands for
     patch: Patch | None
+    others: np.ndarray  # float16 (blocks, inputs), drawn from all blocks that have data, labelled or not
+    area: int  # the number of blocks that have data
 
 
 def block_shares(mask: Mask, shape: tuple[int, int]) -> tuple[Ints, Floats]:
@@ -113,9 +117,10 @@ def sample_blocks(
         top, left = (max(0, min(at[0] - side // 2, n - side)) for at, n in zip(kept, window[2:], strict=True))
         part = np.s_[top : top + side, left : left + side]
         patch = Patch(inputs[part].astype(np.float16), shares[part].astype(np.float32), has_data[part])
-    return Sample(
-        plan.label, block_keywords, inputs[kept], keywords, shares[kept], folds, float(weight), patch
-    )
+    places = random.spawn(1)[0].permutation(np.argwhere(has_data))
+    others = inputs[*places[: math.ceil(_OTHERS * plan.blocks)].T].astype(np.float16)
+    blocks = inputs[kept], keywords, shares[kept], folds
+    return Sample(plan.label, block_keywords, *blocks, float(weight), patch, others, len(places))
 
 
 def sample_windows(

@@ -1,5 +1,6 @@
 """Spreading scribbles over their pictures, and keywords beyond those that the chain holds."""
 
+import cv2
 import numpy as np
 import pytest
 
@@ -8,6 +9,7 @@ from kscm_dask.keywords.fit import fit_teacher, fit_to_samples
 from kscm_dask.keywords.mlp import logits
 from kscm_dask.keywords.predict import smooth_scores
 from kscm_dask.keywords.samples import Plan, block_shares, sample_windows
+from kscm_dask.keywords.shares import estimate_shares
 from kscm_dask.keywords.spreading import spread_labels
 from kscm_dask.keywords.windows import label_image, network_inputs
 from tests.map_scenes import COLOURS, picture, regions
@@ -75,6 +77,27 @@ def test_a_blank_picture_of_one_block_spreads(teacher):
     inputs = network_inputs(np.zeros((16, 16, 3), np.uint8))[:1, :1]
     spread = spread_labels(teacher, 0, inputs, np.array([[[0, 0.25, 0]]]), EVERYWHERE[:1, :1])
     np.testing.assert_allclose(spread, [[[0, 1, 0]]], atol=1e-6)
+
+
+@pytest.mark.parametrize("true", [(0.85, 0.1, 0.05), (0.02, 0.49, 0.49)])
+def test_shares_are_estimated_whatever_the_labels_shares(true):
+    random = np.random.default_rng(0)
+    labels, others = np.arange(9000) % 3, random.choice(3, 20_000, p=true)
+    scores = [2 * (2 * np.eye(3)[each] + random.standard_normal((len(each), 3))) for each in (labels, others)]
+    found = estimate_shares(scores[0], np.eye(3)[labels], scores[1], np.ones(len(others)))
+    np.testing.assert_allclose(found, true, atol=0.025)
+
+
+def test_a_rare_keyword_with_half_of_the_strokes_keeps_its_area():
+    random, truth = np.random.default_rng(0), np.zeros((640, 640), np.uint8)
+    truth[:, 288:352] = 1
+    clouds = cv2.resize(random.normal(0, 16, (160, 160)), truth.shape)
+    pixels = np.clip(110 + 12 * truth + clouds + random.normal(0, 5, truth.shape), 0, 255).astype(np.uint8)
+    mask = np.full_like(truth, UNLABELLED)
+    for column in (*range(292, 352, 16), 44, 164, 444, 580):
+        mask[:, column] = truth[:, column]
+    found = label_image(taught(draw(pixels, mask, blocks=20_000)), pixels, np.ones(1))[1]
+    assert found.sum() / truth.sum() == pytest.approx(1, abs=0.08)
 
 
 def test_sixteen_keywords_in_one_window_are_all_found():
