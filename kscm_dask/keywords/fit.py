@@ -29,6 +29,7 @@ from kscm_dask.keywords.mlp import (
 from kscm_dask.keywords.predict import Annotator, Mask
 from kscm_dask.keywords.samples import FOLDS, Plan, Sample, sample_blocks, share_labelled
 from kscm_dask.keywords.shares import share_factors
+from kscm_dask.keywords.sides import have_sides
 from kscm_dask.keywords.windows import draft_inputs, own_colour
 from kscm_dask.learn.splits import balanced_prefix
 
@@ -85,7 +86,7 @@ def sample_pictures(
     """Draw blocks from whole pictures: `load(i)` gives the pixels and mask of the image of class `labels[i]`.
 
     `describe` turns pixels of any size into descriptor grids, and `components` says how many principal
-    components to keep of each. Turn `mirror` off where left and right are different keywords.
+    components to keep of each. With `mirror`, mirror images teach too, unless the keywords have sides.
     """
     if len(labels) == 0:
         raise KSCMError("There are no masks to learn keywords from.")
@@ -104,7 +105,8 @@ def sample_pictures(
             if step == -1 and plan.fold is None:  # its held-out parts would be the picture's training parts
                 sample = replace(sample, folds=np.full_like(sample.folds, -1))
             samples.append(sample)
-    return reductions, samples
+    unmirrored = samples[:: len(directions)]
+    return reductions, unmirrored if have_sides([each.block_keywords for each in unmirrored]) else samples
 
 
 def _fit_reductions(

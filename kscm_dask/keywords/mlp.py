@@ -10,6 +10,7 @@ _BATCH = 256
 _LEAST_STEPS = 150
 _NOISE_ROWS = 2048  # noise and dropout are drawn once and then sliced: fresh draws cost more than a step
 _HINTED = _BATCH // 4
+_RARE = 0.2  # odds against the commonest keyword
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,10 @@ def fit_network(
     totals = targets.sum(axis=0) + 1
     weights = np.minimum(np.sqrt(totals.max() / totals), np.float32(training.most_weight))
     start = random.standard_normal((dims, units), np.float32) / dims**0.5
-    parameters = [start, *(np.zeros(shape, np.float32) for shape in (units, (units, keywords), keywords))]
+    # A rare keyword starts at its odds. Otherwise all units first learn to vote against it for good.
+    odds = totals * weights / (totals * weights).max()
+    prior = np.log(np.where(odds < _RARE, odds, 1), dtype=np.float32)
+    parameters = [start, np.zeros(units, np.float32), np.zeros((units, keywords), np.float32), prior]
     network = Network(*parameters)
     moments = [(np.zeros_like(array), np.zeros_like(array)) for array in parameters]
     noise = training.noise * random.standard_normal((_NOISE_ROWS + _BATCH, dims), np.float32) - mean * scale

@@ -5,14 +5,21 @@ import statistics
 from collections.abc import Sequence
 from typing import Literal
 
+import numpy as np
+
+from kscm_dask.images.masks import UNLABELLED
 from kscm_dask.images.resize import BLOCK
 from kscm_dask.keywords.context import BLOCKS_A_SIDE
+from kscm_dask.keywords.samples import Sample
 from kscm_dask.keywords.windows import SIDE
 
 MOST_PIXELS = 100e6  # that are described at one scale
 _ENLARGED_PIXELS = 16e6  # a set is tried enlarged if it stays below this
 _ENLARGEMENT = 4.0
 _LARGE_SIDE = 2048  # larger pictures are also tried shrunk
+_MOST_SCALE = 8.0
+_LEAST_FILL = 2 / 3  # a keyword that fills less of its blocks shrinks when they are painted
+_LEAST_BLOCKS = 30  # a keyword in fewer blocks may be a slip of the brush
 
 
 def scales_to_try(scale: Literal["auto", "fit"] | float, areas: Sequence[int]) -> list[float | None]:
@@ -28,6 +35,25 @@ def scales_to_try(scale: Literal["auto", "fit"] | float, areas: Sequence[int]) -
     finer: list[float | None] = [each for each in factors if each * side > BLOCK * BLOCKS_A_SIDE]
     # Whole-picture blocks know their place in the picture, which a single one cannot teach.
     return finer if len(areas) == 1 and finer else [None, *finer]
+
+
+def scale_for_thin(samples: Sequence[Sample], scale: float | None, areas: Sequence[int]) -> float | None:
+    """Find a finer scale at which the thinnest keyword would fill its blocks. None if all fill them already.
+
+    The `samples` were drawn at `scale`. Only labelled pixels count, so a scribble is not thin.
+    """
+    filled, totals, blocks = np.zeros((3, UNLABELLED))
+    for sample in samples:
+        fills = sample.shares / sample.shares.sum(axis=1, keepdims=True)
+        filled[sample.keywords] += (fills * sample.shares).sum(axis=0)
+        totals[sample.keywords] += sample.shares.sum(axis=0)
+        blocks[sample.keywords] += np.count_nonzero(sample.shares, axis=0)
+    judged = blocks >= _LEAST_BLOCKS
+    if (fill := np.min(filled[judged] / totals[judged], initial=1)) >= _LEAST_FILL:
+        return None
+    scale = scale or BLOCK * BLOCKS_A_SIDE / math.sqrt(statistics.median(areas))
+    finer = min(2.0 ** math.ceil(math.log2(scale * _LEAST_FILL / fill)), _MOST_SCALE)
+    return finer if finer > scale else None
 
 
 def images_and_windows(scale: float, areas: Sequence[int]) -> tuple[int, int]:

@@ -32,7 +32,7 @@ from kscm_dask.keywords.fit import (
 from kscm_dask.keywords.mlp import Network
 from kscm_dask.keywords.predict import Annotator
 from kscm_dask.keywords.samples import Plan, Sample, sample_windows
-from kscm_dask.keywords.scales import images_and_windows, scales_to_try
+from kscm_dask.keywords.scales import images_and_windows, scale_for_thin, scales_to_try
 from kscm_dask.model.model import Keywords
 from kscm_dask.pipeline.dataset import Dataset, Recipe
 from kscm_dask.pipeline.images import ImageRef
@@ -46,6 +46,7 @@ log = logging.getLogger("kscm")
 
 KEYWORD_CUES = ("sift16", "sift32", "lbp", "colour", "opponent")
 _LEAST_BLOCKS = 500
+_THIN_GAIN = 0.01  # in mean IoU, that the finer scale for a thin keyword must bring to be worth its time
 _FIRST_BLOCKS, _FINAL_BLOCKS = 120_000, 240_000  # drawn on the own pixels, before and after the draft
 _DRAWING = 15  # sets these random numbers apart from the others of an image
 
@@ -204,6 +205,26 @@ def _try(candidate: _Candidate, classes: int, seed: int) -> float:
     return held_out_iou(candidate.samples(), classes, candidate.scale, seed)
 
 
+def _choose_scale(runtime: Runtime, problem: _Problem, recipe: Recipe) -> _Candidate:
+    """Draw blocks at each scale that is worth trying, and keep those with the best held-out mean IoU."""
+    settings, areas = recipe.settings, [math.prod(mask.size) for _, mask in problem.pairs]
+    scales = scales_to_try(settings.scale, areas)
+    if settings.scale != "auto" or (settings.symmetry == "none" and None in scales):
+        return _draw(runtime, problem, recipe, scales[0], _Aids())  # `fit` alone can tell left from right
+    candidates = [_draw(runtime, problem, recipe, each, _Aids()) for each in scales]
+    finest = max(candidates, key=lambda each: each.scale or 0)
+    if finer := scale_for_thin(finest.samples(), finest.scale, areas):
+        candidates.append(_draw(runtime, problem, recipe, finer, _Aids()))
+    if len(candidates := _with_enough_blocks(candidates)) == 1:
+        return candidates[0]
+    trials = runtime.records("try-scales", float, _try, candidates, problem.classes, problem.seed)
+    scores = {each.scale: trial.read() for each, trial in zip(candidates, trials, strict=True)}
+    best = max(candidates, key=lambda each: scores[each.scale] - _THIN_GAIN * (each.scale not in scales))
+    tried = ", ".join(f"{scale or 'fit'}: {score:.1%}" for scale, score in scores.items())
+    log.info("keywords take the `scale` %s; the held-out mean IoU is, for %s", best.scale or "fit", tried)
+    return best
+
+
 def _fit_teacher(candidate: _Candidate, classes: int, seed: int) -> _Aids:
     assert candidate.scale is not None
     return _Aids(fit_teacher(candidate.samples(), classes, np.random.default_rng(seed), candidate.scale))
@@ -231,22 +252,7 @@ def fit_keywords(
     pairs = [(data.images[row], mask) for row, mask in masks.items()]
     classes, seed = int(labels.max()) + 1, recipe.settings.seed
     problem = _Problem(pairs, labels[list(masks)], classes, cues, mirror, seed)
-    scales = scales_to_try(recipe.settings.scale, [math.prod(mask.size) for mask in masks.values()])
-    if recipe.settings.scale == "auto" and recipe.settings.symmetry == "none" and None in scales:
-        scales = [None]  # only those blocks can tell left from right
-    best, *others = candidates = _with_enough_blocks(
-        [_draw(runtime, problem, recipe, each, _Aids()) for each in scales]
-    )
-    if others:
-        scores = [
-            each.read() for each in runtime.records("try-scales", float, _try, candidates, classes, seed)
-        ]
-        best = candidates[int(np.argmax(scores))]
-        tried = ", ".join(
-            f"{each.scale or 'fit'}: {score:.1%}" for each, score in zip(candidates, scores, strict=True)
-        )
-        log.info("keywords take the `scale` %s; the held-out mean IoU is, for %s", best.scale or "fit", tried)
-    draft = None
+    best, draft = _choose_scale(runtime, problem, recipe), None
     if best.scale is not None:
         teacher = runtime.records("fit-teacher", _Aids, _fit_teacher, [best], classes, seed)[0].read().teacher
         if teacher is not None:

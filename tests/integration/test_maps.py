@@ -282,6 +282,17 @@ def test_auto_finds_that_small_things_need_the_own_pixels(tmp_path):
     assert evaluate(tmp_path / "images", model=model, masks=tmp_path / "masks").to_dict()["mean_iou"] > 0.85
 
 
+def test_auto_finds_a_scale_at_which_hairlines_keep_their_area():
+    random, mask = np.random.default_rng(0), np.zeros((96, 96), np.uint8)
+    for ends in random.integers(96, size=(5, 2, 2)).tolist():
+        cv2.line(mask, *ends, 1)
+    pixels = np.clip(random.normal(150 - 60.0 * mask, 8), 0, 255).astype(np.uint8)
+    model = train([pixels], masks=[mask], keywords=NAMES[:2])
+    assert model.model.keywords.annotator.scale == 8
+    found = windows.label_image(model.model.keywords.annotator, pixels.T.copy(), np.ones(1))[1].T
+    assert np.sum(found & mask) / np.sum(found | mask) > 0.9
+
+
 def test_a_boundary_follows_an_edge_inside_a_block():
     pixels = np.tile(np.where(np.arange(32) < 14, 30, 220).astype(np.uint8), (8, 1))
     posteriors = np.array([[[1, 0], [0.6, 0.4], [0, 1], [0, 1]]])

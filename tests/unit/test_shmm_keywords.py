@@ -14,6 +14,7 @@ from kscm_dask.keywords.fit import COMPONENTS, fit_to_samples, sample_pictures
 from kscm_dask.keywords.mlp import Network, gradients
 from kscm_dask.keywords.predict import annotate, paint
 from kscm_dask.keywords.samples import block_shares
+from kscm_dask.keywords.sides import have_sides
 from tests.naive import shmm
 
 SKY, GRASS, SEA, LAKE = 0, 3, 7, 200
@@ -98,6 +99,13 @@ def test_one_flat_image_with_one_keyword():
 def test_without_the_mirror_left_and_right_can_be_keywords():
     example = np.zeros((40, 40, 3), np.uint8), np.repeat([[1] * 20 + [2] * 20], 40, axis=0).astype(np.uint8)
     assert accuracy(fit([example], [0], 1, mirror=False), example, [1.0]) > 0.99
+
+
+def test_keywords_that_have_sides_are_not_mirrored():
+    example = np.zeros((40, 40, 3), np.uint8), np.repeat([[1] * 20 + [2] * 20], 40, axis=0).astype(np.uint8)
+    assert accuracy(fit([example] * 8, [0] * 8, 1), example, [1.0]) > 0.99
+    assert not have_sides([example[1]] * 3)
+    assert not have_sides([example[1], example[1], example[1][:, ::-1].copy()] * 50)
 
 
 @pytest.mark.parametrize("count", [0, 2])
