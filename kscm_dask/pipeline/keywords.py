@@ -19,6 +19,7 @@ from kscm_dask.images.framing import Framing
 from kscm_dask.images.resize import resize_mask
 from kscm_dask.images.windows import holds_data
 from kscm_dask.keywords import windows
+from kscm_dask.keywords.chains import FEW_LABELS
 from kscm_dask.keywords.fit import (
     COMPONENTS,
     MOST_IMAGES,
@@ -31,8 +32,8 @@ from kscm_dask.keywords.fit import (
 )
 from kscm_dask.keywords.mlp import Network
 from kscm_dask.keywords.predict import Annotator
-from kscm_dask.keywords.samples import Plan, Sample, sample_windows
-from kscm_dask.keywords.scales import images_and_windows, scale_for_thin, scales_to_try
+from kscm_dask.keywords.samples import Plan, Sample, sample_windows, share_labelled
+from kscm_dask.keywords.scales import images_and_windows, scale_for_strokes, scale_for_thin, scales_to_try
 from kscm_dask.model.model import Keywords
 from kscm_dask.pipeline.dataset import Dataset, Recipe
 from kscm_dask.pipeline.images import ImageRef
@@ -46,7 +47,10 @@ log = logging.getLogger("kscm")
 
 KEYWORD_CUES = ("sift16", "sift32", "lbp", "colour", "opponent")
 _LEAST_BLOCKS = 500
-_THIN_GAIN = 0.01  # in mean IoU, that the finer scale for a thin keyword must bring to be worth its time
+_STROKE_IMAGES = 32
+# Added to the mean IoU of the finer scale for a thin keyword. It is slow, so with masks it must gain a point.
+# Held-out strokes cannot show that a keyword comes out too wide, so with scribbles it may lose a few.
+_THIN_BONUS, _STROKES_BONUS = -0.01, 0.05
 _FIRST_BLOCKS, _FINAL_BLOCKS = 120_000, 240_000  # drawn on the own pixels, before and after the draft
 _DRAWING = 15  # sets these random numbers apart from the others of an image
 
@@ -213,16 +217,30 @@ def _choose_scale(runtime: Runtime, problem: _Problem, recipe: Recipe) -> _Candi
         return _draw(runtime, problem, recipe, scales[0], _Aids())  # `fit` alone can tell left from right
     candidates = [_draw(runtime, problem, recipe, each, _Aids()) for each in scales]
     finest = max(candidates, key=lambda each: each.scale or 0)
-    if finer := scale_for_thin(finest.samples(), finest.scale, areas):
+    if share_labelled(samples := finest.samples()) < FEW_LABELS:
+        (stored,) = runtime.records(
+            "measure-strokes", float, _for_strokes, [problem], recipe.framing, finest.scale
+        )
+        finer, bonus = stored.read() or None, _STROKES_BONUS
+    else:
+        finer, bonus = scale_for_thin(samples, finest.scale, areas), _THIN_BONUS
+    if finer:
         candidates.append(_draw(runtime, problem, recipe, finer, _Aids()))
     if len(candidates := _with_enough_blocks(candidates)) == 1:
         return candidates[0]
     trials = runtime.records("try-scales", float, _try, candidates, problem.classes, problem.seed)
     scores = {each.scale: trial.read() for each, trial in zip(candidates, trials, strict=True)}
-    best = max(candidates, key=lambda each: scores[each.scale] - _THIN_GAIN * (each.scale not in scales))
+    best = max(candidates, key=lambda each: scores[each.scale] + bonus * (each.scale not in scales))
     tried = ", ".join(f"{scale or 'fit'}: {score:.1%}" for scale, score in scores.items())
     log.info("keywords take the `scale` %s; the held-out mean IoU is, for %s", best.scale or "fit", tried)
     return best
+
+
+def _for_strokes(problem: _Problem, framing: Framing, scale: float | None) -> float:
+    """Return the finer scale that scribbles on thin things need, or 0."""
+    some = problem.pairs[:: math.ceil(len(problem.pairs) / _STROKE_IMAGES)]
+    pictures = ((decode(image.data(), framing.reading), mask.read()) for image, mask in some)
+    return scale_for_strokes(pictures, scale, [math.prod(mask.size) for _, mask in some]) or 0.0
 
 
 def _fit_teacher(candidate: _Candidate, classes: int, seed: int) -> _Aids:

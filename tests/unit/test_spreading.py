@@ -9,6 +9,7 @@ from kscm_dask.keywords.fit import fit_teacher, fit_to_samples
 from kscm_dask.keywords.mlp import logits
 from kscm_dask.keywords.predict import smooth_scores
 from kscm_dask.keywords.samples import Plan, block_shares, sample_windows
+from kscm_dask.keywords.scales import scale_for_strokes
 from kscm_dask.keywords.shares import estimate_shares
 from kscm_dask.keywords.spreading import spread_labels
 from kscm_dask.keywords.windows import label_image, network_inputs
@@ -98,6 +99,14 @@ def test_a_rare_keyword_with_half_of_the_strokes_keeps_its_area():
         mask[:, column] = truth[:, column]
     found = label_image(taught(draw(pixels, mask, blocks=20_000)), pixels, np.ones(1))[1]
     assert found.sum() / truth.sum() == pytest.approx(1, abs=0.08)
+
+
+@pytest.mark.parametrize(("width", "scale"), [(1, 8), (4, 2), (24, None)])
+def test_the_pixels_under_a_stroke_tell_how_fine_the_blocks_must_be(width, scale):
+    truth, mask = np.zeros((96, 96), np.uint8), np.full((96, 96), UNLABELLED, np.uint8)
+    truth[:, 40 : 40 + width] = mask[:, 40 + width // 2] = 1
+    mask[:, 10] = 0
+    assert scale_for_strokes([(picture(2 * truth), mask)], 1.0, [mask.size]) == scale
 
 
 def test_sixteen_keywords_in_one_window_are_all_found():
