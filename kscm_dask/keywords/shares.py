@@ -9,7 +9,7 @@ from kscm_dask.compute.arrays import Floats, normalise
 
 _SUREST = 1 / 3  # the part of a keyword's labelled pixels that is taken as typical of it
 # A network knows a few labelled blocks by heart, and is less sure of all others. So each keyword gets
-# the share of this many labelled blocks on top, which keeps one with a single stroke from vanishing.
+# the share of up to this many of its blocks on top, which keeps one with a single stroke from vanishing.
 _DOUBT = 20.0
 _LOWERINGS = 2
 
@@ -21,10 +21,10 @@ def share_factors(scores: Floats, targets: Floats, other_scores: Floats, weights
     seen, so a keyword that would still win more than its share is lowered further.
     """
     shares = estimate_shares(scores, targets, other_scores, weights)
-    factors = shares / normalise(targets.sum(axis=0) + 1e-3)
+    factors = shares / _shares_of(targets)
     for _ in range(_LOWERINGS):
         won = np.bincount((other_scores + np.log(factors)).argmax(axis=1), weights, len(shares))
-        factors *= shares / np.maximum(normalise(won), shares)
+        factors *= shares / np.maximum(won / weights.sum(), shares)
     return factors
 
 
@@ -51,8 +51,12 @@ def estimate_shares(scores: Floats, targets: Floats, other_scores: Floats, weigh
         least = np.quantile(leads[:, state], 1 - _SUREST, weights=own, method="inverted_cdf")
         in_pictures = np.average(other_leads[:, state] >= least, weights=weights)
         shares[state] = own.sum() * in_pictures / labelled[leads[:, state] >= least].sum()
-    found = normalise(shares if shares.any() else targets.sum(axis=0))
-    return normalise(found + _DOUBT / len(targets))
+    drawn = _shares_of(targets)
+    return normalise(shares / (shares.sum() or 1) + np.minimum(_DOUBT / len(targets), drawn))
+
+
+def _shares_of(targets: Floats) -> Floats:
+    return normalise(targets.sum(axis=0) + 1e-3)  # a keyword may be in no sampled block
 
 
 def _leads(scores: Floats) -> Floats:
