@@ -21,7 +21,8 @@ from kscm_dask.compute.arrays import Bools
 from kscm_dask.errors import KSCMError, SettingsError
 from kscm_dask.learn import splits
 from kscm_dask.model.model import LabelType
-from kscm_dask.pipeline.check import readable
+from kscm_dask.model.pool import LearnedPool
+from kscm_dask.pipeline.check import check_images, readable
 from kscm_dask.pipeline.dataset import Dataset, Recipe
 from kscm_dask.pipeline.external import describe_ahead
 from kscm_dask.pipeline.labels import LEAST_A_CLASS, check_classes
@@ -148,6 +149,8 @@ def _evaluate(
         data = readable(runtime, data, recipe.settings, skip := request.run.skip_unreadable)
         recipe = with_reference(runtime, recipe, request)
         if tests:
+            if pool is not None:
+                pool = replace(pool, tested=check_images(runtime, tests[0], recipe.settings)[0].catalogue())
             trained, external = train(runtime, data, recipe, pool)
             tested = test_model(runtime, trained, external, tests[0], skip)
             tested.drift.warn()
@@ -182,6 +185,14 @@ def _of_a_model(model: Any, X: Any, data: Dataset, label_type: LabelType, reques
     with request.session(X, stores=request.is_watched and len(data) > FEW) as runtime:
         tested = test_model(runtime, trained, loaded.external, data, request.run.skip_unreadable)
     tested.drift.warn()
+    if isinstance(pool := trained.pool, LearnedPool) and (
+        met := int(pool.catalogue.holds(tested.data.catalogue()).sum())
+    ):
+        log.warning(
+            "the model has learned from %s without their labels, in its pool, which may flatter it; "
+            "to leave them out, evaluate the training lists with `test`",
+            counted(met, "test image"),
+        )
     return Evaluation(f"the model {name}", trained, [tested], trained.catalogue, request.run.n_jobs)
 
 
@@ -216,6 +227,7 @@ def _cross_validate(
         if len(parts) > 1:
             log.info("split %d of %d", number, len(parts))
         model = None  # or two models would be in memory at once
+        pool = pool and replace(pool, tested=data.take(outside).catalogue())
         model, external = train(runtime, data.take(inside), recipe, pool)
         results.append(test_model(runtime, model, external, data.take(outside), skip_unreadable=False))
     assert model is not None

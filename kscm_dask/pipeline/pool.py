@@ -18,6 +18,7 @@ from kscm_dask.features.external import ExternalCues
 from kscm_dask.images.framing import Framing
 from kscm_dask.learn import splits
 from kscm_dask.learn.self_training import self_train
+from kscm_dask.model.catalogue import Catalogue
 from kscm_dask.model.classifiers import KernelSVM
 from kscm_dask.model.gallery import in_strips
 from kscm_dask.model.model import Model
@@ -45,6 +46,7 @@ class Pool:
     data: Dataset
     share: float = 1.0  # that it is of them all
     skip_unreadable: bool = True
+    tested: Catalogue | None = None  # images that a model will be tested on, and so must not meet here
 
     def bounded(self, seed: int) -> "Pool":
         """Keep at most `POOL_IMAGES`, without reading the others."""
@@ -55,10 +57,15 @@ class Pool:
 
 
 def check_pool(runtime: Runtime, pool: Pool, settings: Settings, framing: Framing) -> Pool:
-    """Keep a bounded sample of a pool's readable images, in content order."""
+    """Keep a bounded sample of a pool's readable images, in content order.
+
+    Test images are left out, with their copies and groups.
+    """
     pool = pool.bounded(settings.seed)
     data, unreadable = runtime.repair_and_retry(partial(check_images, runtime, pool.data, settings, framing))
     report_unreadable(unreadable, pool.skip_unreadable)
+    if pool.tested is not None:
+        data = data.take(np.array([each is None for each in pool.tested.shared_with(data.catalogue())], bool))
     return replace(pool, data=data.in_content_order(settings.seed))
 
 

@@ -100,3 +100,15 @@ def test_a_pool_that_is_gone_stops_training_only_if_it_was_named():
     with pytest.raises(KSCMError, match="nowhere: no such file"):
         KSCMClassifier(**SMALL).fit("1.csv", pool="nowhere")
     assert "pool" not in KSCMClassifier(**SMALL, skip_unreadable=True).fit("1.csv", pool="nowhere").info()
+
+
+def test_test_images_are_left_out_of_the_pool(caplog):
+    labelled_ones, tested = images("train/*/[0-2]"), images("test/*/[01]")
+    trained = evaluate(*labelled_ones, test=tested, pool="test", **SMALL).model
+    assert len(trained.pool) == 6
+    assert not set(trained.pool.catalogue.names) & set(map(str, tested[0]))
+    folded = evaluate(*images("train/*/[0-3]"), folds=2, pool="train", **SMALL).model
+    assert len(folded.pool) == 6
+    assert "in its pool" not in caplog.text
+    evaluate(*tested, model=KSCMClassifier(**SMALL).fit(*labelled_ones, pool="test"))
+    assert "6 test images without their labels, in its pool" in caplog.text
