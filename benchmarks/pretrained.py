@@ -3,6 +3,7 @@
 import contextlib
 import importlib.util
 import io
+import os
 import sys
 import tempfile
 from collections.abc import Sequence
@@ -125,6 +126,21 @@ def deep(bench: Bench) -> None:
     _race(bench, "deep", "97.1; goal 97.5", "2; goal 3")
 
 
+def gpu(bench: Bench) -> None:
+    """The deep preset on a GPU, if there is one, and on the CPU: with 2 cores and with all."""
+    import torch
+
+    few = _split(bench, bench.scenes[:1], 3, 0)[0]
+    for device in ("cuda", "cpu") if torch.cuda.is_available() else ("cpu",):
+        for _ in range(bench.size(1, 0)):  # it downloads and compiles
+            _evaluate(bench, "deep", few, few, "--device", device)
+        for cores in sorted({2, len(os.sched_getaffinity(0))}, reverse=True):
+            done = _evaluate(bench, "deep", *bench.scenes, "--device", device, "--workers", cores)
+            figure = f"{done.json()['balanced_accuracy']:.2%}, {done.seconds:.1f} s"
+            report(f"deep, Scene-15, {device}, {cores} cores", figure)
+            report("  cores kept busy", f"{done.cpu_seconds / done.seconds:.1f}")
+
+
 def deep_sets(bench: Bench) -> None:
     for name, folders, count in (
         ("Scene-15", bench.scenes, 5),
@@ -136,4 +152,4 @@ def deep_sets(bench: Bench) -> None:
 
 
 if __name__ == "__main__":
-    main(__doc__, scenes, few, corel, eurosat, msrc, quality, deep, deep_sets)
+    main(__doc__, scenes, few, corel, eurosat, msrc, quality, deep, gpu, deep_sets)
