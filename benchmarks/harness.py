@@ -11,11 +11,9 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import psutil
-
-T = TypeVar("T")
 
 KSCM = [sys.executable, "-m", "kscm_cli"]
 
@@ -40,7 +38,7 @@ class Bench:
     seed: int
     tiny: bool = False
 
-    def size(self, full: T, tiny: T) -> T:
+    def size[T](self, full: T, tiny: T) -> T:
         """Choose between a row's real size and the one that only shows that it still runs."""
         return tiny if self.tiny else full
 

@@ -1,7 +1,7 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t kscm .
 
-# Any image with Python 3.11 or later and its venv module.
-ARG BASE=python:3.12-slim
+# Any image with Python 3.14 and its venv module.
+ARG BASE=python:3.14-slim
 FROM ${BASE}
 
 ARG EXTRAS=s3

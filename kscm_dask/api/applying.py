@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import chain, islice
-from typing import Any, TypeVar
+from typing import Any
 
 from kscm_dask.api import inputs
 from kscm_dask.api.request import Request
@@ -14,8 +14,6 @@ from kscm_dask.pipeline.apply import Applied
 from kscm_dask.pipeline.check import faults_of
 from kscm_dask.pipeline.images import ImageRef, Unreadable
 from kscm_dask.runtime.runtime import Runtime
-
-T = TypeVar("T")
 
 log = logging.getLogger("kscm")
 
@@ -48,7 +46,7 @@ def describe_failures(entries: Iterable[Mapping[str, Any]]) -> str | None:
     return str(faults.error("images", REMEDY)) if faults else None
 
 
-def pointing_to_map(results: Iterable[Applied[T]], model: Model) -> Iterator[Applied[T]]:
+def pointing_to_map[T](results: Iterable[Applied[T]], model: Model) -> Iterator[Applied[T]]:
     """Pass results on, and warn if one of the first images is many times the size of the training images."""
     results, footprint = iter(results), model.footprint
     for each in islice(results, _LOOKS if footprint else 0):
@@ -65,7 +63,7 @@ def pointing_to_map(results: Iterable[Applied[T]], model: Model) -> Iterator[App
     yield from results
 
 
-def all_results(applied: Iterable[Applied[T]]) -> list[T]:
+def all_results[T](applied: Iterable[Applied[T]]) -> list[T]:
     """Collect the results for an array, which has no place for an error: any unreadable image fails."""
     results = [each.result for each in applied]
     refuse_unreadable(results)

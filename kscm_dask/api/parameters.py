@@ -3,11 +3,9 @@
 import inspect
 import textwrap
 from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+from typing import Any
 
 from kscm_dask.config import PARAMETERS, RUN_OPTIONS, Declared
-
-Documented = TypeVar("Documented", bound=Callable[..., Any])
 
 PLACEHOLDER = "    {options}\n"
 _STATED = ("method", "preset", "seed", *RUN_OPTIONS)  # every other default is None, for "the preset's"
@@ -50,7 +48,7 @@ def _entry(parameter: Declared, default: Any) -> list[str]:
     return [f"{parameter.name} : {kind}, {'optional' if default is None else f'default={default!r}'}", *text]
 
 
-def takes(names: Iterable[str]) -> Callable[[Documented], Documented]:
+def takes[Documented: Callable[..., Any]](names: Iterable[str]) -> Callable[[Documented], Documented]:
     """Show these parameters in place of a function's **options, in `help` and in editors."""
 
     def decorate(function: Any) -> Any:

@@ -4,23 +4,22 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from queue import Queue
 from threading import Thread
-from typing import Any, TypeVar
+from typing import Any
 
-T = TypeVar("T")
 Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]  # as `map`, perhaps on many cores
 
 LARGEST_BATCH = 128
 CORES = 64
 
 
-def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
+def batched[T](items: Iterable[T], size: int) -> Iterator[list[T]]:
     """Yield lists of `size` items; the last may be shorter."""
     remaining = iter(items)
     while batch := list(islice(remaining, size)):
         yield batch
 
 
-def batches(items: Sequence[T], largest: int = LARGEST_BATCH, least: int = 1) -> list[list[T]]:
+def batches[T](items: Sequence[T], largest: int = LARGEST_BATCH, least: int = 1) -> list[list[T]]:
     """Cut items into even batches: one for each of 64 cores, or for each in every round that they take.
 
     A task that is slow to start asks for batches of at `least` some size, though a few items still make
@@ -31,7 +30,7 @@ def batches(items: Sequence[T], largest: int = LARGEST_BATCH, least: int = 1) ->
     return list(batched(items, max(1, -(-len(items) // max(1, count)))))
 
 
-def as_they_come(items: Iterable[T], most: int) -> Iterator[list[T]]:
+def as_they_come[T](items: Iterable[T], most: int) -> Iterator[list[T]]:
     """Yield lists of the items that a slow source has given so far, without waiting to fill a list."""
     waiting: Queue[T | BaseException] = Queue(most)
 

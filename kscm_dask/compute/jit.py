@@ -11,7 +11,7 @@ import threading
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 from numba.core import event
@@ -19,8 +19,6 @@ from numba.core.registry import cpu_target
 from numba.extending import intrinsic, register_jitable
 
 from kscm_dask.compute.cache import code_folder
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Serial, as Dask supplies the threads. These fastmath flags keep NaN and infinity.
 _OPTIONS: dict[str, Any] = {
@@ -72,7 +70,7 @@ def _folder_for(files: frozenset[str]) -> Path | None:
     return code_folder(digest.hexdigest()[:16], _config.CACHE_DIR)
 
 
-def _compile(function: Function, nogil: bool) -> Function:
+def _compile[Function: Callable[..., Any]](function: Function, nogil: bool) -> Function:
     files = _files_of(function)
     # numba reads its cache's place when it decorates, so the caller's own setting is back at once.
     with _configuring:
@@ -91,13 +89,13 @@ def note_source(operation: object, function: Callable[..., Any]) -> None:
     _sources[operation] = _files_of(function)
 
 
-def inner(function: Function) -> Function:
+def inner[Function: Callable[..., Any]](function: Function) -> Function:
     """Mark a kernel that only other kernels call, which compiles faster."""
     note_source(function, function)
     return register_jitable(forceinline=True, **_OPTIONS)(function)
 
 
-def compiled(function: Function) -> Function:
+def compiled[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a kernel with numba on its first call, and keep the code in the user's cache.
 
     A kernel must import by name those of other files that it calls, so that a change to them is noticed.
@@ -107,7 +105,7 @@ def compiled(function: Function) -> Function:
     return _compile(function, nogil=True)
 
 
-def brief(function: Function) -> Function:
+def brief[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a kernel of microseconds. It keeps the GIL, which would take longer than that to get back."""
     return _compile(function, nogil=False)
 

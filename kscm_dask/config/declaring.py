@@ -6,13 +6,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, NoReturn, TypeVar, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, NoReturn, Union, get_args, get_origin
 
 import msgspec
 
 from kscm_dask.errors import SettingsError
-
-T = TypeVar("T")
 
 # Who takes a parameter: every verb; those that compare images; those that also learn classes.
 Scope = Literal["any", "features", "learning"]
@@ -80,7 +78,7 @@ def declared(record: Any) -> dict[str, Declared]:
     }
 
 
-def checked(record: type[T], values: Mapping[str, Any]) -> T:
+def checked[T](record: type[T], values: Mapping[str, Any]) -> T:
     """Make a dataclass from values, which may be numbers as text, and check their types and ranges."""
     try:
         # The copy sets the defaults, which msgspec leaves to the class.

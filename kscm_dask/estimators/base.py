@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from kscm_dask.api import annotate, parameters, predict, tables, train
+from kscm_dask.api.annotate import Names
 from kscm_dask.api.labels import as_values
 from kscm_dask.api.models import LoadedModel, Place
 from kscm_dask.api.request import Request
@@ -234,9 +235,7 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             np.average(predict.is_right(self._fitted(), X, y, **self._options()), weights=sample_weight)
         )
 
-    def annotate(
-        self, X: Any, keywords: annotate.Names = None, *, output: Place | None = None
-    ) -> "list[Annotation]":
+    def annotate(self, X: Any, keywords: Names = None, *, output: Place | None = None) -> "list[Annotation]":
         """Name each part of each image: by a keyword or, if the model was fitted without masks, a region.
 
         Parameters

@@ -1,11 +1,9 @@
 """The one interface of all cues: built in, a pretrained network's, and the user's own."""
 
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from kscm_dask.compute.arrays import Floats, Pixels
-
-T = TypeVar("T")
 
 Grids = dict[str, Floats]  # for one image and by cue, float32 (rows, columns, dimensions)
 
@@ -18,7 +16,7 @@ class ImageBatch:
         self.decoded = images if decoded is None else decoded  # the same before they were scaled
         self._shared: dict[Hashable, Any] = {}
 
-    def shared(self, compute: Callable[["ImageBatch"], T]) -> T:
+    def shared[T](self, compute: Callable[["ImageBatch"], T]) -> T:
         """Return `compute(self)`, which runs only for the first cue that asks."""
         if compute not in self._shared:
             self._shared[compute] = compute(self)

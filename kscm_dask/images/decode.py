@@ -3,7 +3,7 @@
 import io
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import BinaryIO, TypeVar
+from typing import BinaryIO
 
 import cv2
 import numpy as np
@@ -18,7 +18,6 @@ from kscm_dask.images.resize import resize, working_shape
 
 ImageData = bytes | BinaryIO | np.ndarray
 Reduced = tuple[Pixels, int, int]  # and the height and width as decoded
-T = TypeVar("T")
 
 LONGEST_SIDE = 1_000_000  # libpng's limit; it also bounds the memory of one row
 _COMPLEX = "its samples are complex numbers; save their magnitude"
@@ -149,7 +148,7 @@ def _decode(data: ImageData, reading: Reading, least_area: int | None, side: int
     return _with_raster(data, reading, convert)
 
 
-def _with_raster(data: ImageData, reading: Reading, work: Callable[[Raster, bool], T]) -> T:
+def _with_raster[T](data: ImageData, reading: Reading, work: Callable[[Raster, bool], T]) -> T:
     """Open and check an image, and call `work` with it and with whether its samples are the caller's."""
     try:
         if isinstance(data, np.ndarray):

@@ -5,7 +5,7 @@ import struct
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import Any, NamedTuple, ParamSpec, Protocol, TypeVar
+from typing import Any, NamedTuple, ParamSpec, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +14,6 @@ from kscm_dask.errors import ImageError
 
 Samples = NDArray[Any]  # (height, width, bands), in the file's own number type
 P = ParamSpec("P")
-T = TypeVar("T")
 
 TRUNCATED = "the file is truncated"
 _ORIENTATION_TAG = 0x0112
@@ -125,7 +124,7 @@ def check_request(
     return Window(*map(int, window)), [int(band) - 1 for band in bands] or list(range(count))
 
 
-def blames_the_file(function: Callable[P, T]) -> Callable[P, T]:
+def blames_the_file[**P, T](function: Callable[P, T]) -> Callable[P, T]:
     """Turn whatever a codec raises into an ImageError, unless the machine is at fault."""
 
     @functools.wraps(function)

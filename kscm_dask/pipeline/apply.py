@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
-from typing import Any, Generic, TypeVar, overload
+from typing import Any, overload
 
 import numpy as np
 
@@ -30,15 +30,13 @@ from kscm_dask.runtime.runtime import Load, Runtime, work_key
 from kscm_storage.records import fingerprint
 from kscm_storage.workspace import Workspace
 
-T = TypeVar("T")
-
 BATCH, LEAST_BATCH = 256, 32  # each batch passes over the whole gallery
 NETWORK_BATCH = 64
 WINDOW = CORES * BATCH  # images in flight, for each so many cores
 
 
 @dataclass(frozen=True)
-class Applied(Generic[T]):
+class Applied[T]:
     """What became of one image."""
 
     image: ImageRef
@@ -61,7 +59,7 @@ class Prediction:
 
 
 @dataclass(frozen=True)
-class Work(Generic[T]):
+class Work[T]:
     """What to do with the images of a batch: `function(images, model, *options)` gives each one's result.
 
     The images arrive one by one, so that no pixels pile up. Results are stored for resuming.
@@ -119,7 +117,7 @@ class Shipped:
 
 
 @dataclass
-class _Batch(Generic[T]):
+class _Batch[T]:
     results: list[T]  # of the readable images
     qualities: list[Quality]
     hashes: list[tuple[str, bytes]]
@@ -127,8 +125,9 @@ class _Batch(Generic[T]):
     is_final: bool = True  # unless an error may pass
 
 
-def _run(batch: list[ImageRef], work: Work[T], shipped: Shipped) -> _Batch[T]:
-    model, done = shipped.model(), _Batch[T]([], [], [], {})
+def _run[T](batch: list[ImageRef], work: Work[T], shipped: Shipped) -> _Batch[T]:
+    model = shipped.model()
+    done: _Batch[T] = _Batch([], [], [], {})
     arrived: list[ImageRef] = []
 
     def decoded() -> Iterator[tuple[ImageRef, Frame]]:
@@ -156,7 +155,7 @@ def _run(batch: list[ImageRef], work: Work[T], shipped: Shipped) -> _Batch[T]:
     return done
 
 
-def _run_once(
+def _run_once[T](
     batch: list[ImageRef], work: Work[T], shipped: Shipped, workspace: Workspace | None
 ) -> _Batch[T]:
     hashed = [image.hashed() for image in batch]
@@ -168,7 +167,7 @@ def _run_once(
     )
 
 
-def apply(
+def apply[T](
     runtime: Runtime, model: Model, external: ExternalCues, images: Iterable[ImageRef], work: Work[T]
 ) -> Iterator[Applied[T]]:
     """Do some work on each image, and yield the results in the order given."""
@@ -193,7 +192,7 @@ def apply(
         yield from runtime.repair_and_retry(partial(run, window))
 
 
-def _unpacked(images: list[ImageRef], batch: _Batch[T]) -> Iterator[Applied[T]]:
+def _unpacked[T](images: list[ImageRef], batch: _Batch[T]) -> Iterator[Applied[T]]:
     results, qualities, hashes = iter(batch.results), iter(batch.qualities), iter(batch.hashes)
     for row, image in enumerate(images):
         if row in batch.errors:

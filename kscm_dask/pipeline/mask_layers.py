@@ -115,7 +115,7 @@ def _project(source: str, target: Any, points: Floats) -> Floats:
             # GDAL would take a URL or a path as the place of a system's definition.
             is_text = "[" in source
             system = CRS.from_wkt(source) if is_text else CRS.from_authority(*_code(source))
-            return np.transpose(warp.transform(system, target, *points.T))
+            return np.array(warp.transform(system, target, *points.T)).T
     except Exception as error:  # rasterio does not publish the types of GDAL's errors
         raise ImageError(f"its coordinates cannot be turned into the image's ({error})") from error
 

@@ -3,15 +3,11 @@
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import TypeVar
 
 from kscm_dask.compute.arrays import Pixels
 from kscm_dask.errors import KSCMError
 from kscm_dask.images.mask_legend import Codes
 from kscm_storage.summaries import FileFaults
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 _THREADS = 4  # they mostly wait for a disk or a store
 
@@ -43,7 +39,7 @@ class Masks:
     codes: Codes = ()  # what the values and colours stand for
 
 
-def read_each(read: Callable[[T], R], files: Sequence[T]) -> list[R | KSCMError]:
+def read_each[T, R](read: Callable[[T], R], files: Sequence[T]) -> list[R | KSCMError]:
     """Read some files side by side. One that cannot be read gives its error."""
 
     def attempt(file: T) -> R | KSCMError:

@@ -1,26 +1,23 @@
 """Handles to values that are too large to travel in a task graph."""
 
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Protocol
 from weakref import WeakValueDictionary
 
 from kscm_storage.records import fingerprint
 
-T = TypeVar("T")
-T_co = TypeVar("T_co", covariant=True)
-
 _alive: WeakValueDictionary[int, "InMemory[Any]"] = WeakValueDictionary()
 
 
-class Handle(Protocol[T_co]):
+class Handle[T](Protocol):
     """A value in the workspace or in memory, and the hash of its content."""
 
     @property
     def key(self) -> str: ...
 
-    def read(self) -> T_co: ...
+    def read(self) -> T: ...
 
 
-class InMemory(Generic[T]):
+class InMemory[T]:
     """A handle for the workers of a local run. While it lives, it pickles as a reference."""
 
     def __init__(self, value: T, key: str = "") -> None:

@@ -19,15 +19,13 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from queue import Empty, SimpleQueue
-from typing import IO, Any, TypeVar, cast
+from typing import IO, Any, cast
 
 import psutil
 
 from kscm_dask.runtime.handles import InMemory
 from kscm_dask.runtime.launcher import end, launch
 from kscm_storage.cache import forget_cached
-
-T = TypeVar("T")
 
 MANY_IMAGES = 6000  # fewer do not repay a child's imports
 CHILD_BYTES = 10**9  # its libraries, a batch and a model's stored images
@@ -65,7 +63,7 @@ class _Child:
         self.process: Any = launch(__name__)
         self.held: set[str] = set()
 
-    def call(self, function: Callable[..., T], *arguments: Any) -> T:
+    def call[T](self, function: Callable[..., T], *arguments: Any) -> T:
         (sender := _Sender(self.process.stdin)).dump((function, arguments))
         _send(
             {key: value for key, value in sender.shared.items() if key not in self.held}, self.process.stdin
@@ -100,7 +98,7 @@ class Processes:
             child.call(_warm_up)
             self.idle.put(child)
 
-    def call(self, function: Callable[..., T], *arguments: Any) -> T:
+    def call[T](self, function: Callable[..., T], *arguments: Any) -> T:
         """Compute `function(*arguments)`, which must be safe to run twice."""
         try:
             child = self.idle.get_nowait()

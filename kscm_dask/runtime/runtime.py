@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from itertools import chain
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -37,7 +37,6 @@ class Load(NamedTuple):
     more: bool = False  # the items come from a stream, and the stage may run again on the next ones
 
 
-T = TypeVar("T")
 Progress = Callable[[str, Load], Callable[[], None]]  # a stage and its size -> what to call as each task ends
 Columns = Mapping[str, np.ndarray]
 
@@ -88,7 +87,7 @@ class Runtime:
         """Count the tasks that can run at once."""
         return sum(self.client.nthreads().values()) if self.client else usable_cores(self.n_jobs)
 
-    def map(
+    def map[T](
         self,
         stage: str,
         function: Callable[..., T],
@@ -104,14 +103,14 @@ class Runtime:
         load = load or Load(len(batches), sum(len(batch) for batch in batches if isinstance(batch, list)))
         return list(chain.from_iterable(self._compute(stage, bag, bag.__dask_keys__(), load)))
 
-    def records(
+    def records[T](
         self, stage: str, kind: type[T], function: Callable[..., T], batches: Sequence[Any], *shared: Any
     ) -> list[Handle[T]]:
         """Map a function like `map`, and store each result under a hash of its arguments."""
         key = fingerprint(shared)
         return self.map(stage, _stored_record, batches, self.workspace, stage, kind, function, key, shared)
 
-    def remember(self, stage: str, kind: type[T], compute: Callable[[], T], *depends_on: Any) -> T:
+    def remember[T](self, stage: str, kind: type[T], compute: Callable[[], T], *depends_on: Any) -> T:
         """Compute a record on the driver, unless it is stored."""
         return self.workspace.record(stage, work_key(*depends_on), kind, compute).read()
 
@@ -162,7 +161,7 @@ class Runtime:
             written = graphs.writing(self._guard(), array, target)
             self._compute(stage, written, [(written.name, *index) for index in missing], Load(len(missing)))
 
-    def share(self, value: T) -> Handle[T]:
+    def share[T](self, value: T) -> Handle[T]:
         """Make a handle to a value that is too large for the graph."""
         if self.is_remote:
             return self.workspace.record("shared", work_key(value), type(value), lambda: value)
@@ -182,7 +181,7 @@ class Runtime:
         finally:
             self.is_spreading = False
 
-    def map_on_driver(self, function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
+    def map_on_driver[T](self, function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
         """Map a function on the driver's own cores."""
         with one_thread(), self._pool() as pool:
             return list(pool.map(function, items))
@@ -194,7 +193,7 @@ class Runtime:
         yield
         done()
 
-    def repair_and_retry(self, job: Callable[[], T]) -> T:
+    def repair_and_retry[T](self, job: Callable[[], T]) -> T:
         """Run a job, and again after damage to the workspace. Only the damaged results are computed anew."""
         with one_thread():
             for _ in range(REPAIRS):
@@ -250,7 +249,7 @@ def work_key(*depends_on: Any) -> str:
     return fingerprint(code_version(), depends_on)
 
 
-def _stored_record(
+def _stored_record[T](
     batch: Any,
     workspace: Workspace,
     stage: str,

@@ -8,11 +8,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from http import HTTPStatus
 from itertools import count
-from typing import TypeVar
 
 from kscm_storage.errors import KSCMError
-
-T = TypeVar("T")
 
 log = logging.getLogger("kscm")
 PAUSES = (0.5, 1, 2, 4, 8, 15, 30, 30, 30)  # seconds before each new attempt
@@ -120,7 +117,7 @@ def vouch_for(url: str) -> None:
     _known.update(_STORE.findall(url))
 
 
-def patiently(url: str, operation: Callable[[], T]) -> T:
+def patiently[T](url: str, operation: Callable[[], T]) -> T:
     """Wait out an outage of a store that has answered before. A mistyped address fails at once."""
     for attempt in count():
         try:

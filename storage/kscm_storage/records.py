@@ -1,14 +1,12 @@
 """Frozen dataclasses of arrays and plain values, as bytes and as fingerprints. Nothing is pickled."""
 
 import math
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 import numpy as np
 import xxhash
 from numpy.typing import NDArray
-
-T = TypeVar("T")
 
 _LENGTH_BYTES = 8
 
@@ -56,7 +54,7 @@ def encode(record: object, spare: int = 0) -> NDArray[np.uint8]:
     return np.concatenate([np.frombuffer(part, np.uint8) for part in parts])
 
 
-def decode(data: memoryview, kind: type[T]) -> T:
+def decode[T](data: memoryview, kind: type[T]) -> T:
     """Read a record that `encode` wrote."""
     at = _LENGTH_BYTES + int.from_bytes(data[:_LENGTH_BYTES], "little")
 

@@ -6,13 +6,11 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, BinaryIO
 
 from kscm_storage import urls
 from kscm_storage.errors import KSCMError
 from kscm_storage.faults import http_status, is_remote, minding_space, patiently
-
-T = TypeVar("T")
 
 _FIRST_BLOCK = 2**22  # bytes; most images come whole with the first request
 _BLOCK = 2**18
@@ -31,14 +29,15 @@ def open_filesystem(url: str) -> tuple[Any, str]:
     head, colons, tail = url.partition("::")
     if urls.is_chain(url) or "://" not in head:  # otherwise the colons are part of a name
         head, colons, tail = url, "", ""
+    own_retries = {"retries": 0} if urls.is_web(url) and not urls.is_chain(url) else {}  # `patiently` waits
     try:
-        filesystem, path = fsspec.url_to_fs(head, **storage_options(url))
+        filesystem, path = fsspec.url_to_fs(head, **storage_options(url), **own_retries)
     except (ImportError, ValueError) as error:
         raise KSCMError(f"cannot open {url.partition(':')[0]} URLs: {error}") from error
     return filesystem, path + colons + tail
 
 
-def remotely(url: str, operation: Callable[[Any, str], T]) -> T:
+def remotely[T](url: str, operation: Callable[[Any, str], T]) -> T:
     """Call `operation(filesystem, path)`, again and again during an outage."""
     return patiently(url, lambda: operation(*open_filesystem(url)))
 
@@ -81,10 +80,13 @@ def entries(url: str) -> dict[str, bool]:
 
 
 def read(url: str, start: int | None = None, end: int | None = None) -> bytes:
-    """Read a file, or a range of it. A web server that knows no ranges sends the whole file."""
+    """Read a file, or a range of it. From 0, a web server that knows no ranges sends the whole file."""
 
     def ask(filesystem: Any, path: str) -> bytes:
         try:
+            if start == 0 and end and urls.is_web(url):  # fsspec would throw the rest of that file away
+                headers = {**filesystem.kwargs.get("headers", {}), "Range": f"bytes=0-{end - 1}"}
+                return bytes(filesystem.cat_file(path, headers=headers))
             return bytes(filesystem.cat_file(path, start=start, end=end))
         except Exception as error:
             no_such_range = http_status(error) == 416 or getattr(error, "errno", None) == errno.EINVAL

@@ -6,7 +6,6 @@ digest. Files are written atomically, so a whole one marks its task as done.
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
-from typing import Generic, TypeVar
 
 from kscm_storage import cache, file_names, locations, outputs, records
 from kscm_storage.chunked import ChunkedArray
@@ -14,14 +13,12 @@ from kscm_storage.disk import files_below
 from kscm_storage.errors import DamagedWorkError, KSCMError
 from kscm_storage.row_store import Column, RowStore
 
-T = TypeVar("T")
-
 FOLDER = file_names.WORKSPACE  # all that we write lies below it, whatever else the user's folder holds
 RECORD = ".record"
 DIGEST_BYTES = len(records.digest(b""))
 
 
-class StoredRecord(Generic[T]):
+class StoredRecord[T]:
     """A handle to a record. Its key is the digest of its content, so what is built on it cannot go stale."""
 
     def __init__(self, url: str, kind: type[T], key: str) -> None:
@@ -45,7 +42,7 @@ class Workspace:
     def __init__(self, url: str) -> None:
         self.url = locations.join(url, FOLDER)
 
-    def record(self, stage: str, key: str, kind: type[T], compute: Callable[[], T]) -> StoredRecord[T]:
+    def record[T](self, stage: str, key: str, kind: type[T], compute: Callable[[], T]) -> StoredRecord[T]:
         """Find a whole stored record, or else compute and store it."""
         url = self._record_url(stage, key)
         if (found := _load(url)) is not None:
@@ -54,7 +51,7 @@ class Workspace:
         cache.keep(digest, value, size)
         return StoredRecord(url, kind, digest)
 
-    def once(
+    def once[T](
         self, stage: str, key: str, kind: type[T], compute: Callable[[], T], is_final: Callable[[T], bool]
     ) -> T:
         """Find or compute a record that this run will not need again. Only a final one is stored."""

@@ -10,6 +10,7 @@ from typing import Any
 from kscm_dask.errors import KSCMError
 
 ONNX_PACKAGES = ("huggingface-hub", "onnx", "onnxruntime", "safetensors")  # to fetch, build and run a graph
+_DAY = 86_400  # seconds
 
 
 def require_packages(name: str, packages: Sequence[str]) -> None:
@@ -30,8 +31,10 @@ def find_folder(
     """
     if Path(name).is_dir():
         return Path(name)
-    from huggingface_hub import model_info, snapshot_download, try_to_load_from_cache
+    from huggingface_hub import constants, model_info, snapshot_download, try_to_load_from_cache
 
+    # Behind a mirror this wait may be set to decades, which overflows the timer of the hub's client.
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, _DAY)
     try:
         cached = [try_to_load_from_cache(name, each, revision=revision) for each in needed]
         if all(isinstance(path, str) for path in cached):

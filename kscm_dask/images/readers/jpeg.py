@@ -79,7 +79,7 @@ def _load_rare(data: bytes, frame: FrameHeader, shrink: int) -> Samples:
 
 def _decode_unchecked(stream: bytes, frame: FrameHeader, shrink: int) -> Samples:
     if frame.bits != 8 or frame.lossless:
-        return imagecodecs.jpeg8_decode(stream)
+        return np.asarray(imagecodecs.jpeg8_decode(stream))
     from PIL.JpegImagePlugin import JpegImageFile
 
     image = JpegImageFile(io.BytesIO(stream))

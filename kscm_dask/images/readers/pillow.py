@@ -80,7 +80,9 @@ def open_heic(data: bytes) -> WholeRaster:
 
     def load(_shrink: int) -> Samples:
         samples = np.asarray(image)[:, : image.size[0]]  # rows may be padded
-        return join_strips(lambda rows: samples[rows] >> 8 * (samples.itemsize - 1), samples.shape)
+        return join_strips(
+            lambda rows: np.asarray(samples[rows] >> 8 * (samples.itemsize - 1), np.uint8), samples.shape
+        )
 
     header = Header(alpha=alpha, profile=_heif_profile(image.info))
     overhead = _CODEC_BYTES["HEIC"] * height * width * (2 if image.info["bit_depth"] > 8 else 1)

@@ -175,7 +175,7 @@ def _decode(page: TiffPage, data: bytes, index: int, plane: int, size: tuple[int
     subsampled = page.photometric == PHOTOMETRIC.YCBCR and page.samplesperpixel == 3
     across, down = (page.subsampling or (2, 2)) if subsampled else (1, 1)
     if jpeg and planar:
-        samples = imagecodecs.jpeg8_decode(data, tables=page.jpegtables)
+        samples: Samples = imagecodecs.jpeg8_decode(data, tables=page.jpegtables)
         if plane and samples.shape[1] < size[1]:
             samples = samples.repeat(down, axis=0).repeat(across, axis=1)
         return samples[None, ..., None]
@@ -204,7 +204,7 @@ def _decode_subsampled(
 ) -> Samples:
     """Decode YCbCr that has one Cb and one Cr sample for each block of down × across pixels."""
     if page.compression in TIFF.IMAGE_COMPRESSIONS:  # these codecs restore the full size themselves
-        return np.atleast_3d(TIFF.DECOMPRESSORS[page.compression](data))
+        return np.atleast_3d(np.asarray(TIFF.DECOMPRESSORS[page.compression](data)))
     if page.bitspersample != 8 or page.predictor != 1:
         raise unsupported("subsampled 16-bit or differenced YCbCr TIFF")
     planar = page.shaped[0] > 1
