@@ -1,15 +1,13 @@
 """What a model keeps of the pool: the unlabelled images from which its training images were chosen."""
 
-from dataclasses import dataclass
-
+import msgspec
 import numpy as np
 
 from kscm_dask.compute.arrays import Floats
 from kscm_dask.model.catalogue import Catalogue
 
 
-@dataclass(frozen=True)
-class LearnedPool:
+class LearnedPool(msgspec.Struct, frozen=True, tag=True):
     """A pool by which an SVM was self-trained. Its images follow the labelled ones in the gallery."""
 
     catalogue: Catalogue
@@ -19,8 +17,7 @@ class LearnedPool:
         return len(self.catalogue.names)
 
 
-@dataclass(frozen=True)
-class MeasuredPool:
+class MeasuredPool(msgspec.Struct, frozen=True, tag=True):
     """The novelty of a pool's images, under a classifier that cannot learn from them."""
 
     novelties: Floats  # sorted, and all below 1

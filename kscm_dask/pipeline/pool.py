@@ -97,7 +97,7 @@ def with_pool_of(runtime: Runtime, model: Model, groups: Ints, earlier: Model) -
         return model
     signatures = earlier.gallery("adding").take(len(earlier.catalogue.names) + kept)
     return _self_trained(
-        runtime, model, groups, replace(pool, catalogue=pool.catalogue.take(kept)), signatures
+        runtime, model, groups, LearnedPool(pool.catalogue.take(kept), pool.share), signatures
     )
 
 

@@ -11,7 +11,9 @@ from kscm_dask.api.inputs import Places, labelled
 from kscm_dask.api.pool import find_pool
 from kscm_dask.api.request import Request
 from kscm_dask.api.settings_file import read_settings
+from kscm_dask.model.model import Model
 from kscm_dask.pipeline import pool as stages
+from kscm_storage import records
 from tests.integration.test_labelling import drawn, fill_in, here, images  # noqa: F401
 from tests.model_edits import Parts
 from tests.runs import SMALL
@@ -61,6 +63,8 @@ def test_a_model_learns_from_the_pool_and_shows_only_labelled_images(caplog):
     (damaged := Parts("m.kscm")).change("machine.own_weights", lambda weights: weights[1:])
     with pytest.raises(KSCMError, match="own_weights has the shape"):
         load_model(damaged.write(Path("damaged.kscm")))
+    sent = records.decode(records.encode(model.model_.model).data, Model)  # as a cluster's workers get it
+    assert sent.pool.catalogue.names == model.model_.model.pool.catalogue.names
     model, before = load_model("m.kscm"), model.predict_proba(others)
     assert model.predict_proba(others) == pytest.approx(before)
     assert (model.info()["images"], model.info()["pool"]) == (9, {"images": 8, "learned_from": True})
