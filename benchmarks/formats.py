@@ -48,7 +48,7 @@ def second_opinion(data: bytes, deep: bool) -> np.ndarray | None:
             if image.mode == "I;16":
                 image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
             image = image.convert("RGB" if image.mode == "LAB" else "RGBA").convert("RGBA")
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None
     rgba = np.asarray(image)
     image = Image.fromarray(np.dstack([with_gamma(rgba[..., :3], data), rgba[..., 3]]))

@@ -60,7 +60,7 @@ class AnnotationFolder:
                 locations.read_bytes(locations.locate(locations.join(self.typed, f"{stem}.json")))
             )
             return bool(earlier["url"] == printable(image.source.url))
-        except (KSCMError, ValueError, KeyError, TypeError):  # nothing, or a file that `_write` will refuse
+        except KSCMError, ValueError, KeyError, TypeError:  # nothing, or a file that `_write` will refuse
             return True
 
     def claim(self, image: ImageRef) -> str:

@@ -75,7 +75,7 @@ def _number(name: str) -> float | None:
     for parse in ({"True": 1, "False": 0}.__getitem__, int, float):
         try:
             number = parse(name)
-        except (KeyError, ValueError):
+        except KeyError, ValueError:
             continue
         return number if abs(number) < float("inf") else None
     return None

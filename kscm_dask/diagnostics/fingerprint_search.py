@@ -227,7 +227,7 @@ class Index:
         for start in range(0, len(queries), BATCH):
             batch = queries[start : start + BATCH]
             keys = self.keys[start : start + BATCH] if queries is self.stored else _keys(batch)
-            places = np.column_stack(list(map(np.searchsorted, self.tables, keys.T)))
+            places = np.column_stack(list(map(np.searchsorted, self.tables, keys.T, strict=True)))
             crowded = np.zeros(len(batch), bool)
             found = _match(
                 batch, keys, places, self.stored, self.tables, self.rows, crowded, pairs, distances

@@ -61,7 +61,7 @@ class HMM:
         """Give the same model with its twins written out, so that each can move on its own."""
         if not self.folds:
             return self
-        return HMM(self.layout, tuple(map(Mixture.with_twins, self.mixtures, self.folds)))
+        return HMM(self.layout, tuple(map(Mixture.with_twins, self.mixtures, self.folds, strict=True)))
 
     def arrays(self) -> tuple[MixtureArrays, ...]:
         """Return each cue's weights, means and variances, as a kernel takes them."""

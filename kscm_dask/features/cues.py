@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -18,27 +18,22 @@ from kscm_dask.images.resize import shown
 class _Planes:
     """What several cues need of one image, each computed at most once."""
 
-    # Not cached_property, which before Python 3.12 holds one lock for all instances.
     def __init__(self, pixels: Pixels) -> None:
         self.bands, self.pixels = pixels, shown(pixels)
         self.grey = to_grey(self.pixels)
-        self._luv: Pixels | None = None
-        self._cells: Floats | None = None
 
+    @cached_property
     def luv(self) -> Pixels:
-        if self._luv is None:
-            self._luv = colour.to_luv(self.pixels)
-        return self._luv
+        return colour.to_luv(self.pixels)
 
+    @cached_property
     def cells(self) -> Floats:
-        """Give the orientation histograms of the grey image."""
-        if self._cells is None:
-            self._cells = sift.orientation_cells(self.grey[None])
-        return self._cells
+        """The orientation histograms of the grey image."""
+        return sift.orientation_cells(self.grey[None])
 
     def opponent_cells(self) -> Floats:
-        cells = sift.orientation_cells(colour.opponent_planes(self.grey, self.luv()))
-        self._cells = cells[:1]
+        cells = sift.orientation_cells(colour.opponent_planes(self.grey, self.luv))
+        self.cells = cells[:1]
         return cells
 
 
@@ -61,16 +56,16 @@ class BuiltIn:
 
 
 _ALL = (
-    BuiltIn("sift16", lambda image: gather(image.cells(), sift.SIFT16), sift.MIRROR),
-    BuiltIn("sift32", lambda image: gather(image.cells(), sift.SIFT32), sift.MIRROR),
-    BuiltIn("sift64", lambda image: gather(image.cells(), sift.SIFT64), sift.MIRROR),
+    BuiltIn("sift16", lambda image: gather(image.cells, sift.SIFT16), sift.MIRROR),
+    BuiltIn("sift32", lambda image: gather(image.cells, sift.SIFT32), sift.MIRROR),
+    BuiltIn("sift64", lambda image: gather(image.cells, sift.SIFT64), sift.MIRROR),
     BuiltIn("opponent", lambda image: sift.opponent_sift(image.opponent_cells()), sift.OPPONENT_MIRROR),
     BuiltIn("lbp", lambda image: lbp.local_binary_patterns(image.grey, 1, 0.4, 0.5), lbp.MIRROR, 32),
     BuiltIn("lbp3", lambda image: lbp.local_binary_patterns(image.grey, 3, 1.0, 1.0), lbp.MIRROR, 32),
     BuiltIn("lines", lambda image: lines.line_directions(image.grey), lines.MIRROR),
-    BuiltIn("colour", lambda image: colour.colour_cells(image.luv()), colour.MIRROR),
-    BuiltIn("sift", lambda image: sift.plain_sift(image.cells()), sift.MIRROR),
-    BuiltIn("moments", lambda image: colour.colour_moments(image.luv()), colour.MOMENTS_MIRROR),
+    BuiltIn("colour", lambda image: colour.colour_cells(image.luv), colour.MIRROR),
+    BuiltIn("sift", lambda image: sift.plain_sift(image.cells), sift.MIRROR),
+    BuiltIn("moments", lambda image: colour.colour_moments(image.luv), colour.MOMENTS_MIRROR),
     BuiltIn("bands", lambda image: as_descriptors(statistics.band_statistics(image.bands)), None),
 )
 BUILT_IN = {cue.name: cue for cue in _ALL}
@@ -101,4 +96,4 @@ def reduced(pixels: Pixels, names: Sequence[str], reductions: Sequence[Reduction
     lengths = [len(cue.packing.starts) for cue in cues]
     if lengths != [each.basis.shape[1] for each in reductions]:  # the kernel checks no bounds
         raise KSCMError("the model's cues were made for another number of bands")
-    return reduce_folded(cues, list(map(_mirror_pairs, names, lengths)), reductions)
+    return reduce_folded(cues, list(map(_mirror_pairs, names, lengths, strict=True)), reductions)

@@ -102,7 +102,7 @@ def open_mask(data: bytes, size: Size | None = None) -> MaskImage:
     is_tiff = data.startswith((b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"))
     try:
         return _open_tiff(data, size) if is_tiff else _open_with_pillow(data, size)
-    except (ImageError, MemoryError):
+    except ImageError, MemoryError:
         raise
     except Exception as error:  # damaged files make the decoders raise errors of every type
         raise ImageError(f"the mask is damaged or cut short ({error})") from error

@@ -129,7 +129,7 @@ def _denoise_grey_or_rgb(pixels: Pixels, noise: Noise) -> Pixels:
     else:
         planes = np.moveaxis(pixels.astype(np.float32) @ _OPPONENT.T, 2, 0)
         deviations = noise.brightness, noise.colour, noise.colour
-        cleaned = np.dstack(list(map(_subtract_power, planes, deviations))) @ _OPPONENT
+        cleaned = np.dstack(list(map(_subtract_power, planes, deviations, strict=True))) @ _OPPONENT
     return cast(Pixels, np.clip(np.rint(cleaned), 0, 255).astype(np.uint8))
 
 

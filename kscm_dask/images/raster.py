@@ -131,7 +131,7 @@ def blames_the_file[**P, T](function: Callable[P, T]) -> Callable[P, T]:
     def guarded(*arguments: P.args, **options: P.kwargs) -> T:
         try:
             return function(*arguments, **options)
-        except (ImageError, ImportError, MemoryError):
+        except ImageError, ImportError, MemoryError:
             raise
         except Exception as error:
             cause = " ".join(str(error).split()) or type(error).__name__

@@ -89,5 +89,5 @@ def _profile(chromaticities: Chromaticities, curve: Callable[[Floats], Floats]) 
     white, primaries = chromaticities[:2], chromaticities[2:]
     try:
         return imagecodecs.cms_profile("rgb", whitepoint=white, primaries=primaries, transferfunction=table)
-    except (ValueError, imagecodecs.CmsError):  # viewers ignore impossible chromaticities too
+    except ValueError, imagecodecs.CmsError:  # viewers ignore impossible chromaticities too
         return b""

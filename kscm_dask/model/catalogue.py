@@ -93,4 +93,4 @@ class Catalogue:
                 return f"the picture {names.get(pixel_hash) or self.names[original]}"
             return f"the group {group}" if group in groups else None
 
-        return list(map(shared, other.pixel_hashes, originals, other.groups))
+        return list(map(shared, other.pixel_hashes, originals, other.groups, strict=True))

@@ -119,7 +119,7 @@ def naming(name: str) -> Iterator[None]:
     """Put a file's name before any fault that is found in this block."""
     try:
         yield
-    except (SettingsError, DamagedWorkError):
+    except SettingsError, DamagedWorkError:
         raise
     except KSCMError as error:
         raise KSCMError(f"{name}: {error}") from error

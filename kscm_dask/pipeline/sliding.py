@@ -25,7 +25,7 @@ def _working(crops: Iterable[Pixels], model: Model, external: ExternalCues) -> I
     for group in batched(crops, external.batch):
         decoded = [np.ascontiguousarray(crop) for crop in group]
         images = [to_working_size(crop, model.framing.side) for crop in decoded]
-        yield from map(WorkingImage, images, external(images, decoded))
+        yield from map(WorkingImage, images, external(images, decoded), strict=True)
 
 
 def classify_tiles(

@@ -124,7 +124,9 @@ class Evaluation(Result):
             "accuracy": self.accuracy,
             "calibration_error": metrics.calibration_error(confidence, right),
             "predictions": len(truth),
-            "splits": list(map(metrics.balanced_accuracy, np.split(truth, ends), np.split(right, ends))),
+            "splits": list(
+                map(metrics.balanced_accuracy, np.split(truth, ends), np.split(right, ends), strict=True)
+            ),
             "classes": classes,
             "per_class": {
                 name: {"predictions": tested[name], "recall": float(confusion[i, i] / tested[name])}

@@ -28,7 +28,7 @@ def rows_and_columns(confusion: Ints) -> tuple[list[int], list[int]]:
 
 
 def _shared_start(a: str, b: str) -> int:
-    return len(list(takewhile(bool, map(str.__eq__, a, b))))
+    return len(list(takewhile(bool, map(str.__eq__, a, b, strict=False))))
 
 
 def short_names(names: Sequence[str]) -> list[str]:

@@ -99,7 +99,7 @@ class KernelStore:
         try:
             about = self._description("divergence")
             tiles = np.ceil(np.divide(about["shape"], about["chunk_grid"]["configuration"]["chunk_shape"]))
-        except (KeyError, TypeError, ValueError):
+        except KeyError, TypeError, ValueError:
             return {}
         files = files_below(locations.join(self.url, "divergence/c"))
         return {
@@ -130,6 +130,6 @@ class KernelStore:
             found = json.loads(
                 locations.read_bytes(locations.join(self.url, f"{name}/zarr.json".lstrip("/")))
             )
-        except (KSCMError, ValueError):
+        except KSCMError, ValueError:
             return {}
         return found if isinstance(found, dict) else {}

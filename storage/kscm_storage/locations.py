@@ -172,7 +172,7 @@ def _local_version(path: str) -> Hashable:
     """Give a value that changes with a file's content, or None if this is no file."""
     try:
         return version_in_stat(os.stat(path))  # noqa: PTH116
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None
 
 

@@ -63,7 +63,7 @@ def check_map_target(typed: str) -> None:
 def _is_map(url: str) -> bool:
     try:
         return bool(_open(url, "r").attrs.get("format") == FORMAT)
-    except (ValueError, FileNotFoundError):
+    except ValueError, FileNotFoundError:
         return False
 
 

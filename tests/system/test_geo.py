@@ -25,7 +25,7 @@ TRUTH = regions(1, (300, 340))
 # A coordinate system without a code, on a turned grid
 CRS = rasterio.CRS.from_proj4("+proj=lcc +lat_0=33 +lon_0=-79 +lat_1=36 +lat_2=34 +ellps=GRS80 +units=m")
 PLACE = (
-    rasterio.Affine.translation(6000, 9000) * rasterio.Affine.rotation(20) * rasterio.Affine.scale(30, -30)
+    rasterio.Affine.translation(6000, 9000) @ rasterio.Affine.rotation(20) @ rasterio.Affine.scale(30, -30)
 )
 
 
@@ -36,7 +36,7 @@ def model():
 
 def write_scene(path, top=0):
     """Write the scene from some row on as a GeoTIFF, and a VRT of it."""
-    place = PLACE * rasterio.Affine.translation(0, top)
+    place = PLACE @ rasterio.Affine.translation(0, top)
     profile = {
         "height": 300 - top,
         "width": 340,
@@ -58,7 +58,7 @@ def test_a_known_point_lands_on_its_coordinates(model, tmp_path, name):
     assert np.mean(labels == TRUTH) > 0.95
     with rasterio.open(tmp_path / "map.tif") as found:
         assert (found.crs, found.nodata, found.overviews(1)) == (CRS, 255, [2])
-        assert found.xy(17, 250) == pytest.approx(PLACE * (250.5, 17.5), abs=1e-6)
+        assert found.xy(17, 250) == pytest.approx(PLACE @ (250.5, 17.5), abs=1e-6)
         assert found.tags(1)["CLASS_2"] == "water"
         assert len({found.colormap(1)[label] for label in range(3)}) == 3
     shapes = [

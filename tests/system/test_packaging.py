@@ -72,6 +72,6 @@ def test_what_an_uninstall_left_behind_does_not_hide_the_checkout(tmp_path):
     checkout = clone(tmp_path)
     environment = Environment(checkout / ".venv", tmp_path, with_pip=True)
     (left := environment.site / "kscm_dask/features/__pycache__").mkdir(parents=True)
-    (left / "grid.scaled-12.py311.nbi").touch()
+    (left / "grid.scaled-12.py314.nbi").touch()
     environment.run(checkout / ".ci/test", "--version")
     assert str(checkout) in environment.run("python", "-c", "import kscm_dask; print(kscm_dask.__file__)")

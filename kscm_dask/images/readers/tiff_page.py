@@ -122,7 +122,7 @@ class PageReader:
             return self._read_raw(self._offset + first_row * self.width * self._pixel_bytes, cell)
         page, size = self.page, (self.page.tiledepth, *self._size)
         counts = [-(-whole // each) for whole, each in zip(page.shaped[1:4], size, strict=True)]
-        (z, layer), (y, top), (x, left) = map(divmod, (depth, cell.top, cell.left), size)
+        (z, layer), (y, top), (x, left) = map(divmod, (depth, cell.top, cell.left), size, strict=False)
         index = ((plane * counts[0] + z) * counts[1] + y) * counts[2] + x
         if index >= min(len(page.dataoffsets), len(page.databytecounts)):
             raise ImageError(TRUNCATED)
