@@ -31,25 +31,20 @@ BYTE_STEP = _BITS // 8 * (1 if _HAS_VNNI else SHORT_SUM)  # columns of bytes tha
 def multiply(a: Floats, rows: Span, columns: Span, b: Floats, out: Floats) -> None:
     """Set out[i] = Σ a[i, k]·b[k] for i in `rows` and k in `columns`. `b` and `out` are one lane wide."""
     last = rows[1] - 1
-    for i0 in range(rows[0], rows[1], 6):
-        # Where fewer than six rows are left, the last is computed several times.
+    for i0 in range(rows[0], rows[1], 4):
+        # Where fewer than four rows are left, the last is computed several times.
         i1, i2, i3 = min(i0 + 1, last), min(i0 + 2, last), min(i0 + 3, last)
-        i4, i5 = min(i0 + 4, last), min(i0 + 5, last)
-        s0 = s1 = s2 = s3 = s4 = s5 = splat(0)
+        s0 = s1 = s2 = s3 = splat(0)
         for k in range(columns[0], columns[1]):
             x = load(b, (k, 0))
             s0 += broadcast(a, (i0, k)) * x
             s1 += broadcast(a, (i1, k)) * x
             s2 += broadcast(a, (i2, k)) * x
             s3 += broadcast(a, (i3, k)) * x
-            s4 += broadcast(a, (i4, k)) * x
-            s5 += broadcast(a, (i5, k)) * x
         store(out, (i0, 0), s0)
         store(out, (i1, 0), s1)
         store(out, (i2, 0), s2)
         store(out, (i3, 0), s3)
-        store(out, (i4, 0), s4)
-        store(out, (i5, 0), s5)
 
 
 class _Dots:

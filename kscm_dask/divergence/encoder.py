@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from kscm_dask.compute.arrays import Floats, Pixels
 from kscm_dask.config import GRID_CUES, Adaptation
 from kscm_dask.divergence.joint import Joint, Moments, joint_term, mean_moments, second_moments
 from kscm_dask.dthmm.parameters import HMM
 from kscm_dask.errors import KSCMError
-from kscm_dask.features.cues import reduced
+from kscm_dask.features.cues import ReducedCues
 from kscm_dask.features.extractor import Grids
 from kscm_dask.features.pca import Reduction, reduce
 
@@ -34,10 +35,14 @@ class CueGroup:
         """Count, for each cue, the leading features that a flip negates."""
         return tuple([reduction.odd for reduction in self.reductions])
 
+    @cached_property
+    def _reduced(self) -> ReducedCues:
+        return ReducedCues(self.cues, self.reductions)
+
     def features(self, pixels: Pixels, external: Grids) -> list[Floats]:
         """Compute (features, rows, columns) for each cue, from the pixels or from the external grids."""
         if self.built_in:
-            return reduced(pixels, self.cues, self.reductions)
+            return self._reduced(pixels)
         each = zip(self.cues, self.reductions, strict=True)
         return [reduce(_checked(cue, external[cue], own.basis.shape[1]), own) for cue, own in each]
 

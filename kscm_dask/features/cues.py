@@ -2,16 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 
-import numpy as np
-
-from kscm_dask.compute.arrays import Floats, Ints, Pixels
+from kscm_dask.compute.arrays import Floats, Pixels
 from kscm_dask.errors import KSCMError
 from kscm_dask.features import colour, lbp, lines, sift, statistics
 from kscm_dask.features.extractor import ImageBatch
 from kscm_dask.features.grid import Descriptors, as_descriptors, gather, to_grey
-from kscm_dask.features.pca import Reduction, reduce_folded
+from kscm_dask.features.pca import FoldedBasis, Reduction, reduce_folded
 from kscm_dask.images.resize import shown
 
 
@@ -82,18 +80,18 @@ def describe(pixels: Pixels, names: Sequence[str]) -> list[Floats]:
     return [each.grid() for each in descriptors(pixels, names)]
 
 
-@cache
-def _mirror_pairs(name: str, length: int) -> Ints:
-    """List the pairs of a descriptor's entries that a flip exchanges. An entry may pair with itself."""
-    return np.array(
-        [pair for pair in enumerate(BUILT_IN[name].mirror or range(length)) if pair[0] <= pair[1]]
-    )
+class ReducedCues:
+    """Computes each named cue's (features, rows, columns), as `reduce` would from `describe`, but faster."""
 
+    def __init__(self, names: Sequence[str], reductions: Sequence[Reduction]) -> None:
+        self.names, self.coordinates = names, reductions[0].coordinates
+        self.lengths = [each.basis.shape[1] for each in reductions]
+        self.bases = list(
+            map(FoldedBasis.of, reductions, (BUILT_IN[name].mirror for name in names), strict=True)
+        )
 
-def reduced(pixels: Pixels, names: Sequence[str], reductions: Sequence[Reduction]) -> list[Floats]:
-    """Compute each named cue's (features, rows, columns), as `reduce` would from `describe`, but faster."""
-    cues = descriptors(pixels, names)
-    lengths = [len(cue.packing.starts) for cue in cues]
-    if lengths != [each.basis.shape[1] for each in reductions]:  # the kernel checks no bounds
-        raise KSCMError("the model's cues were made for another number of bands")
-    return reduce_folded(cues, list(map(_mirror_pairs, names, lengths, strict=True)), reductions)
+    def __call__(self, pixels: Pixels) -> list[Floats]:
+        cues = descriptors(pixels, self.names)
+        if [len(cue.packing.starts) for cue in cues] != self.lengths:  # the kernel checks no bounds
+            raise KSCMError("the model's cues were made for another number of bands")
+        return reduce_folded(cues, self.bases, self.coordinates)

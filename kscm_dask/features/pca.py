@@ -7,6 +7,7 @@ exact lets the E-step treat the mirror image as a change of sign.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -102,24 +103,44 @@ def reduce(grid: Floats, reduction: Reduction) -> Floats:
     return features
 
 
+class FoldedBasis(NamedTuple):
+    """A reduction for half the products.
+
+    Of two entries that a flip exchanges, an odd component sees only the difference, and an even one the sum.
+    """
+
+    pairs: Ints  # (pairs, 2) of entries; one may pair with itself. Those that no component sees come last
+    seen: int  # pairs
+    weights: Floats  # (components, 2 · pairs), for the differences and then the sums
+    offset: Floats
+    odd_components: int
+
+    @staticmethod
+    def of(reduction: Reduction, mirror: tuple[int, ...] | None) -> "FoldedBasis":
+        basis = reduction.basis
+        pairs = np.array([pair for pair in enumerate(mirror or range(basis.shape[1])) if pair[0] <= pair[1]])
+        sizes = np.abs(basis[:, pairs]).max(axis=(0, 2))
+        is_seen = sizes > 1e-9 * sizes.max()  # the colour of a grey set is not
+        pairs = pairs[np.argsort(~is_seen, kind="stable")].copy()
+        own, other = basis[:, pairs[:, 0]], basis[:, pairs[:, 1]]
+        weights = np.hstack([(own - other) / 2, (own + other) / np.where(pairs[:, 0] == pairs[:, 1], 4, 2)])
+        weights = np.ascontiguousarray(weights, np.float32)
+        return FoldedBasis(pairs, int(is_seen.sum()), weights, reduction.offset, reduction.odd_components)
+
+
 @compiled
 def _project(
-    cues: tuple[tuple[Floats, Ints, int, float, Ints, Floats, Floats, int], ...],
+    cues: tuple[tuple[Floats, Ints, int, float, Ints, int, Floats, Floats, int], ...],
     positions: Floats,
     results: tuple[Floats, ...],
 ) -> None:
     _, rows, columns = positions.shape
     for cue in range(len(cues)):
-        (planes, starts, pitch, floor, pairs, basis, offset, odd), features = cues[cue], results[cue]
-        half, components = len(pairs), len(basis)
+        (planes, starts, pitch, floor, pairs, seen, weights, offset, odd), features = cues[cue], results[cue]
+        half, components = len(pairs), len(weights)
         placed = (len(features) - components) // 2  # 1 if the first and the last feature are positions
-        weights, folded = scratch(components, 2 * half), scratch(2 * half, WIDTH)
-        strip, wide = scratch(components, WIDTH), scratch(components, rows * pitch + WIDTH)
-        for c in range(components):
-            for k in range(half):
-                own, other = basis[c, np.uint64(pairs[k, 0])], basis[c, np.uint64(pairs[k, 1])]
-                weights[c, k] = (own - other) / 2
-                weights[c, half + k] = (own + other) / (4 if pairs[k, 0] == pairs[k, 1] else 2)
+        folded, strip = scratch(2 * half, WIDTH), scratch(components, WIDTH)
+        wide = scratch(components, rows * pitch + WIDTH)
         for n in range(0, rows * pitch, WIDTH):  # the lanes between the ends of rows are of no use
             energy = splat(floor)
             for k in range(half):
@@ -129,8 +150,8 @@ def _project(
                 store(folded, (half + k, 0), a + b)
                 energy += a * a + b * b
             scale = 1 / sqrt(energy) if floor > 0 else splat(1)
-            multiply(weights, (0, odd), (0, half), folded, strip)
-            multiply(weights, (odd, components), (half, 2 * half), folded, strip)
+            multiply(weights, (0, odd), (0, seen), folded, strip)
+            multiply(weights, (odd, components), (half, half + seen), folded, strip)
             for c in range(components):
                 store(wide, (c, n), load(strip, (c, 0)) * scale + broadcast(offset, (c,)))
         size = len(features) * rows * columns
@@ -145,17 +166,14 @@ def _project(
 
 
 def reduce_folded(
-    cues: Sequence[Descriptors], mirror_pairs: Sequence[Ints], reductions: Sequence[Reduction]
+    cues: Sequence[Descriptors], bases: Sequence[FoldedBasis], coordinates: float
 ) -> list[Floats]:
-    """Do as `reduce` does for cues that share a grid and whose mirror is known, with half the products.
-
-    Of the entries that a flip exchanges, an odd component sees only the difference, and an even one the sum.
-    """
-    (rows, columns), span = cues[0].packing[:2], reductions[0].coordinates
+    """Do as `reduce` does, for cues that share a grid and whose mirror is known."""
+    (rows, columns), placed = cues[0].packing[:2], 2 * (coordinates > 0)
+    each = zip(cues, bases, strict=True)
     arguments = [
-        (planes, packing.starts, packing.pitch, floor, pairs, own.basis, own.offset, own.odd_components)
-        for (planes, packing, floor), pairs, own in zip(cues, mirror_pairs, reductions, strict=True)
+        (planes, packing.starts, packing.pitch, floor, *basis) for (planes, packing, floor), basis in each
     ]
-    results = [np.empty((len(own.basis) + 2 * (span > 0), rows, columns), np.float32) for own in reductions]
-    _project(tuple(arguments), _positions(rows, columns, span), tuple(results))
+    results = [np.empty((len(basis.weights) + placed, rows, columns), np.float32) for basis in bases]
+    _project(tuple(arguments), _positions(rows, columns, coordinates), tuple(results))
     return results

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kscm_dask.config import GRID_CUES
-from kscm_dask.features.cues import BUILT_IN, describe, reduced
+from kscm_dask.features.cues import BUILT_IN, ReducedCues, describe
 from kscm_dask.features.pca import Scatter, fit_reduction, reduce
 from kscm_dask.features.typicality import measure_typicality
 from kscm_dask.images.resize import to_working_size, working_shape
@@ -67,7 +67,7 @@ def test_the_folded_projection_equals_the_plain_one(cue, shape, coordinates):
     reduction = fit_reduction(Scatter.of(sample.reshape(81, -1)), 13, BUILT_IN[cue].mirror, coordinates)
     for pixels in (picture(0, *shape), picture(0, *shape)[..., 0].copy()):
         expected = naive.reduce(describe(pixels, [cue])[0], reduction)
-        np.testing.assert_allclose(reduced(pixels, [cue], [reduction])[0], expected, atol=1e-4, rtol=1e-4)
+        np.testing.assert_allclose(ReducedCues([cue], [reduction])(pixels)[0], expected, atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.parametrize("rows, columns, cell", [(3, 5, 1), (12, 20, 4)])
