@@ -7,7 +7,7 @@ from kscm_dask.config.settings import Settings
 # (most classes, states, Gaussians). Few classes are told apart as well by a small model, which is quicker.
 SIZES_BY_CLASSES = ((20, 2, 30), (40, 4, 24), (math.inf, 8, 16))
 # A folded model is quicker still. It is as accurate only if each class has many images.
-FOLDED_SIZE, FOLDED_FROM = (2, 36), 1000  # images
+FOLDED_SIZE, FOLDED_FROM = (2, 48), 1000  # images
 TUNED_SIZES = ((4, 2), (2, 2), (4, 4))  # (states, Gaussians) of the paper preset; the first is the start
 
 

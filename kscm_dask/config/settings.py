@@ -84,7 +84,7 @@ class Settings:
     ] = None
     gaussians: Annotated[
         Annotated[int, Meta(ge=1, le=256)] | None,
-        _of_the_hmm("Gaussians for each state and cue; by default 16 to 36, fewer for more classes."),
+        _of_the_hmm("Gaussians for each state and cue; by default 16 to 48, fewer for more classes."),
     ] = None
     temper: Annotated[
         float, Meta(gt=0, le=1), _of_the_hmm("The power to which likelihoods are raised; 0.1 by default.")

@@ -27,7 +27,7 @@ def gaussians(estimator):
 def test_a_folded_model_stores_half_of_its_gaussians_and_ignores_the_mirror(tmp_path):
     labels = ["city", "coast", "forest"] * 6
     estimator = KSCMClassifier(**QUICK | {"dimensions": 24}).fit(draw(labels, 0), labels)
-    assert (gaussians(estimator), estimator.info()["fitted"]["model_sizes"]) == ((18, True), ["2 x 36"])
+    assert (gaussians(estimator), estimator.info()["fitted"]["model_sizes"]) == ((24, True), ["2 x 48"])
     new = draw(labels[:6], 1)
     assert estimator.predict(new).tolist() == labels[:6]
     estimator.save(tmp_path / "model.kscm")
