@@ -18,6 +18,7 @@ from kscm_dask.divergence.projection import degradation_shifts, quality_directio
 from kscm_dask.divergence.space import DIVERGENCES, AnyDivergence, Space
 from kscm_dask.divergence.vectors import Vectors
 from kscm_dask.features.degrade import COPIES_AN_IMAGE
+from kscm_dask.images.resize import BLOCK
 from kscm_dask.learn import splits, tuning
 from kscm_dask.learn.tuning import Choice, CrossValidator, Freedom, Trial
 from kscm_dask.pipeline.dataset import Dataset, Recipe
@@ -76,7 +77,8 @@ class _SpaceFitter:
 
     def __init__(self, runtime: Runtime, images: list[ImageRef], recipe: Recipe, classes: int) -> None:
         self.runtime, self.recipe, self.settings = runtime, recipe, recipe.settings
-        self.classes, self.is_folded = classes, is_folded(self.settings, classes, len(images))
+        blocks = len(images) * (recipe.framing.side / BLOCK) ** 2
+        self.classes, self.is_folded = classes, is_folded(self.settings, classes, blocks)
         self.divergence = DIVERGENCES[self.settings.divergence]
         self.reference = describe_ahead(
             runtime, recipe.reference or images, recipe.framing, recipe.external, SAMPLE

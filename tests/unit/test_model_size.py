@@ -27,19 +27,19 @@ def test_the_open_sizes(given, classes, sizes):
 
 
 @pytest.mark.parametrize(
-    ("given", "classes", "images", "folded"),
+    ("given", "classes", "blocks", "folded"),
     [
-        ({}, 20, 1000, True),
-        ({"symmetry": "full"}, 0, 5000, True),
-        ({}, 20, 999, False),
-        ({}, 21, 5000, False),
-        ({"symmetry": "none"}, 2, 5000, False),
-        ({"gaussians": 36}, 2, 5000, False),
-        ({"preset": "accurate"}, 2, 5000, False),
+        ({}, 20, 1e6, True),
+        ({"symmetry": "full"}, 0, 5e6, True),
+        ({}, 20, 9e5, False),
+        ({}, 21, 5e6, False),
+        ({"symmetry": "none"}, 2, 5e6, False),
+        ({"gaussians": 36}, 2, 5e6, False),
+        ({"preset": "accurate"}, 2, 5e6, False),
     ],
 )
-def test_only_large_sets_of_few_classes_get_a_folded_model(given, classes, images, folded):
-    assert is_folded(make_settings(given), classes, images) == folded
+def test_only_large_sets_of_few_classes_get_a_folded_model(given, classes, blocks, folded):
+    assert is_folded(make_settings(given), classes, blocks) == folded
 
 
 def test_an_estimate_without_the_classes_allows_for_the_largest_model():
