@@ -5,7 +5,7 @@ import struct
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import Any, NamedTuple, ParamSpec, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from kscm_dask.errors import ImageError
 
 Samples = NDArray[Any]  # (height, width, bands), in the file's own number type
-P = ParamSpec("P")
 
 TRUNCATED = "the file is truncated"
 _ORIENTATION_TAG = 0x0112
